@@ -1,3 +1,33 @@
-"""Markov random fields on image lattices."""
+"""Markov random fields on image lattices, on CUDA, Numba and NumPy."""
+
+from latticemrf.backends.selection import available_backends
+from latticemrf.grid.anneal import anneal
+from latticemrf.grid.belief_propagation import max_product, sum_product
+from latticemrf.grid.contrast import contrast_weights
+from latticemrf.grid.icm import icm
+from latticemrf.grid.mean_field import mean_field
+from latticemrf.grid.model import GridMRF
+from latticemrf.grid.pairwise import EdgeTables, Potts, TruncatedLinear, TruncatedQuadratic
+from latticemrf.grid.results import Labeling, Marginals
+from latticemrf.grid.sampling import gibbs, sample
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "EdgeTables",
+    "GridMRF",
+    "Labeling",
+    "Marginals",
+    "Potts",
+    "TruncatedLinear",
+    "TruncatedQuadratic",
+    "anneal",
+    "available_backends",
+    "contrast_weights",
+    "gibbs",
+    "icm",
+    "max_product",
+    "mean_field",
+    "sample",
+    "sum_product",
+]

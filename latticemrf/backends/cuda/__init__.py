@@ -1,0 +1,1 @@
+"""The hot steps as launches of the kernels in kernels/*.cu."""

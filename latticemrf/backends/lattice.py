@@ -1,0 +1,149 @@
+"""A grid model as the steps see it: packed, in float32, with every cost at least 0."""
+
+import math
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from latticemrf.backends import layout
+from latticemrf.backends.arrays import Array
+
+# Stands for an infinite unary cost. Being finite, it makes no NaN in 0 * cost or cost - cost.
+FORBIDDEN = 1e36
+# Pair costs stay this far below it, so that no neighbours can outweigh a forbidden label.
+MAX_STRENGTH = 1e30
+# Up to this pair cost, exp(-cost) is far above float32's underflow.
+MAX_EXP_STRENGTH = 60.0
+# A quadratic's lower envelope is O(L) but branches, so narrower windows are faster scanned.
+ENVELOPE_WINDOW = 32
+# A message's change is discounted by this share of its size, which float32 cannot resolve.
+ROUNDING = 2.0**-20
+
+
+class Form(IntEnum):
+    """How the table V is given. The kernels use the same numbers."""
+
+    BINARY = 0  # Potts with two labels
+    POTTS = 1
+    LINEAR = 2
+    QUADRATIC = 3
+    TABLE = 4
+    EDGE_TABLES = 5
+
+
+class Algebra(IntEnum):
+    """How values h(a) cross an edge with costs c(a, b). The kernels use the same numbers."""
+
+    MIN = 0  # min_a h + c
+    LOG = 1  # -log sum_a exp(-h - c), for any costs
+    EXP = 2  # sum_a h exp(-c), where h is already exponentiated
+    MEAN = 3  # sum_a h c, where h is a distribution
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """A batch of grid models on one backend.
+
+    V lies in [0, `cap`]. An edge of weight w costs w V if w is positive and -w (cap - V)
+    otherwise, so a large weight of either sign leaves the likely pairs their precision.
+
+    The `BINARY` form keeps one plane where the others keep one a label: a cost or a
+    message is that of label 1 less that of label 0, a label is a spin of -1 or +1, and
+    a distribution is its mean spin.
+    """
+
+    xp: Any
+    batch: int
+    height: int
+    width: int
+    n_labels: int
+    n_directions: int
+    periodic: bool
+    form: Form
+    costs: Array | None  # packed unary costs; None if a binary `field` serves every site
+    field: float = 0.0
+    weights: Array | None = None  # packed, a plane an edge kind; None if `weight` serves all
+    weight: float = 0.0
+    table: Array | None = None  # (L, L); or packed, a plane for each (edge kind, row, column)
+    cap: float = 1.0
+    strength: float = 0.0  # the largest pair cost
+    repulsive: bool = False  # whether any weight is negative
+
+    @property
+    def binary(self) -> bool:
+        return self.form is Form.BINARY
+
+    @property
+    def planes(self) -> int:
+        return 1 if self.binary else self.n_labels
+
+    @property
+    def colours(self) -> range:
+        return range(self.n_directions // 2)
+
+    @property
+    def pitch(self) -> int:
+        return layout.pitch_for(self.width)
+
+    @property
+    def colour_rows(self) -> int:
+        """The most rows that hold one colour: with four colours it is every second row."""
+        return self.height if self.n_directions == 4 else (self.height + 1) // 2
+
+    @property
+    def window(self) -> int:
+        """The least distance between labels at which a truncated V reaches `cap`."""
+        return math.ceil(math.sqrt(self.cap) if self.form is Form.QUADRATIC else self.cap)
+
+    @property
+    def sum_algebra(self) -> Algebra:
+        """The fastest algebra in which sum-product is accurate."""
+        return Algebra.EXP if self.strength <= MAX_EXP_STRENGTH else Algebra.LOG
+
+    def uncoupled(self) -> "Lattice":
+        """Return the same unary costs with no pair costs."""
+        form = Form.BINARY if self.binary else Form.POTTS
+        return replace(self, form=form, weights=None, weight=0.0, table=None, cap=1.0)
+
+    def zeros(self, planes: int = 1, dtype: DTypeLike = np.float32) -> Array:
+        """Return a packed array of zeros."""
+        return self.xp.zeros((self.batch, self.height, 2, planes, self.pitch), dtype)
+
+    @property
+    def label_dtype(self) -> type:
+        return np.int8 if self.binary else np.uint16
+
+    def pack_labels(self, labels: Array) -> Array:
+        """Pack labels of shape ``(batch, height, width)``."""
+        values = 2 * labels.astype(np.int8) - 1 if self.binary else labels
+        return layout.pack(values[..., None], self.label_dtype)
+
+    def unpack_labels(self, packed: Array) -> Array:
+        """Return int32 labels of shape ``(batch, height, width)``."""
+        return layout.unpack(packed > 0 if self.binary else packed, self.width, np.int32)[..., 0]
+
+    def pack_probabilities(self, probabilities: Array) -> Array:
+        """Pack probabilities of shape ``(batch, height, width, labels)``."""
+        if self.binary:
+            probabilities = probabilities[..., 1:] - probabilities[..., :1]
+        return layout.pack(probabilities)
+
+    def unpack_probabilities(self, packed: Array) -> Array:
+        """Return probabilities of shape ``(batch, height, width, labels)``."""
+        if packed.shape[3] != self.n_labels:
+            packed = self.xp.concatenate([1 - packed, 1 + packed], axis=3)
+            packed *= 0.5
+        return layout.unpack(packed, self.width)
+
+    def likeliest_labels(self, packed: Array) -> Array:
+        """Return each site's first most probable label, from packed probabilities."""
+        if self.n_labels != 2:
+            best = packed.argmax(axis=3)[:, :, :, None]
+        elif packed.shape[3] == 2:
+            best = packed[:, :, :, 1:] > packed[:, :, :, :1]
+        else:
+            best = 1 + packed > 1 - packed
+        return layout.unpack(best, self.width, np.int32)[..., 0]

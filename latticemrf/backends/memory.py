@@ -1,0 +1,38 @@
+"""Refuse work that cannot fit in memory, before it starts."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+# Asking the system takes longer than a job this small.
+_ALWAYS_FITS = 1 << 26
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+class TooLargeError(MemoryError, ValueError):
+    """The input asks for more memory than there is."""
+
+
+def require_memory(xp: Any, n_bytes: float, purpose: str) -> None:
+    """Raise unless `n_bytes` can fit on the host, or on the current GPU if `xp` is CuPy."""
+    if n_bytes < _ALWAYS_FITS:
+        return
+    if xp is np:
+        room, place = _host_bytes(), "this machine has"
+    else:
+        room = xp.cuda.Device().mem_info[0] + xp.get_default_memory_pool().free_bytes()
+        place = "the GPU's free memory is"
+    if n_bytes > room:
+        raise TooLargeError(
+            f"{purpose} needs {n_bytes / 1e9:,.1f} GB of memory, but {place} {room / 1e9:,.1f} GB"
+        )
+
+
+def _host_bytes() -> float:
+    if not hasattr(os, "sysconf"):  # Windows does not overcommit, so allocation fails at once
+        return np.inf
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else ""
+    return min(physical, int(limit)) if limit.isdigit() else physical

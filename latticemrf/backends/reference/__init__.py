@@ -1,0 +1,1 @@
+"""Each step written once for NumPy and CuPy arrays: the definition and the fallback."""

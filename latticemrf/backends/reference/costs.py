@@ -1,0 +1,29 @@
+"""Bring unary costs into the packed layout."""
+
+import numpy as np
+
+from latticemrf.backends import layout
+from latticemrf.backends.arrays import Array, namespace
+from latticemrf.backends.lattice import FORBIDDEN
+
+
+def pack_costs(unary: Array, scale: float, binary: bool) -> tuple[Array, Array]:
+    """Pack ``scale * (unary - smallest)``, and sum each item's smallest costs in float64.
+
+    `unary` has shape ``(batch, height, width, labels)``.
+    """
+    xp = namespace(unary)
+    batch, height, width, n_labels = unary.shape
+    costs = xp.zeros((batch, height, 2, 1 if binary else n_labels, layout.pitch_for(width)), "f4")
+    floor = xp.zeros(batch, np.float64)
+    for parity in range(min(2, width)):
+        half = unary[:, :, parity::2].swapaxes(2, 3).astype(np.float64, order="C")
+        smallest = half.min(axis=2, keepdims=True)
+        floor += smallest.sum(axis=(1, 2, 3))
+        half -= smallest
+        half *= scale
+        xp.minimum(half, FORBIDDEN, out=half)
+        costs[:, :, parity, :, : half.shape[3]] = (
+            half[:, :, 1:] - half[:, :, :1] if binary else half
+        )
+    return costs, floor

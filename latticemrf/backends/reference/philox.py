@@ -1,0 +1,47 @@
+"""Philox4x32-10 (Salmon et al. 2011), the random stream that all backends share."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from latticemrf.backends.arrays import Array
+from latticemrf.backends.reference.sites import Subgrid
+
+Key: TypeAlias = tuple[int, int]
+
+MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
+KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
+ROUNDS = 10
+WORD = 0xFFFFFFFF
+
+
+def philox(counter: list[Array], key: Key) -> list[Array]:
+    """Map four 32-bit words, held in uint64 arrays that broadcast, to four random ones."""
+    a, b, c, d = counter
+    for index in range(ROUNDS):
+        key0, key1 = ((k + index * step) & WORD for k, step in zip(key, KEY_STEPS, strict=True))
+        first, second = a * MULTIPLIERS[0], c * MULTIPLIERS[1]
+        a, b, c, d = (
+            (second >> 32) ^ b ^ key0,
+            second & WORD,
+            (first >> 32) ^ d ^ key1,
+            first & WORD,
+        )
+    return [a, b, c, d]
+
+
+def uniforms(sites: Subgrid, key: Key, sweep: int) -> Array:
+    """Return a number in (0, 1) for each site.
+
+    Site i of a half row takes word i % 4 of the counter (i // 4, half row, sweep, item),
+    and keeps its top 23 bits, so that adding a half is exact in float32.
+    """
+    xp, lattice = sites.xp, sites.lattice
+    counter = [
+        xp.arange((sites.count + 3) // 4, dtype=np.uint64),
+        (2 * sites.y + sites.parity).astype(np.uint64),
+        xp.full(1, sweep, np.uint64),
+        xp.arange(lattice.batch, dtype=np.uint64).reshape(-1, 1, 1, 1),
+    ]
+    words = xp.stack([(word >> 9).astype(np.float32) for word in philox(counter, key)], axis=-1)
+    return (words.reshape(*words.shape[:3], -1)[..., : sites.count] + 0.5) * 2.0**-23

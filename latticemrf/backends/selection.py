@@ -1,0 +1,108 @@
+"""Choose the backend that runs a call."""
+
+import functools
+import importlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from latticemrf.backends import arrays
+from latticemrf.backends.arrays import Array, Origin
+from latticemrf.backends.cuda import runtime
+
+NAMES = ("cuda", "numba", "numpy")
+# Below this many values, starting CUDA and launching kernels costs more than it saves.
+SMALL_JOB = 1 << 19
+
+
+@dataclass(frozen=True)
+class Backend:
+    """A working backend, and the GPU that it uses if it is `cuda`."""
+
+    name: str
+    gpu: int | None = None
+
+    @property
+    def xp(self) -> Any:
+        """NumPy or CuPy."""
+        return runtime.cupy() if self.name == "cuda" else np
+
+    @functools.cached_property
+    def steps(self) -> ModuleType:
+        """The module of steps, which `reference.steps` defines."""
+        folder = "reference" if self.name == "numpy" else self.name
+        return importlib.import_module(f"latticemrf.backends.{folder}.steps")
+
+    def asarray(self, array: Array) -> Array:
+        """Return `array` where this backend works."""
+        return arrays.to_gpu(array, self.gpu) if self.name == "cuda" else arrays.to_host(array)
+
+    def synchronize(self) -> None:
+        """Wait for the work that has been started."""
+        if self.name == "cuda":
+            self.xp.cuda.get_current_stream().synchronize()
+
+    @contextmanager
+    def activate(self) -> Iterator[None]:
+        """Make the GPU current, and let NumPy saturate as the kernels do."""
+        device = self.xp.cuda.Device(self.gpu) if self.name == "cuda" else nullcontext()
+        with device, np.errstate(over="ignore", under="ignore"):
+            yield
+
+
+def choose_backend(name: str | None, origin: Origin, size: int) -> Backend:
+    """Return the backend for a job of `size` values whose data came from `origin`."""
+    argument = "backend"
+    if name is None:
+        argument, name = "LATTICEMRF_BACKEND", os.environ.get("LATTICEMRF_BACKEND") or None
+    if name is None and origin.gpu is not None:
+        name = "cuda"
+    if name is None:
+        candidates = NAMES[1:] if size < SMALL_JOB else NAMES
+        name = next(candidate for candidate in candidates if failure(candidate) is None)
+    if not isinstance(name, str) or name not in NAMES:
+        raise ValueError(f"{argument} must be 'cuda', 'numba' or 'numpy', not {name!r}")
+    if reason := failure(name):
+        raise RuntimeError(f"the {name} backend is not available: {reason}")
+    return Backend(name, origin.gpu if name == "cuda" else None)
+
+
+def available_backends() -> list[str]:
+    """List the backends that work on this machine, fastest first.
+
+    Each is tried with a small kernel, once a process. ``latticemrf info`` says why
+    the others do not work.
+
+    Returns
+    -------
+    list of str
+        Some of ``"cuda"`` and ``"numba"``, then ``"numpy"``.
+
+    Examples
+    --------
+    >>> import latticemrf as lm
+    >>> lm.available_backends()[-1]
+    'numpy'
+    """
+    return [name for name in NAMES if failure(name) is None]
+
+
+def failure(name: str) -> str | None:
+    """Say in one line why a backend does not work, or return None if it does."""
+    if name == "cuda":
+        return runtime.failure()
+    return _numba_failure() if name == "numba" else None
+
+
+@functools.cache
+def _numba_failure() -> str | None:
+    try:
+        importlib.import_module("latticemrf.backends.numba.probe").probe()
+    except Exception as error:  # a broken install can raise anything
+        return f"{runtime.one_line(error)}. Install it with: pip install --upgrade numba"
+    return None

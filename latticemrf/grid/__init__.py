@@ -1,0 +1,1 @@
+"""Markov random fields on a grid, and their solvers."""

@@ -1,0 +1,113 @@
+"""Simulated annealing."""
+
+from typing import Any
+
+import numpy as np
+
+from latticemrf.backends import arrays
+from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.lattice import MAX_STRENGTH, Form, Lattice
+from latticemrf.grid import checks
+from latticemrf.grid.best import BestLabels
+from latticemrf.grid.icm import LOCAL_MINIMUM, descend
+from latticemrf.grid.model import GridMRF
+from latticemrf.grid.results import Labeling
+from latticemrf.grid.run import Callback, Outcome, start
+from latticemrf.grid.sampling import GibbsChain
+
+_MAX_DESCENT_SWEEPS = 1000
+
+
+def anneal(
+    mrf: GridMRF,
+    *,
+    n_sweeps: int = 200,
+    start_temperature: float | None = None,
+    end_temperature: float | None = None,
+    init: ArrayLike | None = None,
+    rng: Any = None,
+    callback: Callback | None = None,
+    progress: bool = False,
+    backend: str | None = None,
+) -> Labeling:
+    """Lower the energy by Gibbs sampling at a falling temperature (Geman and Geman 1984).
+
+    Sweep t of n samples at ``start * (end / start) ** (t / (n - 1))``. `icm` then takes
+    the labels to a local minimum.
+
+    Parameters
+    ----------
+    mrf : GridMRF
+    n_sweeps : int
+        The number of sampling sweeps.
+    start_temperature, end_temperature : float, optional
+        The defaults follow the pair costs of the whole batch, from about where the grid
+        melts to where it is frozen.
+    init : array_like of shape (..., H, W), optional
+        The labels to start from. The result is never worse than they are.
+    rng, callback, progress, backend
+        As for `sample`.
+
+    Returns
+    -------
+    Labeling
+        `n_iter` counts the sampling sweeps. `converged` tells whether all of them ran and
+        the descent reached a local minimum.
+
+    Examples
+    --------
+    >>> import latticemrf as lm
+    >>> float(lm.anneal(lm.GridMRF.ising((4, 4), coupling=1.0), rng=0).energy)
+    -24.0
+    """
+    n_sweeps = checks.whole_number(n_sweeps, "n_sweeps")
+    given = {"start_temperature": start_temperature, "end_temperature": end_temperature}
+    hot, cold = (
+        None if value is None else checks.positive_number(value, name)
+        for name, value in given.items()
+    )
+    if hot and cold and cold > hot:
+        raise ValueError(f"end_temperature ({cold}) is above start_temperature ({hot})")
+    with start(mrf, backend, temperature=None, state_planes=2) as run:
+        first, last = _schedule(run.lattice, hot and hot * run.scale, cold and cold * run.scale)
+        chain, best = GibbsChain(run, init, rng, 1 / first), BestLabels(run)
+        if init is not None:
+            given_labels = chain.packed.copy()
+            descend(run, given_labels, _MAX_DESCENT_SWEEPS, LOCAL_MINIMUM, None, False)
+            best.offer(given_labels)
+
+        def iteration(n_iter: int, check: bool) -> None:
+            chain.sweep((first / last) ** ((n_iter - 1) / max(n_sweeps - 1, 1)) / first)
+
+        n_iter = run.iterate(
+            iteration,
+            chain.labels,
+            name="anneal",
+            max_iter=n_sweeps,
+            tol=None,
+            callback=callback,
+            progress=progress,
+        ).n_iter
+        descent = descend(run, chain.packed, _MAX_DESCENT_SWEEPS, LOCAL_MINIMUM, None, False)
+        best.offer(chain.packed)
+        return run.labeling(best.packed, Outcome(n_iter, descent.converged & (n_iter == n_sweeps)))
+
+
+def _schedule(lattice: Lattice, hot: float | None, cold: float | None) -> tuple[float, float]:
+    """Return the first and the last temperature, in the lattice's units."""
+    weight = abs(lattice.weight) if lattice.weights is None else _spread(lattice.weights)[1]
+    small, usual = (1.0, lattice.cap) if lattice.form < Form.TABLE else _spread(lattice.table)
+    weight = weight or 1.0
+    first = hot or max(weight * usual * lattice.n_directions / 4, cold or 0.0)
+    last = cold or min(0.1 * weight * small, first)
+    first, last = np.clip([first, last], 1 / MAX_STRENGTH, MAX_STRENGTH).tolist()
+    return first, last
+
+
+def _spread(values: Array) -> tuple[float, float]:
+    """Return a small and a usual size among the values that are not 0, ignoring outliers."""
+    stride = 2 * (values.size >> 17) + 1  # odd, so that it walks across the planes
+    sizes = np.abs(arrays.to_host(values.ravel()[::stride]))
+    sizes = sizes[sizes > 0]
+    small, usual = np.quantile(sizes, [0.05, 0.5]).tolist() if sizes.size else (1.0, 1.0)
+    return small, usual

@@ -1,0 +1,209 @@
+"""Checkerboard loopy belief propagation."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.lattice import FORBIDDEN
+from latticemrf.grid import checks
+from latticemrf.grid.best import BestLabels
+from latticemrf.grid.model import GridMRF
+from latticemrf.grid.results import Labeling, Marginals
+from latticemrf.grid.run import CHECK_INTERVAL, Callback, Run, check_stopping, relative, start
+
+# Decoding is sequential, so it costs as much as several sweeps.
+_DECODE_INTERVAL = 2 * CHECK_INTERVAL
+
+
+def sum_product(
+    mrf: GridMRF,
+    *,
+    init: ArrayLike | None = None,
+    temperature: float = 1.0,
+    damping: float = 0.0,
+    max_iter: int = 100,
+    tol: float = 1e-4,
+    callback: Callback | None = None,
+    progress: bool = False,
+    backend: str | None = None,
+) -> Marginals:
+    """Approximate the marginals by loopy belief propagation.
+
+    Each colour of the checkerboard in turn sends every neighbour q::
+
+        m_pq(b) ∝ sum_a exp(-(unary[p, a] + w_pq V(a, b)) / temperature) prod_(n != q) m_np(a)
+
+    On a single row or column of N pixels it is exact after N / 2 + 1 sweeps.
+
+    Parameters
+    ----------
+    mrf : GridMRF
+    init : array_like of shape (..., H, W), optional
+        Labels. The first messages are those that pixels fixed to them would send. The
+        default is uniform messages.
+    temperature : float
+    damping : float
+        The share, from 0 to below 1, of the old log message that is kept. Try 0.5 if the
+        messages oscillate.
+    max_iter : int
+        The most sweeps to run.
+    tol : float
+        Stop when a sweep moves the messages so little that, even undamped, no probability
+        could change by more than this. 0 runs exactly `max_iter` sweeps.
+    callback, progress, backend
+        As for `sample`.
+
+    Returns
+    -------
+    Marginals
+        `log_partition` is Bethe's estimate once the messages have converged.
+
+    Examples
+    --------
+    >>> import latticemrf as lm
+    >>> result = lm.sum_product(lm.GridMRF([[[0, 3], [2, 1], [0, 3]]], lm.Potts(2.0)))
+    >>> result.probabilities[0, 1].round(2)
+    array([0.92, 0.08], dtype=float32)
+    """
+    (max_iter, tol), damping = check_stopping(max_iter, tol), _check_damping(damping)
+    temperature = checks.positive_number(temperature, "temperature")
+    with start(mrf, backend, temperature=temperature, state_planes=_state_planes(mrf)) as run:
+        lattice = run.lattice
+        labels = None if init is None else lattice.pack_labels(run.initial_labels(init))
+        messages, per_site = _initial_messages(run, labels), lattice.zeros()
+        probabilities = lattice.zeros(lattice.n_labels)
+
+        def iteration(n_iter: int, check: bool) -> Array | None:
+            run.sweep(run.steps.send_messages, messages, True, damping, per_site if check else None)
+            # Log messages that move by d move a probability by at most d / 2 each.
+            return run.largest(per_site) * lattice.n_directions / 2 if check else None
+
+        def likeliest_labels() -> Array:
+            run.sweep(run.steps.beliefs, messages, probabilities, per_site)
+            return lattice.likeliest_labels(probabilities)
+
+        outcome = run.iterate(
+            iteration,
+            likeliest_labels,
+            name="sum-product",
+            max_iter=max_iter,
+            tol=tol,
+            callback=callback,
+            progress=progress,
+        )
+        run.sweep(run.steps.beliefs, messages, probabilities, per_site)
+        messages = None  # makes room for the result
+        return run.marginals(probabilities, per_site, outcome)
+
+
+def max_product(
+    mrf: GridMRF,
+    *,
+    init: ArrayLike | None = None,
+    damping: float = 0.0,
+    max_iter: int = 100,
+    tol: float = 1e-5,
+    callback: Callback | None = None,
+    progress: bool = False,
+    backend: str | None = None,
+) -> Labeling:
+    """Lower the energy by loopy belief propagation in its min-sum form.
+
+    Each colour of the checkerboard in turn sends every neighbour q::
+
+        m_pq(b) = min_a unary[p, a] + w_pq V(a, b) + sum_(n != q) m_np(a)
+
+    Pixels are decoded in raster order, each given its decoded neighbours, so that ties are
+    broken consistently. On a single row or column of N pixels the result is a global
+    minimum after N / 2 + 1 sweeps.
+
+    Parameters
+    ----------
+    mrf : GridMRF
+    init : array_like of shape (..., H, W), optional
+        Labels, which set the first messages as in `sum_product`. The result is never worse
+        than they are.
+    damping : float
+        The share, from 0 to below 1, of the old message that is kept.
+    max_iter : int
+        The most sweeps to run.
+    tol : float
+        Stop when the messages are still, or when the energy has changed by at most this
+        share of it over three decodings, which are 8 sweeps apart. On a single row or
+        column only the messages count. 0 runs exactly `max_iter` sweeps and decodes once.
+    callback, progress, backend
+        As for `sample`.
+
+    Returns
+    -------
+    Labeling
+        The best labels decoded.
+
+    Examples
+    --------
+    >>> import latticemrf as lm
+    >>> float(lm.max_product(lm.GridMRF([[[0, 3], [2, 1], [0, 3]]], lm.Potts(2.0))).energy)
+    2.0
+    """
+    (max_iter, tol), damping = check_stopping(max_iter, tol), _check_damping(damping)
+    with start(mrf, backend, temperature=None, state_planes=_state_planes(mrf)) as run:
+        lattice, best = run.lattice, BestLabels(run)
+        if init is not None:
+            best.offer(lattice.pack_labels(run.initial_labels(init)))
+        messages = _initial_messages(run, None if init is None else best.packed)
+        labels, changes = lattice.zeros(1, lattice.label_dtype), lattice.zeros()
+        has_loops = min(lattice.height, lattice.width) > 1
+        energies: dict[int, Array] = {}  # by iteration
+
+        def decoded() -> Array:
+            run.steps.decode(lattice, messages, labels)
+            return labels
+
+        def iteration(n_iter: int, check: bool) -> Array | None:
+            run.sweep(run.steps.send_messages, messages, False, damping, changes if check else None)
+            if not check:
+                return None
+            change = np.where(run.largest(changes) > 0, np.inf, 0.0)
+            if has_loops and tol and n_iter % _DECODE_INTERVAL == 0:
+                energies[n_iter] = best.offer(decoded())
+            if len(energies) >= 3:
+                recent = list(energies.values())[-3:]
+                change = np.minimum(change, relative(np.ptp(recent, axis=0), recent[-1]))
+            return change
+
+        outcome = run.iterate(
+            iteration,
+            lambda: lattice.unpack_labels(decoded()),
+            name="max-product",
+            max_iter=max_iter,
+            tol=tol,
+            callback=callback,
+            progress=progress,
+        )
+        if outcome.n_iter not in energies:
+            best.offer(decoded())
+        messages = None  # makes room for the result
+        return run.labeling(best.packed, outcome)
+
+
+def _state_planes(mrf: GridMRF) -> int:
+    return getattr(mrf, "connectivity", 0) + 2
+
+
+def _check_damping(damping: float) -> float:
+    damping = checks.real_number(damping, "damping")
+    if not 0 <= damping < 1:
+        raise ValueError(f"damping must be at least 0 and below 1, not {damping}")
+    return damping
+
+
+def _initial_messages(run: Run, labels: Array | None) -> Array:
+    lattice = run.lattice
+    messages = lattice.zeros(lattice.n_directions * lattice.planes)
+    if labels is not None:
+        others = -labels if lattice.binary else labels != lattice.xp.arange(lattice.planes)[:, None]
+        fixed = replace(lattice, costs=others.astype(np.float32) * FORBIDDEN)
+        for colour in lattice.colours:
+            run.steps.send_messages(fixed, messages, colour, False, 0.0, None)
+    return messages

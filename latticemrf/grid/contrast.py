@@ -1,0 +1,83 @@
+"""Edge weights that follow an image's contrast."""
+
+import math
+
+import numpy as np
+
+from latticemrf.backends import arrays
+from latticemrf.backends.arrays import ArrayLike
+from latticemrf.grid import checks
+from latticemrf.grid.edges import edge_ends, require_even_sides
+
+
+def contrast_weights(
+    image: ArrayLike,
+    *,
+    connectivity: int = 4,
+    scale: float | None = None,
+    periodic: bool = False,
+    channel_axis: int | None = -1,
+) -> tuple[ArrayLike, ...]:
+    """Return edge weights that are low across an image's edges.
+
+    The weight between pixels p and q is ``exp(-d**2 / scale) / length``, where d is the
+    Euclidean distance between their values and `length` is 1, or sqrt(2) on a diagonal.
+
+    Parameters
+    ----------
+    image : array_like of shape (H, W) or (..., H, W, C)
+        Any real dtype. Leading axes are a batch.
+    connectivity : {4, 8}
+        The number of neighbours.
+    scale : float, optional
+        In the image's own units, squared. The default is the mean of ``d**2`` over each
+        image's edges, and a flat image gives ``1 / length``.
+    periodic : bool
+        Whether the grid wraps around.
+    channel_axis : int or None
+        The axis of the channels if `image` has more than two axes, or None for a batch of
+        grey images.
+
+    Returns
+    -------
+    tuple of float32 arrays
+        The `weights` of a `GridMRF` with the same `connectivity` and `periodic`.
+
+    Examples
+    --------
+    >>> import latticemrf as lm
+    >>> right, down = lm.contrast_weights([[0, 0, 2], [0, 0, 2]], scale=4)
+    >>> right[0].round(2)
+    array([1.  , 0.37], dtype=float32)
+    """
+    kinds = range(checks.neighbour_count(connectivity) // 2)
+    if scale is not None:
+        scale = checks.positive_number(scale, "scale")
+    image, origin = arrays.take_in(image, "image")
+    if image.ndim < 2 or 0 in image.shape:
+        raise ValueError(f"image must have shape (H, W) or (..., H, W, C), not {image.shape}")
+    xp = arrays.namespace(image)
+    with arrays.device_of(image), np.errstate(over="ignore", under="ignore"):
+        checks.require_finite(image, "image")
+        if image.ndim == 2 or channel_axis is None:
+            channels = image[None]
+        else:
+            axis = checks.whole_number(channel_axis, "channel_axis", -image.ndim, image.ndim - 1)
+            channels = xp.moveaxis(image, axis, 0)
+        if checks.flag(periodic, "periodic"):
+            require_even_sides(*channels.shape[-2:])
+        squares: list[ArrayLike] = [0.0 for _ in kinds]
+        for channel in channels:
+            values = channel.astype(np.float64)
+            for kind in kinds:
+                squares[kind] += xp.square(xp.subtract(*edge_ends(values, kind, periodic)))
+        divisor: ArrayLike = scale
+        if scale is None:
+            total = sum(square.sum(axis=(-2, -1), keepdims=True) for square in squares)
+            checks.require_finite(total, "the sum of the image's squared differences")
+            n_edges = sum(math.prod(square.shape[-2:]) for square in squares)
+            divisor = xp.where(total > 0, total / max(n_edges, 1), 1.0)
+        weights = [xp.exp((square / -divisor).astype(np.float32)) for square in squares]
+        for diagonal in weights[2:]:
+            diagonal *= math.sqrt(0.5)
+        return tuple(origin.give_back(weight) for weight in weights)

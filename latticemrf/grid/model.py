@@ -1,0 +1,169 @@
+"""The grid model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from latticemrf.backends import arrays
+from latticemrf.backends.arrays import ArrayLike
+from latticemrf.grid import checks
+from latticemrf.grid.pairwise import EdgeTables, Potts, TruncatedLinear, TruncatedQuadratic
+from latticemrf.grid.terms import check_terms
+
+
+class GridMRF:
+    """A Markov random field on a grid of pixels, or a batch of them.
+
+    The energy of labels x, and their probability, are::
+
+        E(x) = sum_p unary[p, x_p] + sum_(p,q) w_pq V(x_p, x_q)
+        P(x) = exp(-E(x) / temperature) / Z
+
+    The model keeps its own copy of the arrays, on the device of `unary`. Results come back
+    as the same kind of array as `unary`: NumPy, CuPy or torch.
+
+    Parameters
+    ----------
+    unary : array_like of shape (..., H, W, L)
+        The cost of each label at each pixel. Leading axes are a batch. ``+inf`` forbids a
+        label.
+    pairwise : Potts, TruncatedLinear, TruncatedQuadratic, EdgeTables or (L, L) array_like
+        V. A table's row is the label of the upper pixel, or the left one within a row.
+    weights : sequence of array_like, optional
+        w, which is 1 by default: ``(right, down)`` of shapes ``(..., H, W - 1)`` and
+        ``(..., H - 1, W)``, and for eight neighbours also ``(down_right, down_left)``, of
+        shape ``(..., H - 1, W - 1)``. On a periodic grid each is ``(..., H, W)``, indexed
+        by the pixel that the edge leaves. Batch axes may broadcast.
+    connectivity : {4, 8}
+        The number of neighbours.
+    periodic : bool
+        Whether the grid wraps around. Both sides must then be even.
+
+    Examples
+    --------
+    >>> import latticemrf as lm
+    >>> mrf = lm.GridMRF([[[0, 3], [2, 1], [0, 3]]], lm.Potts(2.0))
+    >>> float(mrf.energy([[0, 1, 0]])), float(mrf.energy([[0, 0, 0]]))
+    (5.0, 2.0)
+    """
+
+    def __init__(
+        self,
+        unary: ArrayLike,
+        pairwise: Potts | TruncatedLinear | TruncatedQuadratic | EdgeTables | ArrayLike,
+        *,
+        weights: Sequence[ArrayLike] | None = None,
+        connectivity: int = 4,
+        periodic: bool = False,
+    ) -> None:
+        self._terms = check_terms(unary, pairwise, weights, connectivity, periodic)
+
+    @classmethod
+    def ising(
+        cls,
+        shape: Sequence[int],
+        *,
+        coupling: float = 1.0,
+        field: ArrayLike = 0.0,
+        connectivity: int = 4,
+        periodic: bool = False,
+    ) -> "GridMRF":
+        """Build the Ising model, with label 1 as spin +1 and label 0 as spin -1.
+
+        Its energy is ``E(s) = -coupling * sum_(p,q) s_p s_q - sum_p field_p s_p``.
+
+        Parameters
+        ----------
+        shape : sequence of int
+            ``(..., H, W)``. Leading axes are a batch of independent lattices.
+        coupling : float
+            Positive for a ferromagnet.
+        field : float or array_like
+            The external field, which broadcasts with `shape`. ``+inf`` or ``-inf`` pins a
+            spin. A single number takes no memory a site.
+        connectivity, periodic
+            As for `GridMRF`.
+
+        Returns
+        -------
+        GridMRF
+
+        Examples
+        --------
+        >>> import latticemrf as lm
+        >>> float(lm.GridMRF.ising((2, 2), coupling=0.5, field=1.0).energy([[1, 1], [1, 1]]))
+        -6.0
+        """
+        if np.ndim(shape) != 1 or len(shape) < 2:
+            raise ValueError(f"shape must be (H, W) or (..., H, W), not {shape!r}")
+        shape = tuple(checks.whole_number(size, "each side in shape", 1) for size in shape)
+        coupling = checks.real_number(coupling, "coupling")
+        field, origin = arrays.take_in(field, "field")
+        batch = field.shape[: max(0, field.ndim - len(shape))]
+        if not checks.broadcasts_to(field.shape, (*batch, *shape)):
+            raise ValueError(f"field has shape {field.shape}, which does not broadcast to {shape}")
+        xp = arrays.namespace(field)
+        with arrays.device_of(field):
+            field = checks.exact_copy(field, "field")
+            checks.refuse_where(xp.isnan(field), field, "field", "it must be a number")
+            unary = xp.stack([field, -field], axis=-1)
+            unary = xp.where(unary == -np.inf, 0, unary)  # a pinned spin costs nothing
+            mrf = cls(
+                xp.broadcast_to(unary, (*batch, *shape, 2)),
+                [[-coupling, coupling], [coupling, -coupling]],
+                connectivity=connectivity,
+                periodic=periodic,
+            )
+        mrf._terms = replace(mrf._terms, origin=origin)
+        return mrf
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of a labeling, ``(..., H, W)``."""
+        return self._terms.shape
+
+    @property
+    def n_labels(self) -> int:
+        """The number of labels, L."""
+        return self._terms.n_labels
+
+    @property
+    def connectivity(self) -> int:
+        """The number of neighbours, 4 or 8."""
+        return self._terms.connectivity
+
+    @property
+    def periodic(self) -> bool:
+        """Whether the grid wraps around."""
+        return self._terms.periodic
+
+    def energy(self, labels: ArrayLike) -> ArrayLike:
+        """Return E(labels), summed in float64 from the costs as they were given.
+
+        Parameters
+        ----------
+        labels : array_like of shape (..., H, W)
+            Whole numbers from 0 to L - 1. Leading axes broadcast with the model's batch.
+
+        Returns
+        -------
+        float or array of shape (...)
+            ``inf`` where a forbidden label is used.
+        """
+        terms = self._terms
+        with arrays.device_of(terms.unary):
+            labels = checks.label_array(labels, "labels", terms.unary, terms.n_labels)
+            pairs = zip(labels.shape[-3::-1], self.shape[-3::-1], strict=False)
+            clash = any(1 not in pair and pair[0] != pair[1] for pair in pairs)
+            if labels.shape[-2:] != self.shape[-2:] or clash:
+                raise ValueError(f"labels must have shape {self.shape}, not {labels.shape}")
+            shape = np.broadcast_shapes(labels.shape, self.shape)
+            labels = arrays.namespace(labels).broadcast_to(labels, shape)
+            return terms.origin.give_back(terms.energy(labels))
+
+    def __repr__(self) -> str:
+        return (
+            f"GridMRF(shape={self.shape}, n_labels={self.n_labels}, "
+            f"connectivity={self.connectivity}, periodic={self.periodic})"
+        )

@@ -1,0 +1,155 @@
+"""The checked copy of a model's arrays, and the energy that they define."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from latticemrf.backends import arrays
+from latticemrf.backends.arrays import Array, ArrayLike, Origin
+from latticemrf.grid import checks
+from latticemrf.grid.edges import EDGE_NAMES, edge_ends, edge_shape, require_even_sides
+from latticemrf.grid.pairwise import EdgeTables, Potts, Truncated, TruncatedLinear
+
+MAX_LABELS = 1 << 16
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """A model's arrays, exact and on one device. Axes that were broadcast have length 1."""
+
+    origin: Origin
+    shape: tuple[int, ...]  # (..., H, W)
+    n_labels: int
+    connectivity: int
+    periodic: bool
+    unary: Array
+    pairwise: Truncated | tuple[Array, ...] | Array  # a form, edge tables or one table
+    weights: tuple[Array, ...] | None
+
+    @property
+    def kinds(self) -> range:
+        return range(self.connectivity // 2)
+
+    def edge_shape(self, kind: int) -> tuple[int, int]:
+        return edge_shape(kind, self.shape[-2], self.shape[-1], self.periodic)
+
+    def unary_costs(self, labels: Array) -> Array:
+        """Return the unary cost of each pixel's label."""
+        return _pick(self.unary, labels)
+
+    def energy(self, labels: Array) -> Array:
+        """Return the float64 energy of checked labels, ``(..., H, W)``."""
+        energy = self.unary_costs(labels).sum(axis=(-2, -1), dtype=np.float64)
+        for kind in self.kinds:
+            costs = self._pair_costs(kind, *edge_ends(labels, kind, self.periodic))
+            if self.weights is not None:
+                costs = costs.astype(np.float64, copy=False)
+                costs *= self.weights[kind]
+            energy = energy + costs.sum(axis=(-2, -1), dtype=np.float64)
+        return energy
+
+    def _pair_costs(self, kind: int, first: Array, second: Array) -> Array:
+        pairwise, xp = self.pairwise, arrays.namespace(first)
+        if isinstance(pairwise, Truncated):
+            return pairwise._costs(xp.arange(self.n_labels), 0).take(abs(first - second))
+        entry = first.astype(np.intp) * self.n_labels + second
+        if isinstance(pairwise, tuple):
+            tables = pairwise[kind]
+            tables = xp.broadcast_to(tables, (*tables.shape[:-2], self.n_labels, self.n_labels))
+            return _pick(tables.reshape(*tables.shape[:-2], self.n_labels**2), entry)
+        return pairwise.take(entry)
+
+
+def check_terms(
+    unary: ArrayLike, pairwise: Any, weights: Any, connectivity: int, periodic: bool
+) -> Terms:
+    """Check and copy the arguments of `GridMRF`."""
+    connectivity, periodic = checks.neighbour_count(connectivity), checks.flag(periodic, "periodic")
+    unary, origin = arrays.take_in(unary, "unary")
+    if unary.ndim < 3 or 0 in unary.shape:
+        raise ValueError(f"unary must have shape (..., H, W, L), none of them 0, not {unary.shape}")
+    shape, n_labels = unary.shape[:-1], unary.shape[-1]
+    if n_labels > MAX_LABELS:
+        raise ValueError(f"unary has {n_labels:,} labels, and the limit is {MAX_LABELS:,}")
+    if periodic:
+        require_even_sides(*shape[-2:])
+    edges = [(*shape[:-2], *edge_shape(k, *shape[-2:], periodic)) for k in range(connectivity // 2)]
+    with arrays.device_of(unary):
+        unary = _check_unary(unary)
+        pairwise = _check_pairwise(pairwise, unary, edges, n_labels)
+        if weights is not None:
+            weights = _check_edge_arrays(weights, "weights", unary, edges, ())
+    return Terms(origin, shape, n_labels, connectivity, periodic, unary, pairwise, weights)
+
+
+def _check_unary(unary: Array) -> Array:
+    unary, xp = checks.exact_copy(unary, "unary"), arrays.namespace(unary)
+    if not float(unary.min()) > -math.inf:
+        rule = "a cost is a number, or +inf to forbid a label"
+        checks.refuse_where(~(unary > -math.inf), unary, "unary", rule)
+    if float(unary.max()) == math.inf:
+        pixel = arrays.first_index(xp.isinf(unary).all(axis=-1))
+        if pixel is not None:
+            raise ValueError(f"unary forbids every label of pixel {pixel}: all its costs are +inf")
+    return unary
+
+
+def _check_pairwise(
+    pairwise: Any, unary: Array, edges: list[tuple[int, ...]], n_labels: int
+) -> Truncated | tuple[Array, ...] | Array:
+    if isinstance(pairwise, Potts):
+        return TruncatedLinear(pairwise.weight, 1.0)
+    if isinstance(pairwise, Truncated):
+        return pairwise
+    square = (n_labels, n_labels)
+    if isinstance(pairwise, EdgeTables):
+        tables = [getattr(pairwise, name) for name in EDGE_NAMES]
+        tables = [table for table in tables if table is not None]
+        return _check_edge_arrays(tables, "EdgeTables", unary, edges, square)
+    table, _ = arrays.take_in(pairwise, "pairwise")
+    if table.shape != square:
+        raise ValueError(
+            f"pairwise must be a form such as Potts(weight), or a table of shape {square} "
+            f"to match the last axis of unary, not an array of shape {table.shape}"
+        )
+    table = arrays.beside(table, unary).astype(np.float64, order="C", copy=True)
+    checks.require_finite(table, "pairwise")
+    return table
+
+
+def _check_edge_arrays(
+    values: Any, argument: str, unary: Array, edges: list[tuple[int, ...]], tail: tuple[int, ...]
+) -> tuple[Array, ...]:
+    wanted = f"{len(edges)} arrays ({', '.join(EDGE_NAMES[: len(edges)])})"
+    try:
+        count = len(values)
+    except TypeError:
+        raise TypeError(f"{argument} must be {wanted}, not {type(values).__name__}") from None
+    if count != len(edges):
+        raise ValueError(
+            f"{argument} must be {wanted} for connectivity={2 * len(edges)}, but has {count}"
+        )
+    checked = []
+    for kind, value, shape in zip(EDGE_NAMES, values, edges, strict=False):
+        name, batch, core = f"{argument} ({kind})", shape[:-2], (*shape[-2:], *tail)
+        array, _ = arrays.take_in(value, name)
+        if array.size == 0 and 0 in core:  # an empty nested list cannot show its shape
+            array = np.zeros(core)
+        leading = array.shape[: -len(core)]
+        if array.shape[-len(core) :] != core or not checks.broadcasts_to(leading, batch):
+            batched = f", after batch axes that broadcast to {batch}" if batch else ""
+            raise ValueError(f"{name} must have shape {core}{batched}, not {array.shape}")
+        with arrays.device_of(array):
+            array = checks.exact_copy(array, name)
+            checks.require_finite(array, name)
+        checked.append(arrays.beside(array, unary))
+    return tuple(checked)
+
+
+def _pick(values: Array, index: Array) -> Array:
+    """Return ``values[..., index]`` pixel by pixel, where `values` may be broadcast."""
+    xp, depth = arrays.namespace(values), values.shape[-1]
+    starts = xp.arange(values.size // depth).reshape(values.shape[:-1]) * depth
+    return values.take(starts + (index if depth > 1 else 0 * index))
