@@ -14,7 +14,9 @@ NATIVE = Path(__file__).with_name("native")
 _COMMON_FLAGS = ("-std=c++17", "-shared", "-fPIC", "-pipe", "-Wl,-Bsymbolic", "-Wl,--no-undefined")
 _KERNEL_FLAGS = (
     "-O1",
-    "-g1",  # line numbers for faults
+    # Line numbers for faults, in a format whose file names every addr2line reads correctly.
+    "-gdwarf-4",
+    "-g1",
     "-w",
     "-fsigned-char",
     "-ffp-contract=off",

@@ -145,6 +145,9 @@ class ndarray:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if method != "__call__" or ufunc.__name__ not in FUNCTIONS:
             return NotImplemented
+        if ufunc.__name__ in _COMPARISONS.values():
+            # A NumPy scalar on the left of a comparison arrives as a 0-d array.
+            inputs = tuple(x[()] if isinstance(x, np.ndarray) else x for x in inputs)
         if "out" in kwargs:
             (kwargs["out"],) = kwargs["out"]
         return FUNCTIONS[ufunc.__name__](*inputs, **kwargs)
@@ -260,18 +263,15 @@ _ARITHMETIC = {
     "lshift": "left_shift",
     "rshift": "right_shift",
 }
-_OTHER_OPERATORS = {
+_COMPARISONS = {
     "eq": "equal",
     "ne": "not_equal",
     "lt": "less",
     "le": "less_equal",
     "gt": "greater",
     "ge": "greater_equal",
-    "neg": "negative",
-    "pos": "positive",
-    "abs": "absolute",
-    "invert": "invert",
 }
+_UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
 _METHODS = """
     all any argmax argmin argsort cumprod cumsum diagonal dot max mean min nonzero prod ravel repeat
     round squeeze std sum swapaxes take trace var
@@ -279,7 +279,7 @@ _METHODS = """
 
 for _name, _function in _ARITHMETIC.items():
     _add_arithmetic(_name, _function)
-for _name, _function in _OTHER_OPERATORS.items():
+for _name, _function in (_COMPARISONS | _UNARY).items():
     setattr(ndarray, f"__{_name}__", _forward(_function))
 for _name in _METHODS.split():
     setattr(ndarray, _name, _forward(_name))

@@ -12,8 +12,8 @@ _UFUNCS = """
     bitwise_xor cbrt ceil copysign cos cosh divide divmod equal exp exp2 expm1 fabs floor
     floor_divide fmax fmin fmod frexp greater greater_equal hypot invert isfinite isinf isnan ldexp
     left_shift less less_equal log log10 log1p log2 logaddexp logaddexp2 logical_and logical_not
-    logical_or logical_xor maximum minimum mod multiply negative nextafter not_equal positive power
-    reciprocal remainder right_shift rint sign signbit sin sinh sqrt square subtract tan tanh
+    logical_or logical_xor matmul maximum minimum mod multiply negative nextafter not_equal positive
+    power reciprocal remainder right_shift rint sign signbit sin sinh sqrt square subtract tan tanh
     true_divide trunc
 """
 
@@ -67,7 +67,6 @@ SIGNATURES = {
     "isneginf": "@x",
     "isposinf": "@x",
     "linspace": "start stop num endpoint * dtype",
-    "matmul": "@x1 @x2 ~out",
     "max": "@a axis ~out keepdims",
     "mean": "@a axis dtype ~out keepdims",
     "median": "@a axis ~out * keepdims",
