@@ -1,0 +1,115 @@
+// Steps on one label a site: Gibbs draws, greedy moves and energies.
+// backends/reference/gibbs.py defines them. Outputs that are null are not wanted.
+#include "philox.cuh"
+
+template <int DIRECTIONS>
+__global__ void draw_spins(LATTICE_PARAMETERS, Spin* spins, float beta, unsigned key_0,
+                           unsigned key_1, unsigned sweep, float* counts) {
+  Quads<DIRECTIONS> quads(LATTICE);
+  if (!quads.site.exists) return;
+  Quad field = quads.field(spins), uniform = uniforms(quads.site, key_0, key_1, sweep), spin;
+  EACH_LANE spin[lane] = uniform[lane] * (1.f + __expf(-beta * field[lane])) >= 1.f ? 1.f : -1.f;
+  quads.write(spins, spin);
+  if (counts) {
+    Quad count = quads.own(counts);
+    EACH_LANE count[lane] += spin[lane];
+    quads.write(counts, count);
+  }
+}
+
+template <int DIRECTIONS>
+__global__ void improve_spins(LATTICE_PARAMETERS, Spin* spins, float* gains) {
+  Quads<DIRECTIONS> quads(LATTICE);
+  if (!quads.site.exists) return;
+  Quad field = quads.field(spins), spin = quads.own(spins), gain;
+  EACH_LANE {
+    gain[lane] = fmaxf(field[lane] * spin[lane], 0.f);
+    if (gain[lane] > 0.f) spin[lane] = -spin[lane];
+  }
+  quads.write(spins, spin);
+  if (gains) quads.write(gains, gain);
+}
+
+template <int DIRECTIONS>
+__global__ void spin_energies(LATTICE_PARAMETERS, const Spin* spins, float* energies) {
+  Quads<DIRECTIONS> quads(LATTICE);
+  if (quads.site.exists) quads.write(energies, quads.energy(spins));
+}
+
+// A site's costs given its neighbours' labels.
+template <int DIRECTIONS> struct Conditional {
+  const Lattice<DIRECTIONS>& lattice;
+  Strided<const float> unary;
+  Edge edges[DIRECTIONS];
+  int others[DIRECTIONS];
+
+  __device__ Conditional(const Lattice<DIRECTIONS>& lattice, Site site, const Label* labels)
+      : lattice(lattice), unary(lattice.planes(lattice.costs, site, lattice.n_labels)) {
+#pragma unroll
+    for (int direction = 0; direction < DIRECTIONS; ++direction) {
+      Site other = lattice.neighbour(site, direction);
+      edges[direction] = lattice.edge(site, other, direction);
+      others[direction] = lattice.at(labels, other);
+    }
+  }
+
+  __device__ float cost(int label, float pair_share = 1.f) const {
+    float total = unary[label];
+#pragma unroll
+    for (int direction = 0; direction < DIRECTIONS; ++direction) {
+      total += pair_share * lattice.pair_cost(edges[direction], label, others[direction]);
+    }
+    return total;
+  }
+};
+
+// Needs one column of shared memory.
+template <int DIRECTIONS>
+__global__ void draw_labels(LATTICE_PARAMETERS, Label* labels, float beta, unsigned key_0,
+                            unsigned key_1, unsigned sweep, float* counts) {
+  auto lattice = LATTICE;
+  Site site = lattice.locate(thread_index());
+  if (!site.exists) return;
+  Conditional<DIRECTIONS> conditional(lattice, site, labels);
+  Column column = shared_column(0, shape.n_labels, threadIdx.x);
+  float smallest = 10 * FORBIDDEN, total = 0.f;
+  for (int label = 0; label < shape.n_labels; ++label) {
+    smallest = fminf(smallest, column[label] = conditional.cost(label));
+  }
+  for (int label = 0; label < shape.n_labels; ++label) {
+    column[label] = total += __expf((smallest - column[label]) * beta);
+  }
+  Quad uniform = uniforms(site, key_0, key_1, sweep);
+  float threshold = 0.f;
+  EACH_LANE if (lane == (site.x >> 1 & 3)) threshold = uniform[lane] * total;
+  int drawn = 0;
+  for (int label = 0; label < shape.n_labels - 1; ++label) drawn += column[label] <= threshold;
+  lattice.at(labels, site) = drawn;
+  if (counts) lattice.planes(counts, site, shape.n_labels)[drawn] += 1.f;
+}
+
+template <int DIRECTIONS>
+__global__ void improve_labels(LATTICE_PARAMETERS, Label* labels, float* gains) {
+  auto lattice = LATTICE;
+  Site site = lattice.locate(thread_index());
+  if (!site.exists) return;
+  Conditional<DIRECTIONS> conditional(lattice, site, labels);
+  int current = lattice.at(labels, site), best = 0;
+  float current_cost = 0.f, smallest = 10 * FORBIDDEN;
+  for (int label = 0; label < shape.n_labels; ++label) {
+    float cost = conditional.cost(label);
+    if (label == current) current_cost = cost;
+    if (cost < smallest) smallest = cost, best = label;
+  }
+  if (smallest < current_cost) lattice.at(labels, site) = best;
+  if (gains) lattice.at(gains, site) = current_cost - smallest;
+}
+
+template <int DIRECTIONS>
+__global__ void label_energies(LATTICE_PARAMETERS, const Label* labels, float* energies) {
+  auto lattice = LATTICE;
+  Site site = lattice.locate(thread_index());
+  if (!site.exists) return;
+  Conditional<DIRECTIONS> conditional(lattice, site, labels);
+  lattice.at(energies, site) = conditional.cost(lattice.at(labels, site), 0.5f);
+}

@@ -1,0 +1,68 @@
+"""Hand a lattice to the kernels, and launch them over one colour."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from latticemrf.backends.cuda.launcher import SHARED_BYTES, Kernel
+from latticemrf.backends.lattice import Lattice
+
+# Struct Shape of kernels/lattice.cuh.
+_INTEGERS = "batch height width pitch colour_rows colour n_labels periodic"
+_INTEGERS += " form window repulsive edges_shared"
+SHAPE = np.dtype(
+    [(name, np.int32) for name in _INTEGERS.split()]
+    + [(name, np.float32) for name in ("field", "weight", "cap")]
+)
+_THREADS = 256
+
+
+def lattice_kernel(
+    file: str, name: str, signature: str, variants: Sequence[tuple[int | str, ...]] = ((),)
+) -> Kernel:
+    """Declare a kernel that starts with LATTICE_PARAMETERS, for 4 and for 8 neighbours."""
+    both = [(directions, *variant) for directions in (4, 8) for variant in variants]
+    return Kernel(file, name, f"struct float32* float32* float32* {signature}", both)
+
+
+def lattice_arguments(lattice: Lattice, colour: int = 0) -> list[Any]:
+    """Return the values of LATTICE_PARAMETERS."""
+    edges = lattice.table if lattice.weights is None else lattice.weights
+    extra = {"colour": colour, "edges_shared": edges is None or len(edges) == 1}
+    fields = tuple(
+        extra[name] if name in extra else getattr(lattice, name) for name in SHAPE.names or ()
+    )
+    return [np.array([fields], SHAPE), lattice.costs, lattice.weights, lattice.table]
+
+
+def fits_shared_memory(lattice: Lattice, columns: int) -> bool:
+    """Tell whether one site's columns fit a block. If not, a step falls back to its reference."""
+    return 4 * columns * lattice.n_labels <= SHARED_BYTES
+
+
+def launch_colour(
+    kernel: Kernel,
+    lattice: Lattice,
+    colour: int,
+    *arguments: Any,
+    variant: tuple[int, ...] = (),
+    columns: int = 0,
+    threads_a_site: int = 1,
+) -> None:
+    """Launch over a colour's sites, with `columns` of shared memory for each thread.
+
+    A binary lattice's thread takes four sites.
+    """
+    site_bytes = 4 * columns * lattice.n_labels * threads_a_site
+    sites = _THREADS // threads_a_site
+    while sites * site_bytes > SHARED_BYTES and sites > 1:
+        sites //= 2
+    total = lattice.batch * lattice.colour_rows * lattice.pitch // (4 if lattice.binary else 1)
+    kernel.launch(
+        (lattice.n_directions, *variant),
+        -(-total // sites),
+        (sites, threads_a_site),
+        [*lattice_arguments(lattice, colour), *arguments],
+        sites * site_bytes,
+    )

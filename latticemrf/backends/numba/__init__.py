@@ -1,0 +1,1 @@
+"""The hot steps again, vectorised and threaded for the CPU."""

@@ -1,0 +1,66 @@
+"""See a run's planes as a column: a row of lanes for each label.
+
+Inside the grid the column is the packed array itself, so the loops over labels test for no border. At a border it
+is a copy in a scratch column, the `buffer`.
+"""
+
+from latticemrf.backends.arrays import Array
+from latticemrf.backends.numba.compiling import inlined, subroutine
+from latticemrf.backends.numba.functions import exp, log
+from latticemrf.backends.numba.lanes import N_LANES, Lanes, View, get, minimum, put, spread, view
+from latticemrf.backends.numba.sites import Link, Run, across, write
+
+
+@inlined
+def as_view(column: Array) -> View:
+    return view(column, (0, 0))
+
+
+@inlined
+def column_across(packed: Array, item: int, link: Link, first_plane: int, buffer: Array) -> View:
+    """Return the neighbours' planes from `first_plane` on."""
+    if link.stop - link.first == N_LANES:
+        return view(packed, (item, link.y, link.parity, first_plane, link.start))
+    _copy_across(packed, item, link, first_plane, buffer)
+    return as_view(buffer)
+
+
+@inlined
+def own_column(packed: Array, run: Run, first_plane: int, buffer: Array) -> View:
+    """Return the run's planes from `first_plane` on. After writing to them, call `write_back`."""
+    itself = Link(0, run.y, run.parity, run.start, 0, run.size, -1, 0)
+    return column_across(packed, run.item, itself, first_plane, buffer)
+
+
+@inlined
+def write_back(packed: Array, run: Run, first_plane: int, buffer: Array) -> None:
+    for label in range(len(buffer) if run.size < N_LANES else 0):
+        write(packed, run, first_plane + label, get(buffer, label))
+
+
+@subroutine
+def _copy_across(packed: Array, item: int, link: Link, first_plane: int, buffer: Array) -> None:
+    for label in range(len(buffer)):
+        put(buffer, label, across(packed, item, link, first_plane + label))
+
+
+@inlined
+def smallest_of(column: Array) -> Lanes:
+    smallest = get(column, 0)
+    for label in range(1, len(column)):
+        smallest = minimum(smallest, get(column, label))
+    return smallest
+
+
+@inlined
+def normalise(costs: Array, smallest: Lanes, result: View) -> Lanes:
+    """Write the distribution exp(-costs) / Z, and return -log Z. `costs` is overwritten."""
+    total = spread(0.0)
+    for label in range(len(costs)):
+        mass = exp(smallest - get(costs, label))
+        put(costs, label, mass)
+        total += mass
+    share = 1.0 / total
+    for label in range(len(costs)):
+        put(result, label, get(costs, label) * share)
+    return smallest - log(total)

@@ -1,0 +1,107 @@
+"""Turn min-sum messages into labels in raster order, by the rule of `reference.decode`."""
+
+import numpy as np
+
+from latticemrf.backends.arrays import Array
+from latticemrf.backends.lattice import Form, Lattice
+from latticemrf.backends.numba.compiling import entry_point, inlined
+from latticemrf.backends.numba.model import Model, as_model
+from latticemrf.backends.numba.sites import STEP_X, STEP_Y
+from latticemrf.backends.numba.threads import for_each_band
+from latticemrf.backends.numba.transfer import EDGE_TABLES, QUADRATIC, TABLE
+
+_BINARY = int(Form.BINARY)
+# Python gets control back after this many values, so that Ctrl-C answers.
+_STRETCH = 1 << 24
+
+
+def decode(lattice: Lattice, messages: Array, labels: Array) -> None:
+    model, height = as_model(lattice), lattice.height
+    row_work = 4 * lattice.width * lattice.planes * lattice.n_directions
+
+    def decode_items(first_item: int, stop_item: int) -> None:
+        costs, stop = np.empty(lattice.planes, np.float32), stop_item * height
+        stretch = max(1, _STRETCH // row_work)
+        for first in range(first_item * height, stop, stretch):
+            _decode_rows(model, first, min(first + stretch, stop), costs, messages, labels)
+
+    for_each_band(decode_items, lattice.batch, height * row_work)
+
+
+@entry_point
+def _decode_rows(
+    model: Model, first: int, stop: int, costs: Array, messages: Array, labels: Array
+) -> None:
+    planes, skew = len(costs), model.n_directions // 8
+    for index in range(first, stop):
+        item, y = divmod(index, model.height)
+        for x in range(model.width):
+            for plane in range(planes):
+                costs[plane] = (
+                    _at(model.costs, item, y, x, plane) if model.costs.size else model.field
+                )
+            for direction in range(model.n_directions):
+                other_y = _wrapped(y + STEP_Y[direction], model.height, model.periodic)
+                other_x = _wrapped(x + STEP_X[direction], model.width, model.periodic)
+                if other_y < 0 or other_x < 0:
+                    continue
+                if other_y <= y and other_x + skew * other_y <= x + skew * y:
+                    holder_y, holder_x = (other_y, other_x) if direction & 1 else (y, x)
+                    other = np.int64(_at(labels, item, other_y, other_x, 0))
+                    _add_pair_costs(model, item, holder_y, holder_x, direction, other, costs)
+                    continue
+                first_plane = (direction ^ 1) * planes
+                for plane in range(planes):
+                    costs[plane] += _at(messages, item, other_y, other_x, first_plane + plane)
+            best, smallest = 0, costs[0]
+            for plane in range(1, planes):
+                if costs[plane] < smallest:
+                    best, smallest = plane, costs[plane]
+            if model.form == _BINARY:
+                best = 1 if smallest < 0 else -1
+            labels[item, y, x & 1, 0, x >> 1] = best
+
+
+@inlined
+def _wrapped(coordinate: int, size: int, periodic: bool) -> int:
+    """Return a coordinate inside the grid, or -1."""
+    if 0 <= coordinate < size:
+        return coordinate
+    return coordinate % size if periodic else -1
+
+
+@inlined
+def _at(packed: Array, item: int, y: int, x: int, plane: int) -> float:
+    # Unsigned indices spare the test for negative ones.
+    index = np.uintp(item), np.uintp(y), np.uintp(x & 1), np.uintp(plane), np.uintp(x >> 1)
+    value: float = packed[index]
+    return value
+
+
+@inlined
+def _add_pair_costs(
+    model: Model, item: int, y: int, x: int, direction: int, other: int, costs: Array
+) -> None:
+    """Add the costs against the label `other`, on an edge that the pixel (y, x) holds."""
+    n_labels, cap, weight = model.n_labels, np.float32(model.cap), np.float32(model.weight)
+    if model.weights.size:
+        weight = np.float32(
+            _at(model.weights, min(item, len(model.weights) - 1), y, x, direction >> 1)
+        )
+    if model.form == _BINARY:
+        costs[0] -= weight * np.float32(other)
+        return
+    anchor = cap if weight < 0 else np.float32(0)
+    if model.form < TABLE:
+        for label in range(n_labels):
+            distance = np.float32(np.int32(label - other))
+            value = distance * distance if model.form == QUADRATIC else abs(distance)
+            costs[label] += weight * ((value if value < cap else cap) - anchor)
+        return
+    for label in range(n_labels):
+        row, column = (other, label) if direction & 1 else (label, other)
+        if model.form == EDGE_TABLES:
+            plane = ((direction >> 1) * n_labels + row) * n_labels + column
+            costs[label] += _at(model.table, min(item, len(model.table) - 1), y, x, plane)
+        else:
+            costs[label] += weight * (model.table[0, 0, 0, row, column] - anchor)

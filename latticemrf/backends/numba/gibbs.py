@@ -1,0 +1,267 @@
+"""Steps on one label a site: Gibbs draws, greedy moves and energies."""
+
+from typing import Any
+
+import numpy as np
+
+from latticemrf.backends.arrays import Array
+from latticemrf.backends.lattice import Lattice
+from latticemrf.backends.numba.columns import own_column, smallest_of
+from latticemrf.backends.numba.compiling import entry_point, inlined, subroutine
+from latticemrf.backends.numba.functions import exp
+from latticemrf.backends.numba.lanes import (
+    N_LANES,
+    Lanes,
+    absolute,
+    get,
+    load,
+    maximum,
+    minimum,
+    put,
+    spread,
+    where,
+)
+from latticemrf.backends.numba.model import Model, or_absent, run_rows
+from latticemrf.backends.numba.philox import CHUNK, fill_uniforms
+from latticemrf.backends.numba.sites import (
+    Link,
+    Run,
+    across,
+    binary_cost,
+    binary_field,
+    edge_weight,
+    half_row,
+    link_to,
+    on_edge,
+    own,
+    run_at,
+    write,
+)
+from latticemrf.backends.numba.transfer import QUADRATIC, TABLE, anchor_of
+from latticemrf.backends.reference.philox import Key
+
+
+def draw_labels(
+    lattice: Lattice,
+    labels: Array,
+    colour: int,
+    beta: float,
+    key: Key,
+    sweep: int,
+    counts: Array | None,
+) -> None:
+    draw = _draw_spins if lattice.binary else _draw_labels
+
+    def step(*arguments: Any) -> None:
+        draw(*arguments, np.zeros(CHUNK, np.float32), labels, beta, key, sweep, or_absent(counts))
+
+    run_rows(step, lattice, colour, columns=2)
+
+
+def improve_labels(lattice: Lattice, labels: Array, colour: int, gains: Array | None) -> None:
+    step = _improve_spins if lattice.binary else _improve_labels
+    run_rows(step, lattice, colour, labels, or_absent(gains), columns=2)
+
+
+def label_energies(lattice: Lattice, labels: Array, colour: int, energies: Array) -> None:
+    step = _spin_energies if lattice.binary else _label_energies
+    run_rows(step, lattice, colour, labels, energies, columns=2)
+
+
+@entry_point
+def _draw_spins(
+    model: Model,
+    colour: int,
+    first: int,
+    stop: int,
+    scratch: Array,
+    uniforms: Array,
+    spins: Array,
+    beta: float,
+    key: Key,
+    sweep: int,
+    counts: Array,
+) -> None:
+    for index in range(first, stop):
+        row = half_row(model, colour, index)
+        for start in range(0, row.size, N_LANES):
+            run = run_at(row, start)
+            odds = exp(binary_field(model, run, spins) * -beta)
+            uniform = _uniform(uniforms, row, start, key, sweep)
+            spin = where(uniform * (1.0 + odds) >= 1.0, 1.0, -1.0)
+            write(spins, run, 0, spin)
+            if counts.size:
+                write(counts, run, 0, own(counts, run, 0) + spin)
+
+
+@entry_point
+def _draw_labels(
+    model: Model,
+    colour: int,
+    first: int,
+    stop: int,
+    scratch: Array,
+    uniforms: Array,
+    labels: Array,
+    beta: float,
+    key: Key,
+    sweep: int,
+    counts: Array,
+) -> None:
+    column = scratch[0]
+    for index in range(first, stop):
+        row = half_row(model, colour, index)
+        for start in range(0, row.size, N_LANES):
+            run = run_at(row, start)
+            _conditional_costs(model, run, labels, 1.0, scratch)
+            smallest, total = smallest_of(column), spread(0.0)
+            for label in range(model.n_labels):
+                total += exp((smallest - get(column, label)) * beta)
+                put(column, label, total)
+            threshold, drawn = _uniform(uniforms, row, start, key, sweep) * total, spread(0.0)
+            for label in range(model.n_labels - 1):
+                drawn += where(get(column, label) <= threshold, 1.0, 0.0)
+            write(labels, run, 0, drawn)
+            for label in range(model.n_labels if counts.size else 0):
+                hit = where(absolute(drawn - label) < 0.5, 1.0, 0.0)
+                write(counts, run, label, own(counts, run, label) + hit)
+
+
+@entry_point
+def _improve_spins(
+    model: Model,
+    colour: int,
+    first: int,
+    stop: int,
+    scratch: Array,
+    spins: Array,
+    gains: Array,
+) -> None:
+    for index in range(first, stop):
+        row = half_row(model, colour, index)
+        for start in range(0, row.size, N_LANES):
+            run = run_at(row, start)
+            spin = own(spins, run, 0)
+            gain = maximum(binary_field(model, run, spins) * spin, 0.0)
+            write(spins, run, 0, where(gain > 0.0, 0.0 - spin, spin))
+            if gains.size:
+                write(gains, run, 0, gain)
+
+
+@entry_point
+def _improve_labels(
+    model: Model, colour: int, first: int, stop: int, scratch: Array, labels: Array, gains: Array
+) -> None:
+    column = scratch[0]
+    for index in range(first, stop):
+        row = half_row(model, colour, index)
+        for start in range(0, row.size, N_LANES):
+            run = run_at(row, start)
+            _conditional_costs(model, run, labels, 1.0, scratch)
+            best = own(labels, run, 0)
+            current = smallest = _cost_of(column, best)
+            for label in range(model.n_labels):
+                cost = get(column, label)
+                best, smallest = where(cost < smallest, label, best), minimum(cost, smallest)
+            write(labels, run, 0, best)
+            if gains.size:
+                write(gains, run, 0, current - smallest)
+
+
+@entry_point
+def _spin_energies(
+    model: Model,
+    colour: int,
+    first: int,
+    stop: int,
+    scratch: Array,
+    spins: Array,
+    energies: Array,
+) -> None:
+    for index in range(first, stop):
+        row = half_row(model, colour, index)
+        for start in range(0, row.size, N_LANES):
+            run = run_at(row, start)
+            write(energies, run, 0, binary_energy(model, run, spins))
+
+
+@entry_point
+def _label_energies(
+    model: Model, colour: int, first: int, stop: int, scratch: Array, labels: Array, energies: Array
+) -> None:
+    for index in range(first, stop):
+        row = half_row(model, colour, index)
+        for start in range(0, row.size, N_LANES):
+            run = run_at(row, start)
+            _conditional_costs(model, run, labels, 0.5, scratch)
+            write(energies, run, 0, _cost_of(scratch[0], own(labels, run, 0)))
+
+
+@inlined
+def binary_energy(model: Model, run: Run, spins: Array) -> Lanes:
+    """Return the unary cost plus half of the pair costs, expected under (mean) spins."""
+    spin, field = own(spins, run, 0), binary_cost(model, run)
+    energy = 0.5 * (absolute(field) + field * spin)
+    for direction in range(model.n_directions):
+        link = link_to(model, run, direction)
+        weight = edge_weight(model, run, link)
+        energy += 0.25 * (absolute(weight) - weight * spin * across(spins, run.item, link, 0))
+    return energy
+
+
+@inlined
+def _uniform(uniforms: Array, row: Run, start: int, key: Key, sweep: int) -> Lanes:
+    if start % CHUNK == 0:
+        fill_uniforms(uniforms, row, start, key, sweep)
+    return load(uniforms, (start % CHUNK,), 0, N_LANES)
+
+
+@inlined
+def _cost_of(column: Array, chosen: Lanes) -> Lanes:
+    cost = get(column, 0)
+    for label in range(1, len(column)):
+        cost = where(chosen >= label, get(column, label), cost)
+    return cost
+
+
+@subroutine
+def _conditional_costs(model: Model, run: Run, labels: Array, share: float, scratch: Array) -> None:
+    """Fill ``scratch[0]`` with each label's unary cost plus `share` of its pair costs."""
+    column = scratch[0]
+    costs = own_column(model.costs, run, 0, column)
+    for label in range(model.n_labels):
+        put(column, label, get(costs, label))
+    for direction in range(model.n_directions):
+        link = link_to(model, run, direction)
+        weight, other = edge_weight(model, run, link) * share, across(labels, run.item, link, 0)
+        anchor = anchor_of(model, weight)
+        if model.form >= TABLE:
+            _look_up(model, run, link, other, scratch[1])
+            for label in range(model.n_labels):
+                put(column, label, get(column, label) + weight * (get(scratch[1], label) - anchor))
+            continue
+        for label in range(model.n_labels):
+            value = other * other if model.form == QUADRATIC else absolute(other)
+            put(column, label, get(column, label) + weight * (minimum(value, model.cap) - anchor))
+            other -= 1.0
+
+
+@subroutine
+def _look_up(model: Model, run: Run, link: Link, other: Lanes, values: Array) -> None:
+    """Fill `values` with V between each label and the neighbours' labels."""
+    n_labels, leaves = model.n_labels, link.direction & 1 == 0
+    if model.form == TABLE:
+        table = model.table[0, 0, 0]
+        put(values, 0, other)
+        for lane in range(N_LANES):
+            chosen = np.uintp(values[0, lane])
+            for label in range(n_labels):
+                values[label, lane] = table[label, chosen] if leaves else table[chosen, label]
+        return
+    for label in range(n_labels):
+        value = spread(0.0)
+        for candidate in range(n_labels):
+            row, column = (label, candidate) if leaves else (candidate, label)
+            plane = ((link.direction >> 1) * n_labels + row) * n_labels + column
+            value = where(other >= candidate, on_edge(model.table, run, link, plane), value)
+        put(values, label, value)

@@ -1,0 +1,269 @@
+"""A Numba type for 16 float32 values that are worked on at once, one a site.
+
+A step is written as if for one site, as its CUDA kernel is, and LLVM maps each operation to
+the processor's vector instructions. Nothing rests on the loop vectoriser, which gives up on
+loops that touch this many arrays. Numbers mix with lanes as they do with NumPy arrays.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+Lanes: TypeAlias = Any
+# The address of a column's first row, and the bytes from one row to the next.
+View: TypeAlias = tuple[int, int]
+
+N_LANES = 16
+_FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), N_LANES), ir.VectorType(ir.IntType(32), N_LANES)
+_MANTISSA_BITS = 23
+# A step walks along more planes at once than the processor's own prefetcher follows.
+_PREFETCH_BYTES = 128
+
+
+class _VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+
+
+_lanes, _mask = _VectorType("lanes"), _VectorType("lane_mask")
+
+
+@register_model(_VectorType)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Any) -> None:
+        vector = _FLOATS if kind == _lanes else ir.VectorType(ir.IntType(1), N_LANES)
+        super().__init__(manager, kind, vector)
+
+
+def _as_lanes(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    if isinstance(kind, _VectorType):
+        return value
+    number, zero = context.cast(builder, value, kind, types.float32), ir.IntType(32)(0)
+    first = builder.insert_element(_FLOATS(ir.Undefined), number, zero)
+    return builder.shuffle_vector(first, _FLOATS(ir.Undefined), _INTEGERS(None))
+
+
+def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(_as_lanes(context, builder, *pair) for pair in pairs))
+
+    return lower
+
+
+def _define_operator(function: Any, result: Any, emit: Callable[..., Any]) -> None:
+    def typer(first: Any, second: Any) -> Any:
+        return result if _lanes in (first, second) else None
+
+    type_callable(function)(lambda context: typer)
+    for kinds in ((_VectorType,) * 2, (_VectorType, types.Number), (types.Number, _VectorType)):
+        lower_builtin(function, *kinds)(_lowering(emit))
+
+
+def _arithmetic(instruction: str) -> Callable[..., Any]:
+    return lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",))
+
+
+def _comparison(symbol: str) -> Callable[..., Any]:
+    return lambda builder, a, b: builder.fcmp_ordered(symbol, a, b)
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define_operator(getattr(operator, _name), _lanes, _arithmetic(_instruction))
+    _define_operator(getattr(operator, f"i{_name}"), _lanes, _arithmetic(_instruction))
+for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
+    _define_operator(getattr(operator, _name), _mask, _comparison(_symbol))
+
+
+@intrinsic
+def spread(typing: Any, number: Any) -> Any:
+    """Put a number in every lane."""
+    return _lanes(number), _lowering(lambda builder, value: value)
+
+
+@intrinsic
+def where(typing: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    return _lanes(mask, chosen, other), _lowering(lambda builder, *values: builder.select(*values))
+
+
+def _extreme(symbol: str) -> Callable[..., Any]:
+    return _lowering(lambda builder, a, b: builder.select(builder.fcmp_ordered(symbol, a, b), a, b))
+
+
+@intrinsic
+def minimum(typing: Any, first: Any, second: Any) -> Any:
+    return _lanes(first, second), _extreme("<")
+
+
+@intrinsic
+def maximum(typing: Any, first: Any, second: Any) -> Any:
+    return _lanes(first, second), _extreme(">")
+
+
+def _on_bits(emit: Callable[..., Any]) -> Callable[..., Any]:
+    def emit_floats(builder: Any, *values: Any) -> Any:
+        bits = (builder.bitcast(value, _INTEGERS) for value in values)
+        return builder.bitcast(emit(builder, *bits), _FLOATS)
+
+    return _lowering(emit_floats)
+
+
+def _integers(value: int) -> Any:
+    return _INTEGERS([value] * N_LANES)
+
+
+@intrinsic
+def absolute(typing: Any, value: Any) -> Any:
+    return _lanes(value), _on_bits(lambda builder, bits: builder.and_(bits, _integers(2**31 - 1)))
+
+
+@intrinsic
+def times_sign(typing: Any, value: Any, signed: Any) -> Any:
+    """Negate `value` where `signed` has its sign bit set."""
+
+    def emit(builder: Any, bits: Any, signs: Any) -> Any:
+        return builder.xor(bits, builder.and_(signs, _integers(-(2**31))))
+
+    return _lanes(value, signed), _on_bits(emit)
+
+
+@intrinsic
+def add_to_exponent(typing: Any, value: Any, holder: Any) -> Any:
+    """Multiply `value` by 2 ** n, where n is the integer in the low bits of `holder`."""
+
+    def emit(builder: Any, bits: Any, power: Any) -> Any:
+        return builder.add(bits, builder.shl(power, _integers(_MANTISSA_BITS)))
+
+    return _lanes(value, holder), _on_bits(emit)
+
+
+@intrinsic
+def exponent(typing: Any, value: Any) -> Any:
+    """Return floor(log2(value)) for positive, normal values."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        biased = builder.lshr(builder.bitcast(value, _INTEGERS), _integers(_MANTISSA_BITS))
+        return builder.sitofp(builder.sub(biased, _integers(127)), _FLOATS)
+
+    return _lanes(value), _lowering(emit)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Point to ``array[index]``, given as the first two arguments."""
+    array_type, index_type = signature.args[:2]
+    indices = zip(cgutils.unpack_tuple(builder, values[1]), index_type, strict=True)
+    index = [context.cast(builder, value, kind, types.intp) for value, kind in indices]
+    array = context.make_array(array_type)(context, builder, values[0])
+    return cgutils.get_item_pointer(context, builder, array_type, array, index)
+
+
+def _copy_lanes(builder: Any, kind: Any, target: Any, source: Any, first: Any, stop: Any) -> None:
+    ends = (builder.gep(pointer, [first]) for pointer in (target, source))
+    cgutils.raw_memcpy(builder, *ends, builder.sub(stop, first), kind.bitwidth // 8)
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any, first: Any, stop: Any) -> Any:
+    """Read along the last axis from `index`. Lanes outside [first, stop) are 0, and unread."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        source, (first, stop) = _address(context, builder, signature, values), values[2:]
+        vector = ir.VectorType(context.get_data_type(array.dtype), N_LANES)
+        buffer = cgutils.alloca_once(builder, vector)
+        whole_block = builder.block
+        partial = builder.icmp_signed("!=", builder.sub(stop, first), stop.type(N_LANES))
+        with builder.if_then(partial, likely=False):
+            builder.store(vector(None), buffer)
+            _copy_lanes(
+                builder, array.dtype, builder.bitcast(buffer, source.type), source, first, stop
+            )
+            copied, partial_block = builder.bitcast(buffer, source.type), builder.block
+        pointer = builder.phi(source.type)
+        pointer.add_incoming(source, whole_block)
+        pointer.add_incoming(copied, partial_block)
+        value = builder.load(builder.bitcast(pointer, vector.as_pointer()), align=1)
+        if array.dtype == types.float32:
+            return value
+        return (builder.sitofp if array.dtype.signed else builder.uitofp)(value, _FLOATS)
+
+    return _lanes(array, index, types.intp, types.intp), lower
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, value: Any, stop: Any) -> Any:
+    """Write the lanes below `stop` along the last axis from `index`."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        target, (value, stop) = _address(context, builder, signature, values), values[2:]
+        vector = ir.VectorType(context.get_data_type(array.dtype), N_LANES)
+        if array.dtype != types.float32:
+            value = builder.trunc(builder.fptosi(value, _INTEGERS), vector)
+        buffer = cgutils.alloca_once(builder, vector)
+        is_whole = builder.icmp_signed("==", stop, stop.type(N_LANES))
+        with builder.if_else(is_whole, likely=True) as (whole, partial):
+            with whole:
+                builder.store(value, builder.bitcast(target, vector.as_pointer()), align=1)
+            with partial:
+                builder.store(value, buffer)
+                source = builder.bitcast(buffer, target.type)
+                _copy_lanes(builder, array.dtype, target, source, stop.type(0), stop)
+
+    return types.void(array, index, _lanes, types.intp), lower
+
+
+@intrinsic
+def view(typing: Any, array: Any, index: Any) -> Any:
+    """Return the column that starts at `index` and runs along the last axis but one."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.ptrtoint(_address(context, builder, signature, values), cgutils.intp_t)
+        strides = context.make_array(array)(context, builder, values[0]).strides
+        return cgutils.pack_array(
+            builder, [address, builder.extract_value(strides, array.ndim - 2)]
+        )
+
+    return types.UniTuple(types.intp, 2)(array, index), lower
+
+
+def _row_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    if isinstance(signature.args[0], types.Array):
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        return builder.gep(builder.bitcast(data, _FLOATS.as_pointer()), [values[1]])
+    address, stride = cgutils.unpack_tuple(builder, values[0])
+    start = builder.gep(
+        builder.inttoptr(address, cgutils.voidptr_t), [builder.mul(values[1], stride)]
+    )
+    _prefetch(builder, builder.gep(start, [cgutils.intp_t(_PREFETCH_BYTES)]))
+    return builder.bitcast(start, _FLOATS.as_pointer())
+
+
+def _prefetch(builder: Any, address: Any) -> None:
+    word = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+    function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+    builder.call(function, [address, word(0), word(2), word(1)])  # for reading, into L2, as data
+
+
+@intrinsic
+def get(typing: Any, column: Any, row: Any) -> Any:
+    """Read a row of a column: a `view`, or a contiguous float32 array of shape (n, N_LANES)."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_row_address(context, builder, signature, values), align=4)
+
+    return _lanes(column, types.intp), lower
+
+
+@intrinsic
+def put(typing: Any, column: Any, row: Any, value: Any) -> Any:
+    """Write a row of a column."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[2], _row_address(context, builder, signature, values), align=4)
+
+    return types.void(column, types.intp, _lanes), lower

@@ -1,0 +1,88 @@
+"""Hand a lattice to compiled code, and run a step over its rows."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from latticemrf.backends.arrays import Array
+from latticemrf.backends.lattice import Form, Lattice
+from latticemrf.backends.numba.lanes import N_LANES
+from latticemrf.backends.numba.threads import for_each_band
+
+# Stands for None, so that an optional array does not compile a second version of a step.
+ABSENT = np.zeros((0,) * 5, np.float32)
+_CACHE_LINE = 64
+
+
+class Model(NamedTuple):
+    """The fields of a `Lattice`, in types that Numba takes."""
+
+    height: int
+    width: int
+    colour_rows: int
+    n_labels: int
+    n_directions: int
+    periodic: bool
+    form: int
+    costs: Array
+    field: float
+    weights: Array
+    weight: float
+    table: Array  # a shared table has shape (1, 1, 1, L, L)
+    cap: float
+    window: int
+    repulsive: bool
+
+
+def as_model(lattice: Lattice) -> Model:
+    table = lattice.table
+    return Model(
+        lattice.height,
+        lattice.width,
+        lattice.colour_rows,
+        lattice.n_labels,
+        lattice.n_directions,
+        lattice.periodic,
+        int(lattice.form),
+        or_absent(lattice.costs),
+        lattice.field,
+        or_absent(lattice.weights),
+        lattice.weight,
+        or_absent(table if table is None or table.ndim == 5 else table[None, None, None]),
+        lattice.cap,
+        lattice.window,
+        lattice.repulsive,
+    )
+
+
+def or_absent(array: Array | None) -> Array:
+    return ABSENT if array is None else array
+
+
+def run_rows(
+    step: Callable[..., None], lattice: Lattice, colour: int, *arguments: Any, columns: int
+) -> None:
+    """Call ``step(model, colour, first, stop, scratch, *arguments)`` on all rows of a colour.
+
+    `scratch` holds `columns` arrays with a row of lanes for each label, or for each direction
+    if the lattice is binary.
+    """
+    model = as_model(lattice)
+
+    def run_band(first: int, stop: int) -> None:
+        scratch = _aligned_columns(
+            columns, lattice.n_directions if lattice.binary else lattice.planes
+        )
+        step(model, colour, first, stop, scratch, *arguments)
+
+    reach = lattice.n_labels if lattice.form >= Form.TABLE else lattice.window
+    row_work = max(lattice.pitch, N_LANES) * lattice.planes * lattice.n_directions * reach
+    for_each_band(run_band, lattice.batch * lattice.colour_rows, row_work)
+
+
+def _aligned_columns(columns: int, rows: int) -> Array:
+    size = columns * rows * N_LANES
+    memory = np.zeros(size + _CACHE_LINE // 4, np.float32)
+    skip = -memory.ctypes.data % _CACHE_LINE // 4
+    return memory[skip : skip + size].reshape(columns, rows, N_LANES)

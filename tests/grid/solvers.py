@@ -1,0 +1,59 @@
+"""What each solver guarantees. This table drives the contract suite."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+import latticemrf as lm
+
+
+@dataclass(frozen=True)
+class Solver:
+    function: Callable
+    result: type
+    options: dict = field(default_factory=dict)
+    steps: str = "max_iter"  # the keyword that sets the number of sweeps
+    exact_on_chains: bool = False
+    local_minimum: bool = False
+    bounds_log_partition: bool = False
+
+    @property
+    def name(self):
+        return self.function.__name__
+
+    def __call__(self, mrf, backend=None, **options):
+        return self.function(mrf, backend=backend, **self.options | options)
+
+    def exactly(self, n_sweeps):
+        return {self.steps: n_sweeps} | ({"tol": 0} if self.steps == "max_iter" else {})
+
+
+SOLVERS = [
+    Solver(lm.sample, np.ndarray, {"rng": 0, "n_sweeps": 5}, "n_sweeps"),
+    Solver(lm.gibbs, lm.Marginals, {"rng": 0, "n_sweeps": 6, "burn_in": 2}, "n_sweeps"),
+    Solver(lm.mean_field, lm.Marginals, {"max_iter": 12}, bounds_log_partition=True),
+    Solver(lm.sum_product, lm.Marginals, {"max_iter": 12}, exact_on_chains=True),
+    Solver(lm.max_product, lm.Labeling, {"max_iter": 12}, exact_on_chains=True),
+    Solver(lm.icm, lm.Labeling, local_minimum=True),
+    Solver(lm.anneal, lm.Labeling, {"rng": 0, "n_sweeps": 6}, "n_sweeps", local_minimum=True),
+]
+
+
+def those(**traits):
+    """Return the solvers with these traits, as parameters of a test."""
+    return {
+        "argnames": "solver",
+        "argvalues": [s for s in SOLVERS if all(getattr(s, k) == v for k, v in traits.items())],
+        "ids": lambda solver: solver.name,
+    }
+
+
+def labels_of(result):
+    return getattr(result, "labels", result)
+
+
+def assert_same(first, second):
+    for name in ("labels", "probabilities", "energy", "log_partition", "n_iter"):
+        np.testing.assert_array_equal(getattr(first, name, 0), getattr(second, name, 0))
+    np.testing.assert_array_equal(labels_of(first), labels_of(second))
