@@ -10,6 +10,7 @@ from latticemrf.grid.model import GridMRF
 from latticemrf.grid.pairwise import EdgeTables, Potts, TruncatedLinear, TruncatedQuadratic
 from latticemrf.grid.results import Labeling, Marginals
 from latticemrf.grid.sampling import gibbs, sample
+from latticemrf.imaging.denoise import denoise
 
 __version__ = "0.1.0"
 
@@ -24,6 +25,7 @@ __all__ = [
     "anneal",
     "available_backends",
     "contrast_weights",
+    "denoise",
     "gibbs",
     "icm",
     "max_product",

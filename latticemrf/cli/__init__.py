@@ -1,0 +1,5 @@
+"""The ``latticemrf`` command."""
+
+from latticemrf.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,73 @@
+"""The table of commands, and the rule that a failure is one line and a non-zero exit."""
+
+import logging
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from latticemrf import __version__
+from latticemrf.cli.bench import bench
+from latticemrf.cli.demo import demo
+from latticemrf.cli.denoise import denoise
+from latticemrf.cli.info import info
+from latticemrf.cli.terminal import complain, say
+
+_INTERRUPTED = 130
+
+app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+for command in (denoise, demo, info, bench):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"latticemrf {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Markov random fields on image lattices, on CUDA, Numba and NumPy."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    # tifffile logs what it finds wrong with a file, and the error says it again.
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            status = app(arguments, prog_name="latticemrf", standalone_mode=False)
+    except (KeyboardInterrupt, typer.Abort):
+        status = _INTERRUPTED
+    except Exception as error:
+        complain("error", _describe(error))
+        return int(getattr(error, "exit_code", 1))
+    if status == _INTERRUPTED:
+        complain("error", "interrupted")
+        return _INTERRUPTED
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        complain("warning", message)
+    return int(status or 0)
+
+
+def _describe(error: Exception) -> str:
+    if hasattr(error, "format_message"):  # a usage error, whose class typer does not export
+        context = getattr(error, "ctx", None)
+        command = context.command_path if context else "latticemrf"
+        return f"{error.format_message()} (see {command} --help)"
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, ValueError | OSError | RuntimeError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return f"out of memory. {error}"
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,110 @@
+"""Estimate the share of a two-valued image's pixels that were flipped."""
+
+import math
+from typing import NamedTuple
+
+from latticemrf.backends.arrays import Array
+from latticemrf.imaging.tiles import around_each_pixel, window_sums
+
+MAX_RATE = 0.4
+# The dot of an i is a lone pixel too, but it has ink within one of these distances.
+_WIDE_RADII = (2, 3, 5)
+# Lone pixels sparser than this are taken for noise even if they never touch.
+_LEAST_DITHER_DENSITY = 0.08
+_ENOUGH_LONE_PIXELS = 15
+
+
+class FlipRates(NamedTuple):
+    """The probabilities that a dark pixel shows bright, and that a bright one shows dark."""
+
+    dark: float
+    bright: float
+
+
+class _Count(NamedTuple):
+    """`flat` pixels have a uniform surround of one level, and `lone` of them differ from it."""
+
+    lone: int
+    flat: int
+
+
+def estimate_flip_rates(bright: Array) -> FlipRates | None:
+    """Return the rates for boolean tiles, or None if none below `MAX_RATE` explain them.
+
+    Fine detail can only raise an estimate, so a lower one wins if chance cannot explain it.
+    """
+    near = _count_lone_pixels(bright, 1)
+    n_lone, n_flat = sum(count.lone for count in near), sum(count.flat for count in near)
+    if n_flat and not n_lone:
+        return FlipRates(0.0, 0.0)
+    if n_lone > _LEAST_DITHER_DENSITY * n_flat and _dots_avoid_each_other(bright):
+        return None
+    shared = min(_rate_from_correlations(bright), MAX_RATE)
+    if _too_few(n_lone, shared * n_flat):
+        shared = n_lone / n_flat
+    if shared >= MAX_RATE:
+        return None
+
+    wide = [_count_lone_pixels(bright, radius) for radius in _WIDE_RADII]
+    rates = [_own_rate(shared, *counts) for counts in zip(near, *wide, strict=True)]
+    # Thin strokes have no flat pixels to judge by, so they take the rate of the paper.
+    if near[0].flat * shared < _ENOUGH_LONE_PIXELS and near[0].flat < near[1].flat:
+        rates[0] = rates[1]
+    elif near[1].flat * shared < _ENOUGH_LONE_PIXELS:
+        rates[1] = rates[0]
+    return FlipRates(*(min(rate, MAX_RATE) for rate in rates))
+
+
+def _own_rate(shared: float, near: _Count, *wide: _Count) -> float:
+    """Return one level's rate, which differs from the `shared` one only on strong evidence."""
+    rate = shared
+    if _too_few(1.5 * shared * near.flat, near.lone):
+        rate = near.lone / near.flat
+    for count in (near, *wide):
+        if _too_few(count.lone, rate * count.flat / 2):
+            rate = count.lone / count.flat
+    return rate
+
+
+def _too_few(count: float, expected: float) -> bool:
+    """Tell whether a Poisson count is about three standard deviations below its mean."""
+    return 2 * (math.sqrt(expected) - math.sqrt(count + 1)) > 3
+
+
+def _rate_from_correlations(bright: Array) -> float:
+    """Use that flips scale the correlation of distinct pixels by (1 - 2 rate)².
+
+    A clean image's correlation falls about linearly from 1, so two lags give that factor.
+    """
+    factor = 2 * _correlation(bright, 1) - _correlation(bright, 2)
+    return (1 - math.sqrt(min(max(factor, 0), 1))) / 2
+
+
+def _correlation(bright: Array, lag: int) -> float:
+    """Return the mean product of pixels, as -1 and 1, that are `lag` apart."""
+    changes = (bright[:, lag:] != bright[:, :-lag], bright[:, :, lag:] != bright[:, :, :-lag])
+    n_pairs = sum(change.size for change in changes)
+    return float(1 - 2 * sum(int(change.sum()) for change in changes) / max(n_pairs, 1))
+
+
+def _count_lone_pixels(bright: Array, radius: int) -> list[_Count]:
+    """Count on dark surrounds, then on bright ones."""
+    centres, sums, n_around = around_each_pixel(bright, radius)
+    flats = (sums == 0, sums == n_around)
+    return [
+        _Count(int((flat & (centres != level)).sum()), int(flat.sum()))
+        if n_around
+        else _Count(0, 0)
+        for level, flat in enumerate(flats)
+    ]
+
+
+def _dots_avoid_each_other(bright: Array) -> bool:
+    """Tell dither from noise: independent flips land side by side as often as chance says."""
+    pairs = window_sums(bright[:, 1:-1, 1:-1], 1, 2)
+    surround = window_sums(bright, 3, 4) - pairs
+    none, one, both = (
+        int(((surround == 0) & (pairs == n)).sum() + ((surround == 10) & (pairs == 2 - n)).sum())
+        for n in range(3)
+    )
+    return _too_few(both, (one / 2) ** 2 / max(none, 1) / 3)

@@ -1,0 +1,147 @@
+"""Find the two levels of a grey image, and the spread of the noise around them."""
+
+import math
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+
+import numpy as np
+
+from latticemrf.backends import arrays
+from latticemrf.backends.arrays import Array
+from latticemrf.imaging.grey import N_SHADES
+from latticemrf.imaging.tiles import around_each_pixel
+
+_N_CONTEXTS = 32
+_MAX_EM_STEPS = 300
+_LEAST_SIGMA = 1.0
+# The outer shades take in everything beyond them, since noisy images are often clipped.
+_EDGES = np.concatenate([[-1e6], np.arange(N_SHADES - 1) + 0.5, [1e6]])
+_erfc = np.vectorize(math.erfc, otypes=[float])
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A pixel's shade is `dark` or `bright`, plus Gaussian noise of deviation `sigma`."""
+
+    dark: float
+    bright: float
+    sigma: float
+
+    @property
+    def midpoint(self) -> float:
+        return (self.dark + self.bright) / 2
+
+    @property
+    def crossing_rate(self) -> float:
+        """The probability that the noise carries a pixel across the midpoint."""
+        return NormalDist(self.midpoint, self.sigma).cdf(self.dark)
+
+    def with_crossing_rate(self, rate: float) -> "Levels":
+        sigma = (self.dark - self.midpoint) / NormalDist().inv_cdf(rate)
+        return replace(self, sigma=sigma)
+
+    def standard_edges(self) -> Array:
+        """Return the borders of the shades in deviations from each level, ``(2, 257)``."""
+        return (_EDGES - np.array([[self.dark], [self.bright]])) / self.sigma
+
+    def likelihoods(self) -> Array:
+        """Return P(shade | level), ``(2, 256)``."""
+        edges = self.standard_edges()
+        tails = _erfc(abs(edges) / math.sqrt(2)) / 2  # the smaller tail keeps its precision
+        holds_level = (edges[:, :-1] < 0) & (edges[:, 1:] >= 0)
+        masses = np.where(holds_level, 1 - tails[:, :-1] - tails[:, 1:], abs(np.diff(tails)))
+        return np.maximum(masses, 1e-300)
+
+    def bright_probabilities(self) -> Array:
+        """Return P(bright | shade) for levels that are equally likely, ``(256,)``."""
+        likelihoods = self.likelihoods()
+        # Far from both levels, both likelihoods underflow, and the nearer level wins.
+        is_brighter = np.arange(N_SHADES) > self.midpoint
+        lost = likelihoods.max(axis=0) < 1e-280
+        return np.where(lost, is_brighter, likelihoods[1] / likelihoods.sum(axis=0))
+
+
+def count_by_context(shades: Array) -> Array:
+    """Count each shade at each brightness of the surrounding pixels, ``(contexts, 256)``."""
+    xp = arrays.namespace(shades)
+    centres, context, _ = around_each_pixel(shades, 2)
+    _, near, _ = around_each_pixel(shades, 1)
+    top, left = (
+        (wide - narrow) // 2 for wide, narrow in zip(near.shape[1:], context.shape[1:], strict=True)
+    )
+    context = context + 2 * near[:, top : top + context.shape[1], left : left + context.shape[2]]
+    context -= context.min()
+    context = context * _N_CONTEXTS // (context.max() + 1)
+    cells = xp.bincount((context * N_SHADES + centres).ravel(), minlength=_N_CONTEXTS * N_SHADES)
+    counts = arrays.to_host(cells).reshape(_N_CONTEXTS, N_SHADES).astype(np.float64)
+    return counts[counts.any(axis=1)]
+
+
+def fit_levels(counts: Array) -> Levels:
+    """Fit two Gaussians by EM, with a mixing weight for each context.
+
+    The histogram alone has one peak if ink is rare or noise is heavy. But among pixels with
+    dark surroundings ink is common, and that pins its level.
+    """
+    shades, totals = np.arange(N_SHADES), counts.sum(axis=1, keepdims=True)
+    dark, bright = sorted([_leading_mean(counts), _leading_mean(counts[::-1])])
+    means = counts @ shades[:, None] / totals
+    sigma = math.sqrt((counts * (shades - means) ** 2).sum() / counts.sum())
+    levels = Levels(dark - 0.5, bright + 0.5, max(sigma, (bright - dark) / 8, _LEAST_SIGMA))
+    bright_share = np.clip((means - levels.dark) / (levels.bright - levels.dark), 0.02, 0.98)
+    # Salt and pepper: a share of the outer shades that follows neither level nor context.
+    impulses = np.zeros(N_SHADES)
+    impulses[[0, -1]] = counts[:, [0, -1]].sum(axis=0) / counts.sum() / 100
+    for _ in range(_MAX_EM_STEPS):
+        likelihoods = levels.likelihoods()
+        sources = np.stack([1 - bright_share, bright_share]) * likelihoods[:, None]
+        sources *= 1 - impulses.sum()
+        density = sources.sum(axis=0) + impulses
+        shared_out = counts * (sources / density)
+        impulses = (counts * (impulses / density)).sum(axis=0) / counts.sum()
+        sizes = shared_out.sum(axis=2, keepdims=True) + 1e-6
+        bright_share, owned = sizes[1] / sizes.sum(axis=0), shared_out.sum(axis=1)
+        before, levels = levels, _refit(levels, likelihoods, owned)
+        moves = (
+            levels.dark - before.dark,
+            levels.bright - before.bright,
+            levels.sigma - before.sigma,
+        )
+        if max(map(abs, moves)) < 2e-3:
+            break
+    dark, bright = sorted([levels.dark, levels.bright])
+    return Levels(dark, max(bright, dark + 1e-3), levels.sigma)
+
+
+def with_full_ink(levels: Levels, counts: Array) -> Levels:
+    """Move the rarer level out to where its pixels end, as befits a picture with soft edges."""
+    below = counts.sum(axis=0).cumsum()
+    n_dark = below[int(levels.midpoint)]
+    n_bright = below[-1] - n_dark
+    if n_dark < n_bright:
+        return replace(levels, dark=float(np.searchsorted(below, 0.02 * n_dark)))
+    return replace(levels, bright=float(np.searchsorted(below, below[-1] - 0.02 * n_bright)))
+
+
+def _leading_mean(counts: Array) -> float:
+    """Return the mean shade in the first contexts that together hold enough pixels."""
+    enough = min(50, counts.sum() / 4)
+    histogram = counts[: np.searchsorted(counts.sum(axis=1).cumsum(), enough) + 1].sum(axis=0)
+    return float(histogram @ np.arange(N_SHADES) / histogram.sum())
+
+
+def _refit(levels: Levels, likelihoods: Array, owned: Array) -> Levels:
+    """Take the M step, given how many pixels of each shade each level owns."""
+    edges = levels.standard_edges()
+    density = np.exp(-(edges**2) / 2) / math.sqrt(2 * math.pi)
+    # The first two moments of the standard noise within each shade.
+    first = -np.diff(density) / likelihoods
+    second = 1 - np.diff(edges * density) / likelihoods
+    sizes = np.maximum(owned.sum(axis=1), 1e-9)
+    old, pulls = np.array([levels.dark, levels.bright]), (owned * first).sum(axis=1)
+    # Unbounded, a clean image's soft edges would pass for noise around levels far out of range.
+    new = np.clip(old + levels.sigma * pulls / sizes, 0, N_SHADES - 1)
+    shift = (new - old) / levels.sigma
+    squares = (owned * second).sum() - 2 * shift @ pulls + shift**2 @ sizes
+    sigma = levels.sigma * math.sqrt(max(squares, 0) / sizes.sum())
+    return Levels(float(new[0]), float(new[1]), max(sigma, _LEAST_SIGMA))

@@ -1,0 +1,47 @@
+"""The solvers that an image job's `method` can name."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from latticemrf.backends.arrays import Array
+from latticemrf.grid.anneal import anneal
+from latticemrf.grid.belief_propagation import max_product, sum_product
+from latticemrf.grid.icm import icm
+from latticemrf.grid.mean_field import mean_field
+from latticemrf.grid.model import GridMRF
+from latticemrf.grid.sampling import gibbs, sample
+
+
+@dataclass(frozen=True)
+class Method:
+    """A solver, with options under which the labels of an image settle."""
+
+    solver: Callable[..., Any]
+    options: Mapping[str, float]
+    is_random: bool = False
+
+    def labels(self, mrf: GridMRF, rng: np.random.Generator, progress: bool, backend: str) -> Array:
+        seed = {"rng": rng} if self.is_random else {}
+        result = self.solver(mrf, **self.options, **seed, progress=progress, backend=backend)
+        return getattr(result, "labels", result)  # `sample` returns bare labels
+
+
+METHODS = {
+    "sum_product": Method(sum_product, {"max_iter": 32, "tol": 1e-2}),
+    "max_product": Method(max_product, {"max_iter": 48}),
+    "mean_field": Method(mean_field, {"max_iter": 48, "tol": 1e-2}),
+    "gibbs": Method(gibbs, {"n_sweeps": 200, "burn_in": 50}, is_random=True),
+    "sample": Method(sample, {}, is_random=True),
+    "anneal": Method(anneal, {}, is_random=True),
+    "icm": Method(icm, {}),
+}
+
+
+def find_method(name: str) -> Method:
+    """Return the method of this name, or raise with the names that there are."""
+    if not isinstance(name, str) or name not in METHODS:
+        raise ValueError(f"method must be one of {', '.join(METHODS)}, not {name!r}")
+    return METHODS[name]

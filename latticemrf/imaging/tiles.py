@@ -1,0 +1,73 @@
+"""A bounded part of an image on which to estimate parameters, and sums over its windows."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from latticemrf.backends import arrays
+from latticemrf.backends.arrays import Array
+
+MAX_PIXELS = 1 << 18
+_TILE_SIDE = 64
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """`shades` has shape ``(n, h, w)``. Tile i stands for `shares[i]` of the image."""
+
+    shades: Array
+    shares: Array  # on the host
+
+
+def representative_tiles(shades: Array) -> Tiles:
+    """Return the whole image if it is small, and otherwise about `MAX_PIXELS` of it.
+
+    The tiles are ranked by brightness and picked most densely at both ends, so that a few
+    words on a large page are not missed.
+    """
+    xp, (height, width) = arrays.namespace(shades), shades.shape
+    if shades.size <= 1.5 * MAX_PIXELS:
+        return Tiles(shades[None], np.ones(1))
+    # A narrow image gets long tiles.
+    tile_width = min(width, _TILE_SIDE**2 // min(height, _TILE_SIDE))
+    tile_height = min(height, _TILE_SIDE**2 // tile_width)
+    rows, columns = _cover(height, tile_height), _cover(width, tile_width)
+    bands = xp.stack(
+        [shades[top : top + tile_height].sum(axis=0, dtype=np.int32) for top in rows[:, 0]]
+    )
+    totals = arrays.to_host(bands[:, arrays.beside(columns, shades)].sum(axis=2))
+
+    order = np.argsort(totals, axis=None, kind="stable")
+    angles = np.linspace(0, math.pi, MAX_PIXELS // _TILE_SIDE**2)
+    ranks = np.unique(np.rint((1 - np.cos(angles)) / 2 * (order.size - 1)).astype(int))
+    borders = np.concatenate([[-0.5], (ranks[1:] + ranks[:-1]) / 2, [order.size - 0.5]])
+    row, column = np.unravel_index(order[ranks], totals.shape)
+    corners = zip(rows[row, 0].tolist(), columns[column, 0].tolist(), strict=True)
+    tiles = [shades[top : top + tile_height, left : left + tile_width] for top, left in corners]
+    return Tiles(xp.stack(tiles), np.diff(borders) / order.size)
+
+
+def _cover(length: int, side: int) -> Array:
+    """Return the indices of each span that it takes to cover `length`. The last may overlap."""
+    return np.minimum(np.arange(0, length, side), length - side)[:, None] + np.arange(side)
+
+
+def window_sums(tiles: Array, height: int, width: int) -> Array:
+    """Sum every window of this size that lies inside a tile."""
+    tiles = tiles.astype(np.int32, copy=False)
+    n_rows, n_columns = max(tiles.shape[1] - height + 1, 0), max(tiles.shape[2] - width + 1, 0)
+    columns: Array = sum(tiles[:, top : top + n_rows] for top in range(height))
+    return sum(columns[:, :, left : left + n_columns] for left in range(width))
+
+
+def around_each_pixel(tiles: Array, radius: int) -> tuple[Array, Array, int]:
+    """Return the inner pixels, the sums of their neighbours within `radius`, and their number.
+
+    The window shrinks to fit a narrow tile.
+    """
+    height, width = tiles.shape[1:]
+    up, left = min(radius, (height - 1) // 2), min(radius, (width - 1) // 2)
+    centres = tiles[:, up : height - up, left : width - left].astype(np.int32)
+    sums = window_sums(tiles, 2 * up + 1, 2 * left + 1) - centres
+    return centres, sums, (2 * up + 1) * (2 * left + 1) - 1
