@@ -1,8 +1,8 @@
 """What ``bench`` runs, how it is timed, and how two backends' answers are compared."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -83,10 +83,10 @@ def seconds_a_sweep(workload: Workload, mrf: lm.GridMRF, backend: Backend) -> fl
 
     def seconds(n_sweeps: int) -> float:
         backend.synchronize()
-        start = time.perf_counter()
+        start = perf_counter()
         workload.solve(mrf, n_sweeps, backend.name)
         backend.synchronize()
-        return time.perf_counter() - start
+        return perf_counter() - start
 
     # The first call also warms the memory pools, so the faster of two counts.
     short = min(seconds(1), seconds(1))
@@ -96,4 +96,5 @@ def seconds_a_sweep(workload: Workload, mrf: lm.GridMRF, backend: Backend) -> fl
     while (extra := seconds(1 + n_sweeps) - short) < needed and n_sweeps < _MAX_SWEEPS:
         growth = 1.3 * needed / max(extra, needed / 6)
         n_sweeps = min(round(n_sweeps * growth), _MAX_SWEEPS)
-    return max(extra, time.get_clock_info("perf_counter").resolution) / n_sweeps
+    # If jitter still hides the sweeps, the whole call is an honest upper bound.
+    return (extra if extra > 0 else extra + short) / n_sweeps

@@ -15,7 +15,13 @@ from latticemrf.grid.pairwise import Potts
 from latticemrf.imaging.flip_rate import MAX_RATE
 from latticemrf.imaging.grey import channels_last, to_grey
 from latticemrf.imaging.methods import find_method
-from latticemrf.imaging.noise_model import Blank, costs_by_shade, fit_noise_model, threshold
+from latticemrf.imaging.noise_model import (
+    Blank,
+    costs_by_shade,
+    fit_noise_model,
+    least_smoothness,
+    threshold,
+)
 from latticemrf.imaging.smoothness import estimate_smoothness
 from latticemrf.imaging.tiles import representative_tiles
 
@@ -94,12 +100,13 @@ def denoise(
     image, origin = arrays.take_in(noisy, "noisy")
     xp = arrays.namespace(image)
     with arrays.device_of(image), np.errstate(over="ignore", under="ignore"):
-        image = channels_last(image, "noisy", channel_axis)
-        height, width = image.shape[:2]
+        pixels = channels_last(image, "noisy", channel_axis)
+        height, width = pixels.shape[:2]
         backend = choose_backend(backend, origin, 2 * height * width).name
         require_memory(xp, _BYTES_A_PIXEL * height * width, f"denoising {height}×{width} pixels")
+        checks.require_finite(image, "noisy")
 
-        grey = to_grey(image)
+        grey = to_grey(pixels)
         tiles = representative_tiles(grey.shades)
         model = fit_noise_model(grey, tiles.shades, noise)
         if isinstance(model, Blank):
@@ -115,7 +122,8 @@ def denoise(
 
         costs = arrays.beside(costs_by_shade(model.levels, model.rates), image)
         if smoothness is None:
-            smoothness = estimate_smoothness(tiles, costs, progress, backend)
+            least = least_smoothness(tiles.shades, model.levels, model.rates)
+            smoothness = estimate_smoothness(tiles, costs, least, progress, backend)
         mrf = GridMRF(costs.take(grey.shades, axis=0), Potts(smoothness))
         return origin.give_back(solver.labels(mrf, generator, progress, backend) == 1)
 

@@ -55,13 +55,20 @@ def estimate_flip_rates(bright: Array) -> FlipRates | None:
     return FlipRates(*(min(rate, MAX_RATE) for rate in rates))
 
 
+def explains_lone_pixels(bright: Array, rates: FlipRates) -> bool:
+    """Tell whether flips at these rates, and not dots of the picture, are most lone pixels."""
+    counts = _count_lone_pixels(bright, 1)
+    flipped = sum(rate * count.flat for rate, count in zip(rates, counts, strict=True))
+    return flipped > max(0.7 * sum(count.lone for count in counts), _ENOUGH_LONE_PIXELS)
+
+
 def _own_rate(shared: float, near: _Count, *wide: _Count) -> float:
     """Return one level's rate, which differs from the `shared` one only on strong evidence."""
     rate = shared
     if _too_few(1.5 * shared * near.flat, near.lone):
         rate = near.lone / near.flat
     for count in (near, *wide):
-        if _too_few(count.lone, rate * count.flat / 2):
+        if _too_few(count.lone, 0.7 * rate * count.flat):
             rate = count.lone / count.flat
     return rate
 

@@ -30,7 +30,7 @@ class Grey:
 
 
 def channels_last(image: Array, name: str, channel_axis: int | None) -> Array:
-    """Check one image, and return a view of shape ``(H, W, C)``."""
+    """Check the shape of one image, and return a view of shape ``(H, W, C)``."""
     if image.ndim not in (2, 3) or 0 in image.shape:
         raise ValueError(
             f"{name} must have shape (H, W) or (H, W, C), none of them 0, not {image.shape}"
@@ -39,7 +39,6 @@ def channels_last(image: Array, name: str, channel_axis: int | None) -> Array:
         channel_axis = checks.whole_number(channel_axis, "channel_axis", -3, 2)
     elif image.ndim == 3:
         raise ValueError(f"{name} must have shape (H, W) if channel_axis=None, not {image.shape}")
-    checks.require_finite(image, name)
     if image.ndim == 2:
         return image[..., None]
     return arrays.namespace(image).moveaxis(image, channel_axis, -1)

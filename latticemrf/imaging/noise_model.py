@@ -1,17 +1,20 @@
 """How a two-level image became the one seen: flips, then Gaussian noise around each level."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.imaging.blank import is_blank
-from latticemrf.imaging.flip_rate import FlipRates, estimate_flip_rates
+from latticemrf.imaging.flip_rate import FlipRates, estimate_flip_rates, explains_lone_pixels
 from latticemrf.imaging.grey import Grey
 from latticemrf.imaging.levels import Levels, count_by_context, fit_levels, with_full_ink
 
 # Keeps every cost finite, and lets enough neighbours outvote any pixel.
 _LEAST_FLIP_RATE = 1e-5
+# A rarer "flip" may well be the dot of an i.
+_LEAST_CERTAIN_RATE = 2e-3
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,21 @@ def fit_noise_model(grey: Grey, shades: Array, noise: float | None) -> NoiseMode
 def threshold(levels: Levels | None) -> int:
     """Return the brightest shade that is nearer to the dark level."""
     return 0 if levels is None else int(levels.midpoint)
+
+
+def least_smoothness(shades: Array, levels: Levels | None, rates: FlipRates) -> float:
+    """Return the weight that removes lone flips, or 0 if they are not what spoils the image.
+
+    Four neighbours outvote a pixel only once the weight passes a quarter of its evidence.
+    On thin strokes the best predicting weight falls short of that, and would change nothing.
+    """
+    rate = max(rates)
+    mostly_flips = levels is None or levels.crossing_rate < rate / 10
+    if rate < _LEAST_CERTAIN_RATE or not mostly_flips:
+        return 0.0
+    if not explains_lone_pixels(shades > threshold(levels), rates):
+        return 0.0
+    return 0.29 * math.log((1 - rate) / rate)
 
 
 def costs_by_shade(levels: Levels | None, rates: FlipRates) -> Array:

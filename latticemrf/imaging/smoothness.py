@@ -17,17 +17,21 @@ _WEIGHTS = (0.7, 0.85, 1.0, 1.2, 1.4, 1.7, 2.0, 2.4, 3.0)
 _N_SWEEPS = 20
 
 
-def estimate_smoothness(tiles: Tiles, costs: Array, progress: bool, backend: str) -> float:
-    """Raise the weight until the leave-one-out score worsens. `costs` is ``(shades, 2)``.
+def estimate_smoothness(
+    tiles: Tiles, costs: Array, least: float, progress: bool, backend: str
+) -> float:
+    """Raise the weight from `least` until the leave-one-out score worsens.
 
-    Maximising the likelihood by EM instead fails: the model explains noise as detail.
+    `costs` has a row a shade. Maximising the likelihood by EM instead fails, because the
+    model then explains noise as detail.
     """
     xp = arrays.namespace(costs)
     unary = costs.take(tiles.shades, axis=0)
     inverse_likelihoods = xp.exp(unary)
-    best_weight, best_score = _WEIGHTS[0], -math.inf
-    with progress_bar("smoothness", len(_WEIGHTS), progress) as advance:
-        for weight in _WEIGHTS:
+    weights = sorted({max(weight, least) for weight in _WEIGHTS})
+    best_weight, best_score = weights[0], -math.inf
+    with progress_bar("smoothness", len(weights), progress) as advance:
+        for weight in weights:
             mrf = GridMRF(unary, Potts(weight))
             beliefs = sum_product(mrf, max_iter=_N_SWEEPS, tol=0, backend=backend).probabilities
             # P(pixel | the others) = 1 / sum_a belief(a) / P(pixel | a)

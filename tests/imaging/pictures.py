@@ -1,0 +1,65 @@
+"""Test pictures, noise to spoil them with, and an exact graph cut to measure against."""
+
+import io
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+from scipy import sparse
+from scipy.sparse import csgraph
+
+WORDS = "Six mini jigs, i.e. quick ones; vexed by the wizard: why? It is 3.14 past five... "
+
+
+def grey_text(font_size, shape=(128, 192), n_lines=30):
+    page = Image.new("L", shape[::-1], 255)
+    lines = [(WORDS * 3)[17 * line % len(WORDS) :] for line in range(n_lines)]
+    font = ImageFont.load_default(font_size)
+    ImageDraw.Draw(page).multiline_text((8, 8), "\n".join(lines), fill=0, font=font)
+    return np.asarray(page)
+
+
+def text(font_size, shape=(128, 192), n_lines=30):
+    return grey_text(font_size, shape, n_lines) > 127
+
+
+def shapes(height=96, width=128):
+    rows, columns = np.mgrid[:height, :width]
+    disc = np.hypot(rows / height - 0.45, (columns - 0.3 * width) / height) < 0.28
+    return ~(disc | ((columns > 0.65 * width) & (rows > columns - 0.6 * width)))
+
+
+def flip(clean, rate, seed=0):
+    return clean ^ (np.random.default_rng(seed).random(clean.shape) < rate)
+
+
+def gaussian(shape, sigma, seed=0):
+    return np.random.default_rng(seed).normal(0, sigma, shape)
+
+
+def as_bytes(values):
+    return np.clip(np.rint(values), 0, 255).astype(np.uint8)
+
+
+def jpeg(values, quality):
+    file = io.BytesIO()
+    Image.fromarray(as_bytes(values)).save(file, "JPEG", quality=quality)
+    return np.asarray(Image.open(file))
+
+
+def wrong(image, clean):
+    return int(np.count_nonzero(image != clean))
+
+
+def graph_cut(noisy, weight):
+    """Minimise changed pixels + weight * unlike neighbours, by SciPy's maximum flow."""
+    pixels, source, sink = np.arange(noisy.size).reshape(noisy.shape), noisy.size, noisy.size + 1
+    first = np.concatenate([pixels[:, :-1].ravel(), pixels[:-1].ravel()])
+    second = np.concatenate([pixels[:, 1:].ravel(), pixels[1:].ravel()])
+    tails = np.concatenate([first, second, np.where(noisy, source, pixels).ravel()])
+    heads = np.concatenate([second, first, np.where(noisy, pixels, sink).ravel()])
+    sizes = np.repeat([round(100 * weight), 100], [2 * first.size, noisy.size])
+    ends = (tails.astype(np.int32), heads.astype(np.int32))
+    graph = sparse.csr_array((sizes.astype(np.int32), ends), shape=(sink + 1, sink + 1))
+    residual = (graph - csgraph.maximum_flow(graph, source, sink).flow) > 0
+    reached = csgraph.breadth_first_order(residual, source, return_predecessors=False)
+    return np.isin(pixels, reached)

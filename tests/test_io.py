@@ -1,0 +1,209 @@
+"""`read_image` returns what a viewer shows, or refuses in one line."""
+
+import struct
+import zlib
+
+import imagecodecs
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image, ImageOps
+
+from latticemrf.io import read_image
+
+RNG = np.random.default_rng(0)
+GREY = RNG.integers(256, size=(24, 40), dtype=np.uint8)
+COLOUR = RNG.integers(256, size=(24, 40, 3), dtype=np.uint8)
+DEEP = RNG.integers(65536, size=(24, 40, 3), dtype=np.uint16)
+BITS = GREY > 127
+
+
+def assert_same(image, expected):
+    assert image.dtype == expected.dtype
+    assert np.array_equal(image, expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "pixels", "options"),
+    [
+        ("a.png", GREY, {}),
+        ("a.png", COLOUR, {}),
+        ("a.png", BITS, {}),
+        ("a.png", DEEP[..., 0], {}),
+        ("a.pgm", DEEP[..., 0], {}),
+        ("a.pbm", BITS, {}),
+        ("a.bmp", COLOUR, {}),
+        ("a.webp", COLOUR, {"lossless": True}),
+        ("a.tif", BITS, {"compression": "group4"}),
+        ("a.tif", COLOUR, {"compression": "tiff_lzw"}),
+        ("é ü [1].TIFF", DEEP[..., 0], {"compression": "tiff_lzw"}),
+        ("really a png.tif", GREY, {"format": "PNG"}),
+        ("no extension", GREY, {"format": "PNG"}),
+    ],
+)
+def test_lossless_files_come_back_exactly(tmp_path, name, pixels, options):
+    Image.fromarray(pixels).save(tmp_path / name, **options)
+    assert_same(read_image(tmp_path / name), pixels)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.gif", "a.tif", "a.bmp"])
+def test_a_palette_becomes_colours(tmp_path, name):
+    palette = np.array([[250, 240, 10], [0, 0, 90]], np.uint8)
+    image = Image.fromarray(BITS.astype(np.uint8))
+    image.putpalette(palette.tobytes())
+    image.save(tmp_path / name)
+    assert_same(read_image(tmp_path / name), palette[BITS.astype(int)])
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize(
+    ("name", "mode"), [("a.jpg", "RGB"), ("a.jpg", "L"), ("a.png", "P"), ("a.tif", "RGB")]
+)
+def test_exif_orientation_is_applied(tmp_path, name, mode, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(COLOUR).convert(mode).save(tmp_path / name, exif=exif)
+    with (tmp_path / name).open("rb") as file:
+        shown = ImageOps.exif_transpose(Image.open(file)).convert("L" if mode == "L" else "RGB")
+    assert shown.size == ((24, 40) if orientation > 4 else (40, 24))
+    assert_same(read_image(tmp_path / name), np.asarray(shown))
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.tif"])
+def test_cmyk_becomes_rgb(tmp_path, name):
+    Image.new("CMYK", (16, 16), (255, 0, 0, 0)).save(tmp_path / name)
+    assert np.allclose(read_image(tmp_path / name), [0, 255, 255], atol=2)
+
+
+@pytest.mark.parametrize(
+    ("stored", "options", "shown"),
+    [
+        (BITS, {"photometric": "miniswhite"}, ~BITS),
+        (GREY, {"photometric": "miniswhite"}, ~GREY),
+        (DEEP[..., 0], {"photometric": "miniswhite"}, ~DEEP[..., 0]),
+        (DEEP, {"byteorder": ">", "compression": "lzw"}, DEEP),
+        (DEEP, {"tile": (16, 16)}, DEEP),
+        (np.moveaxis(DEEP, 2, 0), {"photometric": "rgb", "planarconfig": "separate"}, DEEP),
+        (DEEP, {"extratags": [(274, "H", 1, 6)]}, np.rot90(DEEP, -1)),
+        (np.dstack([DEEP, 0 * DEEP[..., 0]]), {"photometric": "separated"}, ~DEEP),
+        (np.dstack([DEEP, 0 * DEEP[..., 0]]), {"photometric": "rgb"}, DEEP | 65535),
+        (GREY / 255, {}, GREY / 255),
+    ],
+)
+def test_tiff_variants(tmp_path, stored, options, shown):
+    tifffile.imwrite(tmp_path / "a.tif", stored, **options)
+    assert_same(read_image(tmp_path / "a.tif"), shown)
+
+
+@pytest.mark.parametrize("n_colours", [1, 3])
+def test_black_ink_on_a_transparent_layer_lies_on_white(tmp_path, n_colours):
+    Image.fromarray(np.dstack([0 * GREY] * n_colours + [GREY])).save(tmp_path / "a.png")
+    assert_same(read_image(tmp_path / "a.png"), np.dstack([255 - GREY] * n_colours).squeeze())
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.gif"])
+def test_a_transparent_palette_entry_is_white(tmp_path, name):
+    image = Image.fromarray(BITS.astype(np.uint8))
+    image.putpalette([0, 0, 0, 9, 9, 9])
+    image.save(tmp_path / name, transparency=0)
+    assert np.array_equal(read_image(tmp_path / name)[..., 0], np.where(BITS, 9, 255))
+
+
+@pytest.mark.parametrize(
+    ("name", "pixels"),
+    [("a.tif", GREY), ("a.tif", DEEP[..., 0]), ("a.gif", GREY), ("a.png", GREY), ("a.webp", GREY)],
+)
+def test_several_pages_are_refused(tmp_path, name, pixels):
+    pages = [Image.fromarray(page) for page in (pixels, ~pixels)]
+    pages[0].save(tmp_path / name, save_all=True, append_images=pages[1:])
+    with pytest.raises(ValueError, match="2 pages"):
+        read_image(tmp_path / name)
+
+
+def test_a_cameras_preview_is_no_second_page(tmp_path):
+    photo = Image.fromarray(COLOUR)
+    photo.save(tmp_path / "a.jpg", "MPO", save_all=True, append_images=[photo.reduce(2)])
+    assert read_image(tmp_path / "a.jpg").shape == COLOUR.shape
+
+
+@pytest.mark.parametrize("share", [0, 0.01, 0.6])
+@pytest.mark.parametrize("suffix", ["png", "jpg", "gif", "bmp", "ppm", "webp", "tif"])
+def test_a_truncated_file_is_refused(tmp_path, capfd, suffix, share):
+    path = tmp_path / f"a.{suffix}"
+    if suffix == "tif":
+        tifffile.imwrite(path, COLOUR, compression="lzw")  # its header comes first
+    else:
+        Image.fromarray(COLOUR).save(path)
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(ValueError, match=r"^cannot read .*cut short[^\n]*$"):
+        read_image(path)
+    assert not capfd.readouterr().err
+
+
+def test_what_is_no_image_is_refused(tmp_path):
+    (tmp_path / "a.png").write_text("a shopping list")
+    with pytest.raises(ValueError, match="not an image"):
+        read_image(tmp_path / "a.png")
+    with pytest.raises(FileNotFoundError):
+        read_image(tmp_path / "missing.png")
+    with pytest.raises(TypeError, match="path must be"):
+        read_image(3)
+
+
+def _with_size(png, side):
+    header = b"IHDR" + struct.pack(">II", side, side) + png[24:29]
+    return png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [25_000, 100_000])
+def test_too_many_pixels_are_refused_from_the_header(tmp_path, side):
+    (tmp_path / "a.png").write_bytes(_with_size(imagecodecs.png_encode(GREY), side))
+    with pytest.raises(ValueError, match="more than 600 megapixels"):
+        read_image(tmp_path / "a.png")
+
+
+@pytest.mark.filterwarnings("error")
+def test_pillows_own_limit_neither_applies_nor_changes(tmp_path, monkeypatch):
+    Image.fromarray(GREY).save(tmp_path / "a.png")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    assert_same(read_image(tmp_path / "a.png"), GREY)
+    assert Image.MAX_IMAGE_PIXELS == 10
+
+
+def _as_rgb(image):
+    """Scale to the range 0 to 1, with three channels on white."""
+    image = np.atleast_3d(image) / (1 if image.dtype == bool else np.iinfo(image.dtype).max)
+    if image.shape[2] in (2, 4):
+        image = 1 - (1 - image[..., :-1]) * image[..., -1:]
+    return np.broadcast_to(image, (*image.shape[:2], 3))
+
+
+def test_pngsuite_agrees_with_libpng(public_data):
+    paths = sorted((public_data / "formats" / "pngsuite").glob("*.png"))
+    errors = {
+        path.name: abs(
+            _as_rgb(read_image(path)) - _as_rgb(imagecodecs.png_decode(path.read_bytes()))
+        )
+        for path in paths
+    }
+    assert len(errors) > 100
+    assert [name for name, error in errors.items() if error.max() > 0.01] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "twin"),
+    [
+        ("exif/Landscape_6.jpg", "exif/Landscape_1.jpg"),
+        ("pillow/pil_sample_cmyk.jpg", "pillow/pil_sample_rgb.jpg"),
+        ("pillow/hopper.gif", "pillow/hopper.png"),
+        ("pillow/hopper_lzw.tif", "pillow/hopper.png"),
+        ("pillow/hopper_16bit.pgm", "pillow/hopper_8bit.pgm"),
+        ("pillow/hopper_1bit_plain.pbm", "pillow/hopper_1bit.pbm"),
+        ("pillow/16bit.MM.deflate.tif", "pillow/16bit.cropped.tif"),
+        ("pillow/tiff_16bit_RGB.tiff", "pillow/tiff_16bit_RGB_target.png"),
+    ],
+)
+def test_public_files_look_like_their_twins(public_data, name, twin):
+    first, second = (_as_rgb(read_image(public_data / "formats" / file)) for file in (name, twin))
+    assert abs(first - second).mean() < 0.03
