@@ -12,7 +12,7 @@ from latticemrf.grid.best import BestLabels
 from latticemrf.grid.icm import LOCAL_MINIMUM, descend
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.results import Labeling
-from latticemrf.grid.run import Callback, Outcome, start
+from latticemrf.grid.run import CHECK_INTERVAL, Callback, Outcome, start
 from latticemrf.grid.sampling import GibbsChain
 
 _MAX_DESCENT_SWEEPS = 1000
@@ -33,7 +33,7 @@ def anneal(
     """Lower the energy by Gibbs sampling at a falling temperature (Geman and Geman 1984).
 
     Sweep t of n samples at ``start * (end / start) ** (t / (n - 1))``. `icm` then takes
-    the labels to a local minimum.
+    the best labels seen to a local minimum.
 
     Parameters
     ----------
@@ -72,12 +72,12 @@ def anneal(
         first, last = _schedule(run.lattice, hot and hot * run.scale, cold and cold * run.scale)
         chain, best = GibbsChain(run, init, rng, 1 / first), BestLabels(run)
         if init is not None:
-            given_labels = chain.packed.copy()
-            descend(run, given_labels, _MAX_DESCENT_SWEEPS, LOCAL_MINIMUM, None, False)
-            best.offer(given_labels)
+            best.offer(chain.packed)
 
         def iteration(n_iter: int, check: bool) -> None:
             chain.sweep((first / last) ** ((n_iter - 1) / max(n_sweeps - 1, 1)) / first)
+            if n_iter % CHECK_INTERVAL == 0:
+                best.offer(chain.packed)
 
         n_iter = run.iterate(
             iteration,
@@ -88,8 +88,9 @@ def anneal(
             callback=callback,
             progress=progress,
         ).n_iter
-        descent = descend(run, chain.packed, _MAX_DESCENT_SWEEPS, LOCAL_MINIMUM, None, False)
+        descend(run, chain.packed, _MAX_DESCENT_SWEEPS, LOCAL_MINIMUM, None, False)
         best.offer(chain.packed)
+        descent = descend(run, best.packed, _MAX_DESCENT_SWEEPS, LOCAL_MINIMUM, None, False)
         return run.labeling(best.packed, Outcome(n_iter, descent.converged & (n_iter == n_sweeps)))
 
 
@@ -99,7 +100,7 @@ def _schedule(lattice: Lattice, hot: float | None, cold: float | None) -> tuple[
     small, usual = (1.0, lattice.cap) if lattice.form < Form.TABLE else _spread(lattice.table)
     weight = weight or 1.0
     first = hot or max(weight * usual * lattice.n_directions / 4, cold or 0.0)
-    last = cold or min(0.1 * weight * small, first)
+    last = cold or min(0.2 * weight * small, first)
     first, last = np.clip([first, last], 1 / MAX_STRENGTH, MAX_STRENGTH).tolist()
     return first, last
 
@@ -107,7 +108,7 @@ def _schedule(lattice: Lattice, hot: float | None, cold: float | None) -> tuple[
 def _spread(values: Array) -> tuple[float, float]:
     """Return a small and a usual size among the values that are not 0, ignoring outliers."""
     stride = 2 * (values.size >> 17) + 1  # odd, so that it walks across the planes
-    sizes = np.abs(arrays.to_host(values.ravel()[::stride]))
-    sizes = sizes[sizes > 0]
-    small, usual = np.quantile(sizes, [0.05, 0.5]).tolist() if sizes.size else (1.0, 1.0)
-    return small, usual
+    sizes = abs(values.ravel()[::stride])
+    sizes = arrays.namespace(sizes).sort(sizes[sizes > 0])
+    count = sizes.size
+    return (float(sizes[count // 20]), float(sizes[count // 2])) if count else (1.0, 1.0)

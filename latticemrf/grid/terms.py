@@ -73,9 +73,11 @@ def check_terms(
     shape, n_labels = unary.shape[:-1], unary.shape[-1]
     if n_labels > MAX_LABELS:
         raise ValueError(f"unary has {n_labels:,} labels, and the limit is {MAX_LABELS:,}")
+    height, width = shape[-2:]
     if periodic:
-        require_even_sides(*shape[-2:])
-    edges = [(*shape[:-2], *edge_shape(k, *shape[-2:], periodic)) for k in range(connectivity // 2)]
+        require_even_sides(height, width)
+    kinds = range(connectivity // 2)
+    edges = [(*shape[:-2], *edge_shape(kind, height, width, periodic)) for kind in kinds]
     with arrays.device_of(unary):
         unary = _check_unary(unary)
         pairwise = _check_pairwise(pairwise, unary, edges, n_labels)

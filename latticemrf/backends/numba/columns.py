@@ -1,7 +1,7 @@
 """See a run's planes as a column: a row of lanes for each label.
 
-Inside the grid the column is the packed array itself, so the loops over labels test for no border. At a border it
-is a copy in a scratch column, the `buffer`.
+Inside the grid the column is the packed array itself, so the loops over labels test for no
+border. At a border it is a copy in a scratch column, the `buffer`.
 """
 
 from latticemrf.backends.arrays import Array

@@ -3,14 +3,13 @@
 import numpy as np
 
 from latticemrf.backends.arrays import Array
-from latticemrf.backends.lattice import Form, Lattice
+from latticemrf.backends.lattice import Lattice
 from latticemrf.backends.numba.compiling import entry_point, inlined
 from latticemrf.backends.numba.model import Model, as_model
 from latticemrf.backends.numba.sites import STEP_X, STEP_Y
 from latticemrf.backends.numba.threads import for_each_band
-from latticemrf.backends.numba.transfer import EDGE_TABLES, QUADRATIC, TABLE
+from latticemrf.backends.numba.transfer import BINARY, EDGE_TABLES, QUADRATIC, TABLE
 
-_BINARY = int(Form.BINARY)
 # Python gets control back after this many values, so that Ctrl-C answers.
 _STRETCH = 1 << 24
 
@@ -47,7 +46,7 @@ def _decode_rows(
                     continue
                 if other_y <= y and other_x + skew * other_y <= x + skew * y:
                     holder_y, holder_x = (other_y, other_x) if direction & 1 else (y, x)
-                    other = np.int64(_at(labels, item, other_y, other_x, 0))
+                    other = int(_at(labels, item, other_y, other_x, 0))
                     _add_pair_costs(model, item, holder_y, holder_x, direction, other, costs)
                     continue
                 first_plane = (direction ^ 1) * planes
@@ -57,7 +56,7 @@ def _decode_rows(
             for plane in range(1, planes):
                 if costs[plane] < smallest:
                     best, smallest = plane, costs[plane]
-            if model.form == _BINARY:
+            if model.form == BINARY:
                 best = 1 if smallest < 0 else -1
             labels[item, y, x & 1, 0, x >> 1] = best
 
@@ -88,7 +87,7 @@ def _add_pair_costs(
         weight = np.float32(
             _at(model.weights, min(item, len(model.weights) - 1), y, x, direction >> 1)
         )
-    if model.form == _BINARY:
+    if model.form == BINARY:
         costs[0] -= weight * np.float32(other)
         return
     anchor = cap if weight < 0 else np.float32(0)

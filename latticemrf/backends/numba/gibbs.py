@@ -1,5 +1,6 @@
 """Steps on one label a site: Gibbs draws, greedy moves and energies."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -50,7 +51,7 @@ def draw_labels(
     sweep: int,
     counts: Array | None,
 ) -> None:
-    draw = _draw_spins if lattice.binary else _draw_labels
+    draw: Callable[..., None] = _draw_spins if lattice.binary else _draw_labels
 
     def step(*arguments: Any) -> None:
         draw(*arguments, np.zeros(CHUNK, np.float32), labels, beta, key, sweep, or_absent(counts))

@@ -10,13 +10,16 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 Lanes: TypeAlias = Any
 # The address of a column's first row, and the bytes from one row to the next.
-View: TypeAlias = tuple[int, int]
+View: TypeAlias = Any
+
+# An intrinsic takes types and returns code, so its callers see another signature.
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 N_LANES = 16
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), N_LANES), ir.VectorType(ir.IntType(32), N_LANES)

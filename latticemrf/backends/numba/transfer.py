@@ -10,8 +10,8 @@ from latticemrf.backends.numba.lanes import N_LANES, Lanes, get, minimum, put, s
 from latticemrf.backends.numba.model import Model
 from latticemrf.backends.numba.sites import Link, Run, edge_weight, on_edge
 
-MIN, LOG, EXP, MEAN = (np.int64(algebra) for algebra in Algebra)
-POTTS, LINEAR, QUADRATIC, TABLE, EDGE_TABLES = (np.int64(form) for form in list(Form)[1:])
+MIN, LOG, EXP, MEAN = map(int, Algebra)
+BINARY, POTTS, LINEAR, QUADRATIC, TABLE, EDGE_TABLES = map(int, Form)
 
 
 @inlined
