@@ -114,7 +114,8 @@ __global__ void send_messages(LATTICE_PARAMETERS, float* messages, float damping
   if (site.exists) {
     make_message<ALGEBRA, RULE>(lattice, site);
     Column column = column_of(direction, n_labels);
-    Strided<float> sent = lattice.planes(messages, site, DIRECTIONS * n_labels, direction * n_labels);
+    Strided<float> sent =
+        lattice.planes(messages, site, DIRECTIONS * n_labels, direction * n_labels);
     if (damping > 0.f || changes) {
       float largest = 0.f;
       for (int label = 0; label < n_labels; ++label) {

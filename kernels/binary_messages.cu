@@ -46,7 +46,8 @@ __global__ void send_binary_messages(LATTICE_PARAMETERS, float* messages, float 
       Quad old = quads.own(messages, DIRECTIONS, direction);
       EACH_LANE {
         float change = old[lane] - message[lane];
-        largest[lane] = fmaxf(largest[lane], fabsf(change) - ROUNDING * (fabsf(message[lane]) + SOFT));
+        largest[lane] =
+            fmaxf(largest[lane], fabsf(change) - ROUNDING * (fabsf(message[lane]) + SOFT));
         message[lane] += damping * change;
       }
     }
@@ -64,7 +65,8 @@ __global__ void binary_beliefs(LATTICE_PARAMETERS, const float* messages, float*
   // `zero` and `one` are each label's own total, with every term shifted to a smallest value of 0.
   Quad first, second, zero, one, site_energy;
   EACH_LANE {
-    float belief = cavities.belief[lane], odds = __expf(-fabsf(belief)), likelier = 1.f / (1.f + odds);
+    float belief = cavities.belief[lane], odds = __expf(-fabsf(belief)),
+          likelier = 1.f / (1.f + odds);
     first[lane] = belief < 0.f ? odds * likelier : likelier;
     second[lane] = belief < 0.f ? likelier : odds * likelier;
     zero[lane] = fmaxf(-cavities.cost[lane], 0.f), one[lane] = fmaxf(cavities.cost[lane], 0.f);

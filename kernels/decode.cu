@@ -23,12 +23,14 @@ __device__ void decode_site(const Lattice<DIRECTIONS>& lattice, Site site, const
     others[direction] = decoded ? lattice.at(labels, other) : 0;
     incoming[direction] =
         decoded ? nullptr
-                : lattice.planes(messages, other, DIRECTIONS * n_planes, (direction ^ 1) * n_planes).first;
+                : lattice.planes(messages, other, DIRECTIONS * n_planes, (direction ^ 1) * n_planes)
+                      .first;
   }
   int best = 0;
   float smallest = 10 * FORBIDDEN;
   for (int plane = 0; plane < n_planes; ++plane) {
-    float cost = lattice.costs ? lattice.planes(lattice.costs, site, n_planes)[plane] : lattice.field;
+    float cost =
+        lattice.costs ? lattice.planes(lattice.costs, site, n_planes)[plane] : lattice.field;
 #pragma unroll
     for (int direction = 0; direction < DIRECTIONS; ++direction) {
       if (incoming[direction]) {

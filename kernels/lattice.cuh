@@ -23,7 +23,9 @@ struct Site {
 };
 
 // Direction 2k follows edge kind k (right, down, down_right, down_left); d ^ 1 is its opposite.
-__device__ constexpr int step_y(int direction) { return direction < 2 ? 0 : direction & 1 ? -1 : 1; }
+__device__ constexpr int step_y(int direction) {
+  return direction < 2 ? 0 : direction & 1 ? -1 : 1;
+}
 __device__ constexpr int step_x(int direction) {
   return direction >> 1 == 1 ? 0 : (direction >= 6) == (direction & 1) ? 1 : -1;
 }
@@ -93,7 +95,8 @@ template <int DIRECTIONS> struct Lattice : Shape {
   __device__ Edge edge(Site site, Site other, int direction) const {
     // An edge's values are held by the pixel that it leaves, whose label is the table's row.
     bool leaves = !(direction & 1);
-    Site holder = {edges_shared ? 0 : site.item, leaves ? site.y : other.y, leaves ? site.x : other.x};
+    Site holder = {edges_shared ? 0 : site.item, leaves ? site.y : other.y,
+                   leaves ? site.x : other.x};
     float w = weights ? planes(weights, holder, DIRECTIONS / 2)[direction >> 1] : weight;
     const float* entries = table;
     Offset column = 1, square = Offset(n_labels) * n_labels;
@@ -116,10 +119,11 @@ template <int DIRECTIONS> struct Lattice : Shape {
 };
 
 // Every kernel's first parameters, and the Lattice that they make.
-#define LATTICE_PARAMETERS                                                     \
+#define LATTICE_PARAMETERS                                                         \
   Shape shape, const float *__restrict__ costs, const float *__restrict__ weights, \
       const float *__restrict__ table
-#define LATTICE Lattice<DIRECTIONS>{shape, costs, weights, table}
+#define LATTICE \
+  Lattice<DIRECTIONS> { shape, costs, weights, table }
 
 __device__ inline unsigned thread_index() { return blockIdx.x * blockDim.x + threadIdx.x; }
 

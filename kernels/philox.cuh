@@ -4,7 +4,8 @@
 // The numbers in (0, 1) of the aligned four sites of a half row that `site` is among.
 __device__ inline Quad uniforms(Site site, unsigned key_0, unsigned key_1, unsigned sweep) {
   constexpr unsigned FIRST = 0xD2511F53u, SECOND = 0xCD9E8D57u;
-  unsigned words[4] = {unsigned(site.x) >> 3, 2u * site.y + (site.x & 1), sweep, unsigned(site.item)};
+  unsigned words[4] = {unsigned(site.x) >> 3, 2u * site.y + (site.x & 1), sweep,
+                       unsigned(site.item)};
 #pragma unroll
   for (int round = 0; round < 10; ++round, key_0 += 0x9E3779B9u, key_1 += 0xBB67AE85u) {
     unsigned a = words[0], c = words[2];

@@ -62,13 +62,16 @@ template <int DIRECTIONS> struct Quads {
     return across_in_item(packed, site.item, direction, n_planes, plane);
   }
 
-  __device__ Quad costs() const { return lattice.costs ? own(lattice.costs) : spread(lattice.field); }
+  __device__ Quad costs() const {
+    return lattice.costs ? own(lattice.costs) : spread(lattice.field);
+  }
 
   // A shared weight is not zeroed at the borders: use this only to multiply what `across` gives.
   __device__ Quad unmasked_weight(int direction) const {
     if (!lattice.weights) return spread(lattice.weight);
     int item = lattice.edges_shared ? 0 : site.item, kind = direction >> 1;
-    if (direction & 1) return across_in_item(lattice.weights, item, direction, DIRECTIONS / 2, kind);
+    if (direction & 1)
+      return across_in_item(lattice.weights, item, direction, DIRECTIONS / 2, kind);
     Site holder = {item, site.y, site.x};
     return load_quad(lattice.planes(lattice.weights, holder, DIRECTIONS / 2, kind).first);
   }
@@ -106,7 +109,8 @@ template <int DIRECTIONS> struct Quads {
 
  private:
   template <class T>
-  __device__ Quad across_in_item(const T* packed, int item, int direction, int n_planes, int plane) const {
+  __device__ Quad across_in_item(const T* packed, int item, int direction, int n_planes,
+                                 int plane) const {
     int y = site.y + step_y(direction), x = (site.x & 1) + step_x(direction);
     if (unsigned(y) >= unsigned(lattice.height)) {
       if (!lattice.periodic) return spread(0.f);
