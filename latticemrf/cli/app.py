@@ -1,6 +1,5 @@
 """The table of commands, and the rule that a failure is one line and a non-zero exit."""
 
-import logging
 import sys
 import warnings
 from collections.abc import Sequence
@@ -41,8 +40,6 @@ def _root(
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    # tifffile logs what it finds wrong with a file, and the error says it again.
-    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     try:
         with warnings.catch_warnings(record=True) as caught:
             status = app(arguments, prog_name="latticemrf", standalone_mode=False)

@@ -8,7 +8,7 @@ import typer
 
 import latticemrf as lm
 from latticemrf.cli.output import check_output, write_image
-from latticemrf.cli.terminal import wants_progress
+from latticemrf.cli.terminal import decoders_muted, wants_progress
 from latticemrf.imaging.denoise import check_parameters
 from latticemrf.imaging.methods import METHODS, find_method
 
@@ -27,7 +27,7 @@ def denoise(
     ] = None,
     smoothness: Annotated[
         float | None,
-        typer.Option(help="The Potts weight, usually 0.7 to 3.", show_default="estimated"),
+        typer.Option(help="The Potts weight, usually 0.7 to 5.", show_default="estimated"),
     ] = None,
     method: Annotated[str, typer.Option(help=f"The solver: {', '.join(METHODS)}.")] = "sum_product",
     backend: Annotated[
@@ -41,8 +41,10 @@ def denoise(
     check_parameters(noise, smoothness)
     find_method(method)
     check_output(output, [source])
+    with decoders_muted():
+        noisy = read_image(source)
     bright = lm.denoise(
-        read_image(source),
+        noisy,
         noise=noise,
         smoothness=smoothness,
         method=method,

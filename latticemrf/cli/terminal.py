@@ -1,7 +1,13 @@
 """Plain lines of output, which no markup or odd file name can spoil."""
 
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TextIO
+
+_STDERR = 2
 
 
 def say(text: str) -> None:
@@ -17,6 +23,19 @@ def complain(kind: str, text: str) -> None:
 def wants_progress() -> bool:
     """Tell whether someone is there to watch a progress bar."""
     return sys.stderr.isatty()
+
+
+@contextmanager
+def decoders_muted() -> Iterator[None]:
+    """Drop what decoders, libtiff among them, write to standard error before they fail."""
+    saved = os.dup(_STDERR)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), _STDERR)
+        yield
+    finally:
+        os.dup2(saved, _STDERR)
+        os.close(saved)
 
 
 def _write_line(text: str, stream: TextIO) -> None:

@@ -59,7 +59,7 @@ def denoise(
         The probability, from 0 to below 0.5, that a pixel is nearer to the wrong level. The
         estimate may differ between the levels, as with dark specks alone.
     smoothness : float, optional
-        The Potts weight, at least 0. Estimates run from 0.7, for fine detail, to 3.
+        The Potts weight, at least 0. Estimates run from 0.7, for fine detail, to 5.5.
     method : str
         The solver: ``"sum_product"``, ``"mean_field"`` or ``"gibbs"`` for each pixel's
         likeliest level, which makes the fewest errors; ``"max_product"``, ``"anneal"`` or

@@ -12,6 +12,8 @@ _WIDE_RADII = (2, 3, 5)
 # Lone pixels sparser than this are taken for noise even if they never touch.
 _LEAST_DITHER_DENSITY = 0.08
 _ENOUGH_LONE_PIXELS = 15
+# Lone pixels denser than this are not punctuation, however clean a margin may be.
+_DENSEST_PUNCTUATION = 0.025
 
 
 class FlipRates(NamedTuple):
@@ -46,6 +48,8 @@ def estimate_flip_rates(bright: Array) -> FlipRates | None:
         return None
 
     wide = [_count_lone_pixels(bright, radius) for radius in _WIDE_RADII]
+    if sum(count.lone for count in wide[-1]) < _ENOUGH_LONE_PIXELS:  # all may be punctuation
+        wide += [_count_lone_pixels_by_line(bright, axis) for axis in (1, 2)]
     rates = [_own_rate(shared, *counts) for counts in zip(near, *wide, strict=True)]
     # Thin strokes have no flat pixels to judge by, so they take the rate of the paper.
     if near[0].flat * shared < _ENOUGH_LONE_PIXELS and near[0].flat < near[1].flat:
@@ -67,7 +71,8 @@ def _own_rate(shared: float, near: _Count, *wide: _Count) -> float:
     rate = shared
     if _too_few(1.5 * shared * near.flat, near.lone):
         rate = near.lone / near.flat
-    for count in (near, *wide):
+    may_be_punctuation = near.lone < _DENSEST_PUNCTUATION * near.flat
+    for count in (near, *wide) if may_be_punctuation else (near,):
         if _too_few(count.lone, 0.7 * rate * count.flat):
             rate = count.lone / count.flat
     return rate
@@ -94,16 +99,31 @@ def _correlation(bright: Array, lag: int) -> float:
     return float(1 - 2 * sum(int(change.sum()) for change in changes) / max(n_pairs, 1))
 
 
-def _count_lone_pixels(bright: Array, radius: int) -> list[_Count]:
-    """Count on dark surrounds, then on bright ones."""
+def _lone_and_flat(bright: Array, radius: int) -> list[tuple[Array, Array]]:
+    """Return both masks for dark surrounds, then for bright ones."""
     centres, sums, n_around = around_each_pixel(bright, radius)
-    flats = (sums == 0, sums == n_around)
-    return [
-        _Count(int((flat & (centres != level)).sum()), int(flat.sum()))
-        if n_around
-        else _Count(0, 0)
-        for level, flat in enumerate(flats)
-    ]
+    flats = (sums == 0, sums == n_around) if n_around else (sums < 0, sums < 0)
+    return [(flat & (centres != level), flat) for level, flat in enumerate(flats)]
+
+
+def _count_lone_pixels(bright: Array, radius: int) -> list[_Count]:
+    masks = _lone_and_flat(bright, radius)
+    return [_Count(int(lone.sum()), int(flat.sum())) for lone, flat in masks]
+
+
+def _count_lone_pixels_by_line(bright: Array, axis: int) -> list[_Count]:
+    """Count only pixels whose line along `axis` has no other lone pixel.
+
+    Flips do not care, but the dots of dense text share a few lines and so drop out.
+    """
+    counts = []
+    for lone, flat in _lone_and_flat(bright, 1):
+        n_in_line = lone.sum(axis=axis)
+        n_lone = int((n_in_line == 1).sum())
+        n_flat = n_lone + int((flat.sum(axis=axis) * (n_in_line == 0)).sum())
+        # A few lines may be free of flips by chance, and prove nothing.
+        counts.append(_Count(n_lone, n_flat) if 4 * n_flat > int(flat.sum()) else _Count(0, 0))
+    return counts
 
 
 def _dots_avoid_each_other(bright: Array) -> bool:

@@ -12,8 +12,8 @@ from latticemrf.grid.pairwise import Potts
 from latticemrf.grid.progress import progress_bar
 from latticemrf.imaging.tiles import Tiles
 
-# From the weight at which the grid starts to order, to one that removes even the rarest specks.
-_WEIGHTS = (0.7, 0.85, 1.0, 1.2, 1.4, 1.7, 2.0, 2.4, 3.0)
+# From the weight at which the grid starts to order, to one that suits straight edges.
+_WEIGHTS = (0.7, 0.85, 1.0, 1.2, 1.4, 1.7, 2.0, 2.4, 3.0, 4.0, 5.5)
 _N_SWEEPS = 20
 
 

@@ -76,9 +76,9 @@ def compare_times(side: int, rng: np.random.Generator) -> None:
     clean = np.pad(tile, [(0, max(side - length, 0)) for length in tile.shape], mode="wrap")
     noisy = clean ^ (rng.random(clean.shape) < 0.1)
     lm.denoise(noisy[:256, :256])  # compiles
-    for name, solve in {"denoise": lm.denoise, "one cut": lambda x: graph_cut(x, 0.7)}.items():
+    for name in ("denoise", "one cut"):
         start = time.perf_counter()
-        restored = solve(noisy)
+        restored = lm.denoise(noisy) if name == "denoise" else graph_cut(noisy, 0.7)
         seconds = time.perf_counter() - start
         print(f"{name}: {seconds:.2f} s, {np.mean(restored != clean):.2%} wrong")
 

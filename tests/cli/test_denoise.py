@@ -111,6 +111,15 @@ def test_a_failed_write_leaves_the_old_file(run, monkeypatch, failure, status, m
     assert files() == before
 
 
+def test_a_decoders_own_complaint_adds_no_line(run):
+    pixels = np.random.default_rng(0).integers(256, size=(100, 100), dtype=np.uint8)
+    Image.fromarray(pixels).save("bad.tif", compression="tiff_lzw")
+    content = Path("bad.tif").read_bytes()
+    Path("bad.tif").write_bytes(content[:500] + b"\xff" * 400 + content[900:])
+    result = run("denoise", "bad.tif", "-o", "out.png")
+    assert (result.status, result.err.count("\n")) == (1, 1)
+
+
 def test_permissions_are_ordinary_or_kept(run):
     run("denoise", "in.png", "-o", "out.png")
     assert Path("out.png").stat().st_mode == Path("in.png").stat().st_mode

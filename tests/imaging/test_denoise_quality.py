@@ -56,6 +56,13 @@ def test_clean_text_is_unchanged(font_size):
     assert wrong(lm.denoise(~clean), ~clean) == 0
 
 
+def test_dense_punctuation_is_not_taken_for_noise():
+    cell = np.ones((9, 14), bool)
+    cell[1:7, [1, 4]] = cell[[1, 6], 1:5] = cell[6, 9] = False  # "O ."
+    clean = np.tile(cell, (20, 16))
+    assert wrong(lm.denoise(clean), clean) == 0
+
+
 @pytest.mark.parametrize(
     "clean",
     [shapes(), (ROWS % 9 == 0) | (COLUMNS % 7 == 0), (ROWS + COLUMNS) % 11 > 0, COLUMNS % 4 < 2],
@@ -74,6 +81,11 @@ def test_light_noise_is_removed_from_small_text():
     clean = text(14, (200, 300))
     noisy = flip(clean, 0.01)
     assert wrong(lm.denoise(noisy), clean) < 0.7 * wrong(noisy, clean)
+
+
+def test_a_clean_margin_does_not_hide_the_noise():
+    clean, noisy = (np.pad(x, 14, constant_values=True) for x in (shapes(), flip(shapes(), 0.1)))
+    assert wrong(lm.denoise(noisy), clean) < wrong(noisy, clean) / 4
 
 
 def test_a_few_specks_are_removed():
