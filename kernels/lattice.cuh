@@ -4,7 +4,7 @@ typedef long long Offset;
 typedef signed char Spin;
 typedef unsigned short Label;
 
-enum Form { BINARY, POTTS, LINEAR, QUADRATIC, TABLE, EDGE_TABLES };
+enum Form { BINARY, POTTS, LINEAR, QUADRATIC, TABLE, EDGE_TABLES, SEAM };
 enum Algebra { MIN, LOG, EXP, MEAN };
 
 constexpr float FORBIDDEN = 1e36f;
@@ -13,7 +13,7 @@ constexpr float ROUNDING = 1.f / (1 << 20);
 // Passed by value. backends/cuda/model.py lists the same fields in the same order.
 struct Shape {
   int batch, height, width, pitch, colour_rows, colour, n_labels, periodic;
-  int form, window, repulsive, edges_shared;
+  int form, window, repulsive, edges_shared, channels;
   float field, weight, cap;
 };
 
@@ -48,13 +48,11 @@ struct Column {
 struct Edge {
   float weight;  // 0 if there is no neighbour
   float anchor;  // the value of V that costs nothing
+  // For a seam, `table` is the photos at this site, and the neighbour's lie `other_stride` on.
   const float* table;
   Offset own_stride, other_stride;
 
   __device__ float weigh(float value) const { return weight * (value - anchor); }
-  __device__ float entry(int own, int other) const {
-    return table[own * own_stride + other * other_stride];
-  }
 };
 
 template <int DIRECTIONS> struct Lattice : Shape {
@@ -106,7 +104,26 @@ template <int DIRECTIONS> struct Lattice : Shape {
     }
     Offset row = column * n_labels;
     w = other.exists ? w : 0.f;
+    if (form == SEAM) {
+      entries = planes(table, {0, site.y, site.x}, n_labels * channels).first;
+      Offset onward = planes(table, {0, other.y, other.x}, n_labels * channels).first - entries;
+      return {w, w < 0.f ? cap : 0.f, entries, Offset(channels) * pitch, onward};
+    }
     return {w, w < 0.f ? cap : 0.f, entries, leaves ? row : column, leaves ? column : row};
+  }
+
+  // V for the forms from TABLE on.
+  __device__ float entry(const Edge& edge, int own, int other) const {
+    if (form != SEAM) return edge.table[own * edge.own_stride + other * edge.other_stride];
+    const float *first = edge.table + own * edge.own_stride,
+                *second = edge.table + other * edge.own_stride;
+    float here = 0.f, there = 0.f;
+#pragma unroll 1
+    for (int channel = 0; channel < channels; ++channel, first += pitch, second += pitch) {
+      float gap = *first - *second, onward = first[edge.other_stride] - second[edge.other_stride];
+      here += gap * gap, there += onward * onward;
+    }
+    return sqrtf(here) + sqrtf(there);
   }
 
   __device__ float at_distance(const Edge& edge, float distance) const {
@@ -114,7 +131,7 @@ template <int DIRECTIONS> struct Lattice : Shape {
   }
 
   __device__ float pair_cost(const Edge& edge, int own, int other) const {
-    return form >= TABLE ? edge.weigh(edge.entry(own, other)) : at_distance(edge, own - other);
+    return form >= TABLE ? edge.weigh(entry(edge, own, other)) : at_distance(edge, own - other);
   }
 };
 

@@ -45,7 +45,7 @@ __device__ void transfer(const Model& lattice, const Edge& edge, Column source, 
   for (int label = 0; label < lattice.n_labels; ++label) {
     float total = S::zero;
     for (int from = 0; from < lattice.n_labels; ++from) {
-      float cost = edge.weigh(OUTWARD ? edge.entry(from, label) : edge.entry(label, from));
+      float cost = edge.weigh(lattice.entry(edge, OUTWARD ? from : label, OUTWARD ? label : from));
       total = S::plus(total, S::times(source[from], S::factor(cost)));
     }
     result[label] = total;

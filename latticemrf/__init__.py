@@ -7,7 +7,7 @@ from latticemrf.grid.contrast import contrast_weights
 from latticemrf.grid.icm import icm
 from latticemrf.grid.mean_field import mean_field
 from latticemrf.grid.model import GridMRF
-from latticemrf.grid.pairwise import EdgeTables, Potts, TruncatedLinear, TruncatedQuadratic
+from latticemrf.grid.pairwise import EdgeTables, Potts, Seam, TruncatedLinear, TruncatedQuadratic
 from latticemrf.grid.results import Labeling, Marginals
 from latticemrf.grid.sampling import gibbs, sample
 from latticemrf.imaging.denoise import denoise
@@ -20,6 +20,7 @@ __all__ = [
     "Labeling",
     "Marginals",
     "Potts",
+    "Seam",
     "TruncatedLinear",
     "TruncatedQuadratic",
     "anneal",

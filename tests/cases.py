@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import latticemrf as lm
 from tests import oracle
 
-FORMS = ["binary", "potts", "linear", "quadratic", "table", "edge_tables"]
+FORMS = ["binary", "potts", "linear", "quadratic", "table", "edge_tables", "seam"]
 
 
 @dataclass
@@ -75,6 +75,10 @@ def make_case(
     elif form == "edge_tables":
         table = [strength * draw((*size, n_labels, n_labels), -1) for size in sizes]
         pairwise = lm.EdgeTables(*table)
+    elif form == "seam":
+        # One channel keeps integer costs exact.
+        images = abs(strength) * draw((n_labels, height, width, 1 if integers else 3)) / 2
+        pairwise, table = lm.Seam(images), oracle.seam_tables(images, connectivity, periodic)
     elif form in ("binary", "potts"):
         pairwise, table = lm.Potts(strength), oracle.truncated(n_labels, strength, 1, 1)
     else:

@@ -139,6 +139,15 @@ def truncated(n_labels, weight, limit, power):
     return weight * np.minimum(distance**power, limit)
 
 
+def seam_tables(images, connectivity, periodic):
+    """Return an array of tables for each offset, from images (L, H, W, C)."""
+    gaps = np.linalg.norm(images[:, None] - images[None], axis=-1).transpose(2, 3, 0, 1)
+    tables = [gaps + np.roll(gaps, (-dy, -dx), (0, 1)) for dy, dx in OFFSETS]
+    if not periodic:
+        tables = [tables[0][:, :-1], tables[1][:-1], tables[2][:-1, :-1], tables[3][:-1, 1:]]
+    return tables[: connectivity // 2]
+
+
 def onsager_energy(coupling):
     """Return the mean of -sum s_p s_q for each site of the infinite square Ising model."""
     modulus = 2 * np.sinh(2 * coupling) / np.cosh(2 * coupling) ** 2

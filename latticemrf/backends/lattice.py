@@ -32,6 +32,7 @@ class Form(IntEnum):
     QUADRATIC = 3
     TABLE = 4
     EDGE_TABLES = 5
+    SEAM = 6
 
 
 class Algebra(IntEnum):
@@ -67,7 +68,8 @@ class Lattice:
     field: float = 0.0
     weights: Array | None = None  # packed, a plane an edge kind; None if `weight` serves all
     weight: float = 0.0
-    table: Array | None = None  # (L, L); or packed, a plane for each (edge kind, row, column)
+    # (L, L); or packed, a plane for each (edge kind, row, column) or a seam's (label, channel)
+    table: Array | None = None
     cap: float = 1.0
     strength: float = 0.0  # the largest pair cost
     repulsive: bool = False  # whether any weight is negative
@@ -79,6 +81,12 @@ class Lattice:
     @property
     def planes(self) -> int:
         return 1 if self.binary else self.n_labels
+
+    @property
+    def channels(self) -> int:
+        """The channels of a seam's photos."""
+        table: Array = self.table
+        return int(table.shape[3] // self.n_labels) if self.form is Form.SEAM else 0
 
     @property
     def colours(self) -> range:

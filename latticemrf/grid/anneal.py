@@ -98,6 +98,8 @@ def _schedule(lattice: Lattice, hot: float | None, cold: float | None) -> tuple[
     """Return the first and the last temperature, in the lattice's units."""
     weight = abs(lattice.weight) if lattice.weights is None else _spread(lattice.weights)[1]
     small, usual = (1.0, lattice.cap) if lattice.form < Form.TABLE else _spread(lattice.table)
+    if lattice.form is Form.SEAM:  # that is one channel at one end
+        small, usual = (2 * lattice.channels**0.5 * size for size in (small, usual))
     weight = weight or 1.0
     first = hot or max(weight * usual * lattice.n_directions / 4, cold or 0.0)
     last = cold or min(0.2 * weight * small, first)

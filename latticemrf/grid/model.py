@@ -8,7 +8,7 @@ import numpy as np
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import ArrayLike
 from latticemrf.grid import checks
-from latticemrf.grid.pairwise import EdgeTables, Potts, TruncatedLinear, TruncatedQuadratic
+from latticemrf.grid.pairwise import EdgeTables, Potts, Seam, TruncatedLinear, TruncatedQuadratic
 from latticemrf.grid.terms import check_terms
 
 
@@ -28,7 +28,7 @@ class GridMRF:
     unary : array_like of shape (..., H, W, L)
         The cost of each label at each pixel. Leading axes are a batch. ``+inf`` forbids a
         label.
-    pairwise : Potts, TruncatedLinear, TruncatedQuadratic, EdgeTables or (L, L) array_like
+    pairwise : Potts, TruncatedLinear, TruncatedQuadratic, EdgeTables, Seam or (L, L) array_like
         V. A table's row is the label of the upper pixel, or the left one within a row.
     weights : sequence of array_like, optional
         w, which is 1 by default: ``(right, down)`` of shapes ``(..., H, W - 1)`` and
@@ -51,7 +51,7 @@ class GridMRF:
     def __init__(
         self,
         unary: ArrayLike,
-        pairwise: Potts | TruncatedLinear | TruncatedQuadratic | EdgeTables | ArrayLike,
+        pairwise: Potts | TruncatedLinear | TruncatedQuadratic | EdgeTables | Seam | ArrayLike,
         *,
         weights: Sequence[ArrayLike] | None = None,
         connectivity: int = 4,

@@ -97,6 +97,26 @@ class EdgeTables:
     down_left: ArrayLike | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Seam:
+    """The cost of a visible seam between two photos (Kwatra et al. 2003).
+
+    Label a takes its pixel from photo ``I_a``, and the edge between p and q costs::
+
+        V(a, b) = ||I_a(p) - I_b(p)|| + ||I_a(q) - I_b(q)||
+
+    with the Euclidean norm over channels. It is computed as needed, and no table is built.
+    `GridMRF` checks and copies the photos, and a batch shares them.
+
+    Parameters
+    ----------
+    images : array_like of shape (L, H, W) or (L, H, W, C)
+        Any real dtype. Costs are in the images' own units.
+    """
+
+    images: ArrayLike
+
+
 def recognise(table: Array) -> Truncated | None:
     """Return the truncated form that equals a host table up to a constant, if one does."""
     table = table.astype(np.float64) - table[0, 0]

@@ -14,7 +14,7 @@ from latticemrf.backends.memory import require_memory
 from latticemrf.backends.reference.costs import pack_costs
 from latticemrf.backends.selection import Backend
 from latticemrf.grid.edges import leaving_pixels
-from latticemrf.grid.pairwise import Truncated, recognise
+from latticemrf.grid.pairwise import Seam, Truncated, recognise
 from latticemrf.grid.terms import Terms
 
 # The reference steps hold about this many half-grid temporaries of a plane a label.
@@ -70,6 +70,8 @@ def reduce_model(
     if per_edge:
         flat = [table.reshape(*table.shape[:-2], terms.n_labels**2) for table in tables]
         fields.update(weight=1.0, table=_pack_edges(terms, xp, flat, scale))
+    elif isinstance(terms.pairwise, Seam):
+        fields.update(table=_pack_images(backend.asarray(terms.pairwise.images), pairs.factor))
     elif pairs.table is not None:
         fields.update(table=backend.asarray(pairs.table))
     if weights:
@@ -104,6 +106,13 @@ def reduce_model(
 
 def _shared_pairs(terms: Terms) -> _Pairs:
     form, lowest = terms.pairwise, 0.0
+    if isinstance(form, Seam):
+        spans = form.images.max(axis=2).astype(np.float64) - form.images.min(axis=2)
+        span = 2 * math.sqrt(float((spans * spans).sum(axis=2).max()))  # no seam costs more
+        if math.isinf(span):
+            raise ValueError("Seam's images span more than float64 can square: scale them down")
+        factor = _power_of_two_below(span)
+        return _Pairs(Form.SEAM, factor, float(np.float32(span / factor)))
     if not isinstance(form, Truncated):
         table = arrays.to_host(form)
         lowest, span = float(table.min()), float(table.max()) - float(table.min())
@@ -111,7 +120,7 @@ def _shared_pairs(terms: Terms) -> _Pairs:
             raise ValueError("pairwise spans more than float64 can hold: scale the costs down")
         form = recognise(table)
         if form is None:
-            factor = 2.0 ** (math.frexp(span)[1] - 1)  # a power of two keeps ties exact
+            factor = _power_of_two_below(span)
             reduced = ((table - lowest) / factor).astype(np.float32)
             return _Pairs(Form.TABLE, factor, float(reduced.max()), lowest, reduced)
         lowest = float(table[0, 0])
@@ -120,6 +129,18 @@ def _shared_pairs(terms: Terms) -> _Pairs:
         potts = Form.BINARY if terms.n_labels == 2 else Form.POTTS
         return _Pairs(potts, form.weight * cap, 1.0, lowest)
     return _Pairs(Form.LINEAR if form._power == 1 else Form.QUADRATIC, form.weight, cap, lowest)
+
+
+def _power_of_two_below(number: float) -> float:
+    """Return a factor that brings `number` into [1, 2), and keeps ties exact."""
+    return 2.0 ** (math.frexp(number)[1] - 1)
+
+
+def _pack_images(images: Array, factor: float) -> Array:
+    """Pack each photo's difference from the first, which is all that a seam's cost needs."""
+    differences = images - images[:, :, :1]
+    differences /= factor
+    return layout.pack(differences.reshape(1, *images.shape[:2], -1))
 
 
 def _extremes(values: Iterable[Array]) -> tuple[float, float]:
@@ -198,6 +219,8 @@ def _require_room(terms: Terms, backend: Backend, form: Form, label_planes: int)
         planes += 2 * kinds * n_labels**2
     elif terms.weights:
         planes += kinds
+    if isinstance(terms.pairwise, Seam):
+        planes += 2 * terms.pairwise.images.size // math.prod(terms.shape)
     sites = math.prod(terms.shape[:-1]) * 2 * layout.pitch_for(terms.shape[-1])
     size = "×".join(map(str, (*terms.shape, n_labels)))
     require_memory(backend.xp, 4.0 * planes * sites, f"solving this {size} model")

@@ -10,7 +10,7 @@ from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.grid import checks
 from latticemrf.grid.edges import EDGE_NAMES, edge_ends, edge_shape, require_even_sides
-from latticemrf.grid.pairwise import EdgeTables, Potts, Truncated, TruncatedLinear
+from latticemrf.grid.pairwise import EdgeTables, Potts, Seam, Truncated, TruncatedLinear
 
 MAX_LABELS = 1 << 16
 
@@ -25,7 +25,8 @@ class Terms:
     connectivity: int
     periodic: bool
     unary: Array
-    pairwise: Truncated | tuple[Array, ...] | Array  # a form, edge tables or one table
+    # A form, edge tables or one table. A seam's images have shape (H, W, L, C).
+    pairwise: Truncated | Seam | tuple[Array, ...] | Array
     weights: tuple[Array, ...] | None
 
     @property
@@ -54,12 +55,28 @@ class Terms:
         pairwise, xp = self.pairwise, arrays.namespace(first)
         if isinstance(pairwise, Truncated):
             return pairwise._costs(xp.arange(self.n_labels), 0).take(abs(first - second))
+        if isinstance(pairwise, Seam):
+            return self._seam_costs(pairwise.images, kind, first, second)
         entry = first.astype(np.intp) * self.n_labels + second
         if isinstance(pairwise, tuple):
             tables = pairwise[kind]
             tables = xp.broadcast_to(tables, (*tables.shape[:-2], self.n_labels, self.n_labels))
             return _pick(tables.reshape(*tables.shape[:-2], self.n_labels**2), entry)
         return pairwise.take(entry)
+
+    def _seam_costs(self, images: Array, kind: int, first: Array, second: Array) -> Array:
+        xp, costs = arrays.namespace(first), 0.0
+        pixels = xp.arange(math.prod(images.shape[:2])).reshape(images.shape[:2])
+        for end in edge_ends(pixels * self.n_labels, kind, self.periodic):
+            one, other = (end + first) * images.shape[3], (end + second) * images.shape[3]
+            squares = sum(
+                xp.square(
+                    images.take(one + channel).astype(np.float64) - images.take(other + channel)
+                )
+                for channel in range(images.shape[3])
+            )
+            costs = costs + xp.sqrt(squares)
+        return costs
 
 
 def check_terms(
@@ -80,7 +97,7 @@ def check_terms(
     edges = [(*shape[:-2], *edge_shape(kind, height, width, periodic)) for kind in kinds]
     with arrays.device_of(unary):
         unary = _check_unary(unary)
-        pairwise = _check_pairwise(pairwise, unary, edges, n_labels)
+        pairwise = _check_pairwise(pairwise, unary, edges, (height, width, n_labels))
         if weights is not None:
             weights = _check_edge_arrays(weights, "weights", unary, edges, ())
     return Terms(origin, shape, n_labels, connectivity, periodic, unary, pairwise, weights)
@@ -99,13 +116,15 @@ def _check_unary(unary: Array) -> Array:
 
 
 def _check_pairwise(
-    pairwise: Any, unary: Array, edges: list[tuple[int, ...]], n_labels: int
-) -> Truncated | tuple[Array, ...] | Array:
+    pairwise: Any, unary: Array, edges: list[tuple[int, ...]], shape: tuple[int, int, int]
+) -> Truncated | Seam | tuple[Array, ...] | Array:
     if isinstance(pairwise, Potts):
         return TruncatedLinear(pairwise.weight, 1.0)
     if isinstance(pairwise, Truncated):
         return pairwise
-    square = (n_labels, n_labels)
+    if isinstance(pairwise, Seam):
+        return Seam(arrays.beside(_check_images(pairwise.images, *shape), unary))
+    square = (shape[2], shape[2])
     if isinstance(pairwise, EdgeTables):
         tables = [getattr(pairwise, name) for name in EDGE_NAMES]
         tables = [table for table in tables if table is not None]
@@ -119,6 +138,22 @@ def _check_pairwise(
     table = arrays.beside(table, unary).astype(np.float64, order="C", copy=True)
     checks.require_finite(table, "pairwise")
     return table
+
+
+def _check_images(value: ArrayLike, height: int, width: int, n_labels: int) -> Array:
+    images, _ = arrays.take_in(value, "Seam's images")
+    wanted = (n_labels, height, width)
+    if images.shape[:3] != wanted or images.ndim > 4 or images.size == 0:
+        raise ValueError(
+            f"Seam's images must have shape (L, H, W) = {wanted} to match unary, and perhaps an "
+            f"axis of channels, not {images.shape}"
+        )
+    xp = arrays.namespace(images)
+    with arrays.device_of(images):
+        checks.require_finite(images, "Seam's images")
+        images = xp.moveaxis(images if images.ndim == 4 else images[..., None], 0, 2)
+        copy = checks.exact_copy(images, "Seam's images")
+        return xp.ascontiguousarray(xp.broadcast_to(copy, images.shape))
 
 
 def _check_edge_arrays(

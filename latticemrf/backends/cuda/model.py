@@ -10,7 +10,7 @@ from latticemrf.backends.lattice import Lattice
 
 # Struct Shape of kernels/lattice.cuh.
 _INTEGERS = "batch height width pitch colour_rows colour n_labels periodic"
-_INTEGERS += " form window repulsive edges_shared"
+_INTEGERS += " form window repulsive edges_shared channels"
 SHAPE = np.dtype(
     [(name, np.int32) for name in _INTEGERS.split()]
     + [(name, np.float32) for name in ("field", "weight", "cap")]

@@ -8,7 +8,7 @@ from latticemrf.backends.numba.compiling import entry_point, inlined
 from latticemrf.backends.numba.model import Model, as_model
 from latticemrf.backends.numba.sites import STEP_X, STEP_Y
 from latticemrf.backends.numba.threads import for_each_band
-from latticemrf.backends.numba.transfer import BINARY, EDGE_TABLES, QUADRATIC, TABLE
+from latticemrf.backends.numba.transfer import BINARY, EDGE_TABLES, QUADRATIC, SEAM, TABLE
 
 # Python gets control back after this many values, so that Ctrl-C answers.
 _STRETCH = 1 << 24
@@ -102,5 +102,21 @@ def _add_pair_costs(
         if model.form == EDGE_TABLES:
             plane = ((direction >> 1) * n_labels + row) * n_labels + column
             costs[label] += _at(model.table, min(item, len(model.table) - 1), y, x, plane)
+        elif model.form == SEAM:
+            end_y = (y + STEP_Y[direction & ~1]) % model.height
+            end_x = (x + STEP_X[direction & ~1]) % model.width
+            seam = _gap(model, y, x, label, other) + _gap(model, end_y, end_x, label, other)
+            costs[label] += weight * (seam - anchor)
         else:
             costs[label] += weight * (model.table[0, 0, 0, row, column] - anchor)
+
+
+@inlined
+def _gap(model: Model, y: int, x: int, first: int, second: int) -> np.float32:
+    """Return the distance between two of a seam's photos at a pixel."""
+    channels, total = model.table.shape[3] // model.n_labels, np.float32(0)
+    for channel in range(channels):
+        gap = _at(model.table, 0, y, x, first * channels + channel)
+        gap -= _at(model.table, 0, y, x, second * channels + channel)
+        total += gap * gap
+    return np.float32(np.sqrt(total))

@@ -33,12 +33,11 @@ from latticemrf.backends.numba.sites import (
     edge_weight,
     half_row,
     link_to,
-    on_edge,
     own,
     run_at,
     write,
 )
-from latticemrf.backends.numba.transfer import QUADRATIC, TABLE, anchor_of
+from latticemrf.backends.numba.transfer import QUADRATIC, TABLE, anchor_of, edge_entry
 from latticemrf.backends.reference.philox import Key
 
 
@@ -263,6 +262,5 @@ def _look_up(model: Model, run: Run, link: Link, other: Lanes, values: Array) ->
         value = spread(0.0)
         for candidate in range(n_labels):
             row, column = (label, candidate) if leaves else (candidate, label)
-            plane = ((link.direction >> 1) * n_labels + row) * n_labels + column
-            value = where(other >= candidate, on_edge(model.table, run, link, plane), value)
+            value = where(other >= candidate, edge_entry(model, run, link, row, column), value)
         put(values, label, value)

@@ -108,6 +108,15 @@ def maximum(typing: Any, first: Any, second: Any) -> Any:
     return _lanes(first, second), _extreme(">")
 
 
+@intrinsic
+def square_root(typing: Any, value: Any) -> Any:
+    def emit(builder: Any, value: Any) -> Any:
+        kind, name = ir.FunctionType(_FLOATS, [_FLOATS]), f"llvm.sqrt.v{N_LANES}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [value])
+
+    return _lanes(value), _lowering(emit)
+
+
 def _on_bits(emit: Callable[..., Any]) -> Callable[..., Any]:
     def emit_floats(builder: Any, *values: Any) -> Any:
         bits = (builder.bitcast(value, _INTEGERS) for value in values)

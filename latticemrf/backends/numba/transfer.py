@@ -6,18 +6,51 @@ from latticemrf.backends.arrays import Array
 from latticemrf.backends.lattice import ENVELOPE_WINDOW, FORBIDDEN, Algebra, Form
 from latticemrf.backends.numba.compiling import inlined, subroutine
 from latticemrf.backends.numba.functions import exp, softmin
-from latticemrf.backends.numba.lanes import N_LANES, Lanes, get, minimum, put, spread, where
+from latticemrf.backends.numba.lanes import (
+    N_LANES,
+    Lanes,
+    get,
+    minimum,
+    put,
+    spread,
+    square_root,
+    where,
+)
 from latticemrf.backends.numba.model import Model
-from latticemrf.backends.numba.sites import Link, Run, edge_weight, on_edge
+from latticemrf.backends.numba.sites import Link, Run, across, edge_weight, on_edge, own
 
 MIN, LOG, EXP, MEAN = map(int, Algebra)
-BINARY, POTTS, LINEAR, QUADRATIC, TABLE, EDGE_TABLES = map(int, Form)
+BINARY, POTTS, LINEAR, QUADRATIC, TABLE, EDGE_TABLES, SEAM = map(int, Form)
 
 
 @inlined
 def anchor_of(model: Model, weight: Lanes) -> Lanes:
     """Return the value of V that costs nothing: the pair cost is weight * (V - anchor)."""
     return where(weight < 0.0, model.cap, 0.0)
+
+
+@inlined
+def edge_entry(model: Model, run: Run, link: Link, row: int, column: int) -> Lanes:
+    """Return V(row, column) for a form whose table differs from edge to edge."""
+    n_labels, table = model.n_labels, model.table
+    if model.form == EDGE_TABLES:
+        return on_edge(
+            table, run, link, ((link.direction >> 1) * n_labels + row) * n_labels + column
+        )
+    return _seam(table, table.shape[3] // n_labels, run, link, row, column)
+
+
+@subroutine
+def _seam(photos: Array, channels: int, run: Run, link: Link, first: int, second: int) -> Lanes:
+    shared = Run(0, run.y, run.parity, run.start, run.size)
+    here, there = spread(0.0), spread(0.0)
+    for channel in range(channels):
+        one, other = first * channels + channel, second * channels + channel
+        gap = own(photos, shared, one) - own(photos, shared, other)
+        here += gap * gap
+        gap = across(photos, 0, link, one) - across(photos, 0, link, other)
+        there += gap * gap
+    return square_root(here) + square_root(there)
 
 
 @subroutine
@@ -180,7 +213,6 @@ def _dense(
             if model.form == TABLE:
                 entry = spread(model.table[0, 0, 0, np.uintp(row), np.uintp(column)])
             else:
-                plane = ((link.direction >> 1) * n_labels + row) * n_labels + column
-                entry = on_edge(model.table, run, link, plane)
+                entry = edge_entry(model, run, link, row, column)
             term = _times(algebra, value, _factor(algebra, weight * (entry - anchor)))
             put(result, label, _plus(algebra, get(result, label), term))

@@ -73,6 +73,10 @@ class Edge:
         if lattice.form is Form.EDGE_TABLES:
             tables = sites._on_edge(lattice.table, direction, lattice.n_labels**2)
             self.table = tables.reshape(*tables.shape[:2], *[lattice.n_labels] * 2, -1)
+        if lattice.form is Form.SEAM:
+            ends = sites.own(lattice.table), sites.across(lattice.table, direction)
+            split = (lattice.n_labels, lattice.channels, -1)
+            self.photos = [end.reshape(*end.shape[:2], *split) for end in ends]
 
     def weigh(self, value: Array) -> Array:
         """Return the pair cost where V is `value`."""
@@ -93,6 +97,10 @@ class Edge:
         if isinstance(label, int):
             label = xp.full((1, 1, 1, 1), label, np.uint16)
         label_is_row = self.leaves != of_neighbour
+        if lattice.form is Form.SEAM:
+            index = label[:, :, :, None].astype(np.intp)
+            gaps = (end - xp.take_along_axis(end, index, axis=2) for end in self.photos)
+            return self.weigh(sum(xp.sqrt((gap * gap).sum(axis=3)) for gap in gaps))
         if lattice.form is Form.EDGE_TABLES:
             tables = self.table if label_is_row else self.table.swapaxes(2, 3)
             index = label[:, :, :, None].astype(np.intp)
