@@ -1,5 +1,6 @@
 """Take NumPy, CuPy and torch arrays in, and give the same kind back."""
 
+import math
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -36,6 +37,8 @@ class Origin:
             return to_gpu(array, self.gpu)
         torch = sys.modules["torch"]
         tensor = torch.from_dlpack(array) if on_gpu(array) else torch.as_tensor(np.asarray(array))
+        if self.device.startswith("mps") and tensor.dtype == torch.float64:
+            return tensor  # Apple's GPUs have no float64
         return tensor.to(self.device)
 
 
@@ -108,3 +111,12 @@ def first_index(mask: Array) -> tuple[int, ...] | None:
     if not bool(mask.any()):
         return None
     return tuple(int(i) for i in np.unravel_index(int(mask.argmax()), mask.shape))
+
+
+def sum_items(values: Array) -> Array:
+    """Sum ``(batch, rows, ...)`` over all but the batch, in float64.
+
+    It takes two stages because CuPy gives each output of a reduction just one block.
+    """
+    rows = values.reshape(*values.shape[:2], math.prod(values.shape[2:]))
+    return rows.sum(axis=2, dtype=np.float64).sum(axis=1)

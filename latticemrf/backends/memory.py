@@ -1,6 +1,7 @@
 """Refuse work that cannot fit in memory, before it starts."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 # Asking the system takes longer than a job this small.
 _ALWAYS_FITS = 1 << 26
+_MEMINFO = Path("/proc/meminfo")
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -20,7 +22,7 @@ def require_memory(xp: Any, n_bytes: float, purpose: str) -> None:
     if n_bytes < _ALWAYS_FITS:
         return
     if xp is np:
-        room, place = _host_bytes(), "this machine has"
+        room, place = _host_bytes(), "the free memory is"
     else:
         room = xp.cuda.Device().mem_info[0] + xp.get_default_memory_pool().free_bytes()
         place = "the GPU's free memory is"
@@ -34,5 +36,8 @@ def _host_bytes() -> float:
     if not hasattr(os, "sysconf"):  # Windows does not overcommit, so allocation fails at once
         return np.inf
     physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if _MEMINFO.exists():
+        spare = re.findall(r"(?:MemAvailable|SwapFree): +(\d+) kB", _MEMINFO.read_text())
+        physical = 1024 * sum(map(int, spare)) or physical
     limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else ""
     return min(physical, int(limit)) if limit.isdigit() else physical

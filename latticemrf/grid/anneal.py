@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from latticemrf.backends import arrays
-from latticemrf.backends.arrays import Array, ArrayLike
-from latticemrf.backends.lattice import MAX_STRENGTH, Form, Lattice
+from latticemrf.backends.arrays import ArrayLike
+from latticemrf.backends.lattice import MAX_STRENGTH, Lattice
 from latticemrf.grid import checks
 from latticemrf.grid.best import BestLabels
 from latticemrf.grid.icm import LOCAL_MINIMUM, descend
@@ -14,6 +13,7 @@ from latticemrf.grid.model import GridMRF
 from latticemrf.grid.results import Labeling
 from latticemrf.grid.run import CHECK_INTERVAL, Callback, Outcome, start
 from latticemrf.grid.sampling import GibbsChain
+from latticemrf.grid.scales import pair_cost_scales
 
 _MAX_DESCENT_SWEEPS = 1000
 
@@ -41,8 +41,8 @@ def anneal(
     n_sweeps : int
         The number of sampling sweeps.
     start_temperature, end_temperature : float, optional
-        The defaults follow the pair costs of the whole batch, from about where the grid
-        melts to where it is frozen.
+        The defaults follow the pair costs, from about where the grid melts to where it is
+        frozen. A batch shares one schedule, which covers the range of every item.
     init : array_like of shape (..., H, W), optional
         The labels to start from. The result is never worse than they are.
     rng, callback, progress, backend
@@ -96,21 +96,8 @@ def anneal(
 
 def _schedule(lattice: Lattice, hot: float | None, cold: float | None) -> tuple[float, float]:
     """Return the first and the last temperature, in the lattice's units."""
-    weight = abs(lattice.weight) if lattice.weights is None else _spread(lattice.weights)[1]
-    small, usual = (1.0, lattice.cap) if lattice.form < Form.TABLE else _spread(lattice.table)
-    if lattice.form is Form.SEAM:  # that is one channel at one end
-        small, usual = (2 * lattice.channels**0.5 * size for size in (small, usual))
-    weight = weight or 1.0
-    first = hot or max(weight * usual * lattice.n_directions / 4, cold or 0.0)
-    last = cold or min(0.2 * weight * small, first)
+    small, usual = pair_cost_scales(lattice)
+    first = hot or max(usual.max() * lattice.n_directions / 4, cold or 0.0)
+    last = cold or min(0.2 * small.min(), first)
     first, last = np.clip([first, last], 1 / MAX_STRENGTH, MAX_STRENGTH).tolist()
     return first, last
-
-
-def _spread(values: Array) -> tuple[float, float]:
-    """Return a small and a usual size among the values that are not 0, ignoring outliers."""
-    stride = 2 * (values.size >> 17) + 1  # odd, so that it walks across the planes
-    sizes = abs(values.ravel()[::stride])
-    sizes = arrays.namespace(sizes).sort(sizes[sizes > 0])
-    count = sizes.size
-    return (float(sizes[count // 20]), float(sizes[count // 2])) if count else (1.0, 1.0)

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from latticemrf.backends.arrays import Array, ArrayLike
-from latticemrf.backends.lattice import FORBIDDEN
+from latticemrf.backends.lattice import FORBIDDEN, ROUNDING
 from latticemrf.grid import checks
 from latticemrf.grid.best import BestLabels
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.results import Labeling, Marginals
 from latticemrf.grid.run import CHECK_INTERVAL, Callback, Run, check_stopping, relative, start
+from latticemrf.grid.scales import pair_cost_scales
 
 # Decoding is sequential, so it costs as much as several sweeps.
 _DECODE_INTERVAL = 2 * CHECK_INTERVAL
@@ -154,6 +155,8 @@ def max_product(
         messages = _initial_messages(run, None if init is None else best.packed)
         labels, changes = lattice.zeros(1, lattice.label_dtype), lattice.zeros()
         has_loops = min(lattice.height, lattice.width) > 1
+        # Damped messages only approach their fixed point.
+        still = 16 * ROUNDING * pair_cost_scales(lattice)[0] / (1 - damping) if damping else 0.0
         energies: dict[int, Array] = {}  # by iteration
 
         def decoded() -> Array:
@@ -164,7 +167,7 @@ def max_product(
             run.sweep(run.steps.send_messages, messages, False, damping, changes if check else None)
             if not check:
                 return None
-            change = np.where(run.largest(changes) > 0, np.inf, 0.0)
+            change = np.where(run.largest(changes) > still, np.inf, 0.0)
             if has_loops and tol and n_iter % _DECODE_INTERVAL == 0:
                 energies[n_iter] = best.offer(decoded())
             if len(energies) >= 3:

@@ -17,7 +17,10 @@ def real_number(value: Any, name: str, *, finite: bool = True) -> float:
         array, _ = arrays.take_in(value, name)
         if array.ndim:
             raise TypeError(f"{name} must be one number, not an array of shape {array.shape}")
-    number = float(value)
+    try:
+        number = float(value)
+    except OverflowError:
+        raise ValueError(f"{name} is too large for a float") from None
     if math.isnan(number) or (finite and math.isinf(number)):
         raise ValueError(f"{name} must be {'finite' if finite else 'a number'}, not {number}")
     return number

@@ -36,7 +36,8 @@ def mean_field(
     ----------
     mrf : GridMRF
     init : array_like of shape (..., H, W) or (..., H, W, L), optional
-        Labels or probabilities to start from. The default uses the unary costs alone.
+        Labels or probabilities to start from. If the shape fits both, floats are
+        probabilities. The default uses the unary costs alone.
     temperature : float
     max_iter : int
         The most sweeps to run.
@@ -89,10 +90,11 @@ def _initial_distributions(run: Run, init: ArrayLike | None) -> Array:
     values, _ = arrays.take_in(init, "init")
     full = (*terms.shape, terms.n_labels)
     as_labels = values.shape[-2:] == full[-3:-1] and checks.broadcasts_to(values.shape, full[:-1])
-    if as_labels:
+    as_probabilities = values.shape[-3:] == full[-3:] and checks.broadcasts_to(values.shape, full)
+    if as_labels and not (as_probabilities and values.dtype.kind == "f"):
         one_hot = run.initial_labels(values)[..., None] == lattice.xp.arange(terms.n_labels)
         return lattice.pack_probabilities(one_hot.astype(np.float32))
-    if values.shape[-3:] != full[-3:] or not checks.broadcasts_to(values.shape, full):
+    if not as_probabilities:
         raise ValueError(
             f"init must be labels of shape {terms.shape} or probabilities of shape {full}, "
             f"not of shape {values.shape}"

@@ -100,17 +100,16 @@ class GridMRF:
         shape = tuple(checks.whole_number(size, "each side in shape", 1) for size in shape)
         coupling = checks.real_number(coupling, "coupling")
         field, origin = arrays.take_in(field, "field")
-        batch = field.shape[: max(0, field.ndim - len(shape))]
-        if not checks.broadcasts_to(field.shape, (*batch, *shape)):
+        if not checks.broadcasts_to(field.shape[-2:], shape[-2:]) or _clash(field.shape, shape):
             raise ValueError(f"field has shape {field.shape}, which does not broadcast to {shape}")
-        xp = arrays.namespace(field)
+        xp, full = arrays.namespace(field), np.broadcast_shapes(field.shape, shape)
         with arrays.device_of(field):
             field = checks.exact_copy(field, "field")
             checks.refuse_where(xp.isnan(field), field, "field", "it must be a number")
             unary = xp.stack([field, -field], axis=-1)
             unary = xp.where(unary == -np.inf, 0, unary)  # a pinned spin costs nothing
             mrf = cls(
-                xp.broadcast_to(unary, (*batch, *shape, 2)),
+                xp.broadcast_to(unary, (*full, 2)),
                 [[-coupling, coupling], [coupling, -coupling]],
                 connectivity=connectivity,
                 periodic=periodic,
@@ -154,9 +153,7 @@ class GridMRF:
         terms = self._terms
         with arrays.device_of(terms.unary):
             labels = checks.label_array(labels, "labels", terms.unary, terms.n_labels)
-            pairs = zip(labels.shape[-3::-1], self.shape[-3::-1], strict=False)
-            clash = any(1 not in pair and pair[0] != pair[1] for pair in pairs)
-            if labels.shape[-2:] != self.shape[-2:] or clash:
+            if labels.shape[-2:] != self.shape[-2:] or _clash(labels.shape, self.shape):
                 raise ValueError(f"labels must have shape {self.shape}, not {labels.shape}")
             shape = np.broadcast_shapes(labels.shape, self.shape)
             labels = arrays.namespace(labels).broadcast_to(labels, shape)
@@ -167,3 +164,9 @@ class GridMRF:
             f"GridMRF(shape={self.shape}, n_labels={self.n_labels}, "
             f"connectivity={self.connectivity}, periodic={self.periodic})"
         )
+
+
+def _clash(first: tuple[int, ...], second: tuple[int, ...]) -> bool:
+    """Tell whether two shapes fail to broadcast."""
+    pairs = zip(reversed(first), reversed(second), strict=False)
+    return any(1 not in pair and pair[0] != pair[1] for pair in pairs)

@@ -66,7 +66,8 @@ def reduce_model(
     strength = max(-least, most) * pairs.cap
     scale = _choose_scale(strength, temperature)
 
-    fields: dict[str, Any] = {"weight": pairs.factor * scale, "cap": pairs.cap}
+    factor = pairs.factor * scale if strength else 0.0
+    fields: dict[str, Any] = {"weight": factor, "cap": pairs.cap}
     if per_edge:
         flat = [table.reshape(*table.shape[:-2], terms.n_labels**2) for table in tables]
         fields.update(weight=1.0, table=_pack_edges(terms, xp, flat, scale))
@@ -76,7 +77,7 @@ def reduce_model(
         fields.update(table=backend.asarray(pairs.table))
     if weights:
         planes = [weight[..., None] for weight in weights]
-        fields.update(weight=0.0, weights=_pack_edges(terms, xp, planes, pairs.factor * scale))
+        fields.update(weight=0.0, weights=_pack_edges(terms, xp, planes, factor))
 
     if uniform:
         site = np.broadcast_to(arrays.to_host(terms.unary).ravel(), (1, 1, 1, 2))
@@ -214,9 +215,9 @@ def _require_room(terms: Terms, backend: Backend, form: Form, label_planes: int)
     n_labels, kinds = terms.n_labels, len(terms.kinds)
     if backend.name == "numpy":
         label_planes += _REFERENCE_TEMPORARIES // 2
-    planes = label_planes * (1 if form is Form.BINARY else n_labels) + 2
+    planes = label_planes * (1 if form is Form.BINARY else n_labels) + 6
     if form is Form.EDGE_TABLES:
-        planes += 2 * kinds * n_labels**2
+        planes += 5 * kinds * n_labels**2
     elif terms.weights:
         planes += kinds
     if isinstance(terms.pairwise, Seam):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from latticemrf.backends.arrays import ArrayLike
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Labeling:
     """One label a pixel, found by lowering the energy.
 
@@ -32,7 +32,7 @@ class Labeling:
     backend: str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Marginals:
     """Each pixel's distribution over the labels.
 

@@ -97,18 +97,21 @@ class Run:
                 elif n_iter % _WAIT_INTERVAL == 0:
                     self.backend.synchronize()
                 advance()
-                stopped = callback is not None and callback(n_iter, self.give_back(labels()))
+                stopped = callback is not None and _is_true(
+                    callback(n_iter, self.give_back(labels()))
+                )
                 if stopped or (change is not None and converged.all()):
                     break
         return Outcome(n_iter, converged)
 
     def total(self, per_site: Array) -> Array:
         """Sum a packed array over each item's sites, on the host."""
-        return arrays.to_host(per_site.reshape(len(per_site), -1).sum(axis=1, dtype=np.float64))
+        return arrays.to_host(arrays.sum_items(per_site))
 
     def largest(self, per_site: Array) -> Array:
         """Return each item's largest value in a packed array, on the host."""
-        return arrays.to_host(per_site.reshape(len(per_site), -1).max(axis=1)).astype(np.float64)
+        rows = per_site.reshape(*per_site.shape[:2], -1).max(axis=2)  # see `arrays.sum_items`
+        return arrays.to_host(rows.max(axis=1)).astype(np.float64)
 
     def reduced_energy(self, packed_labels: Array) -> Array:
         """Return each item's energy on the lattice, which is free of constants."""
@@ -139,10 +142,8 @@ class Run:
         terms, labels = self.terms, self.lattice.unpack_labels(packed_labels)
         at_model = arrays.beside(labels, terms.unary)
         energy = terms.origin.give_back(terms.energy(at_model.reshape(terms.shape)))
-        n_iter, converged = self._report(outcome)
-        return Labeling(
-            self.give_back(at_model), energy, None, n_iter, converged, self.backend.name
-        )
+        labels = self.give_back(at_model)
+        return Labeling(labels=labels, energy=energy, lower_bound=None, **self._report(outcome))
 
     def marginals(self, packed: Array, free_energies: Array | None, outcome: Outcome) -> Marginals:
         """Build the result of a solver that estimates marginals."""
@@ -152,16 +153,27 @@ class Run:
             log_partition = self.give_back(-self.total(free_energies) - offset)
         labels = self.give_back(self.lattice.likeliest_labels(packed))
         probabilities = self.give_back(self.lattice.unpack_probabilities(packed))
-        n_iter, converged = self._report(outcome)
-        return Marginals(probabilities, labels, log_partition, n_iter, converged, self.backend.name)
+        return Marginals(
+            probabilities=probabilities,
+            labels=labels,
+            log_partition=log_partition,
+            **self._report(outcome),
+        )
 
-    def _report(self, outcome: Outcome) -> tuple[ArrayLike, ArrayLike]:
-        if len(self.terms.shape) == 2:
-            return outcome.n_iter, bool(outcome.converged[0])
-        n_iter = np.full(self.lattice.batch, outcome.n_iter)
-        return self.give_back(n_iter), self.give_back(outcome.converged)
+    def _report(self, outcome: Outcome) -> dict[str, Any]:
+        n_iter, converged = outcome.n_iter, bool(outcome.converged[0])
+        if len(self.terms.shape) > 2:
+            n_iter = self.give_back(np.full(len(outcome.converged), outcome.n_iter))
+            converged = self.give_back(outcome.converged)
+        return {"n_iter": n_iter, "converged": converged, "backend": self.backend.name}
 
 
 def relative(change: Array, energy: Array) -> Array:
     """Return ``change / energy`` for energies that are at least 0."""
     return change / np.maximum(energy, 1e-200)
+
+
+def _is_true(answer: Any) -> bool:
+    """Tell whether a callback returned True, and not some count or array that it had at hand."""
+    is_scalar_bool = "bool" in str(getattr(answer, "dtype", "")) and answer.ndim == 0
+    return answer is True or (is_scalar_bool and bool(answer))

@@ -42,13 +42,13 @@ class Terms:
 
     def energy(self, labels: Array) -> Array:
         """Return the float64 energy of checked labels, ``(..., H, W)``."""
-        energy = self.unary_costs(labels).sum(axis=(-2, -1), dtype=np.float64)
+        energy = self.unary_costs(labels).sum(axis=-1, dtype=np.float64).sum(axis=-1)
         for kind in self.kinds:
             costs = self._pair_costs(kind, *edge_ends(labels, kind, self.periodic))
             if self.weights is not None:
                 costs = costs.astype(np.float64, copy=False)
                 costs *= self.weights[kind]
-            energy = energy + costs.sum(axis=(-2, -1), dtype=np.float64)
+            energy = energy + costs.sum(axis=-1, dtype=np.float64).sum(axis=-1)
         return energy
 
     def _pair_costs(self, kind: int, first: Array, second: Array) -> Array:
@@ -127,7 +127,8 @@ def _check_pairwise(
     square = (shape[2], shape[2])
     if isinstance(pairwise, EdgeTables):
         tables = [getattr(pairwise, name) for name in EDGE_NAMES]
-        tables = [table for table in tables if table is not None]
+        while tables and tables[-1] is None:
+            tables.pop()
         return _check_edge_arrays(tables, "EdgeTables", unary, edges, square)
     table, _ = arrays.take_in(pairwise, "pairwise")
     if table.shape != square:

@@ -78,3 +78,9 @@ def test_require_cuda_fails_exactly_when_there_is_no_gpu():
     done = run_python("-m", "pytest", "--require-cuda", "--collect-only", __file__)
     assert (done.returncode == 0) == (selection.failure("cuda") is None)
     assert done.returncode == 0 or "--require-cuda: " in done.stderr
+
+
+def test_an_old_cupy_is_refused(emulated, monkeypatch):
+    monkeypatch.setattr(emulated, "__version__", "13.6.0")
+    with pytest.raises(RuntimeError, match=r"13\.6\.0 is older than 14"):
+        lm.icm(SMALL, backend="cuda")

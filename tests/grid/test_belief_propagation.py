@@ -95,3 +95,11 @@ def test_temperature_divides_the_energy(backend):
     result = lm.sum_product(case.mrf(), temperature=0.3, backend=backend)
     assert_allclose(result.probabilities, case.oracle().marginals(0.3), atol=1e-5)
     assert result.log_partition == pytest.approx(case.oracle().log_partition(0.3), abs=1e-4)
+
+
+@pytest.mark.parametrize("damping", [0.5, 0.9])
+def test_damped_max_product_converges_on_a_chain(damping, backend):
+    case = make_case("potts", (1, 8), 3, strength=0.3)
+    result = lm.max_product(case.mrf(), damping=damping, max_iter=200, backend=backend)
+    assert result.converged
+    assert result.energy == pytest.approx(case.oracle().minimum())

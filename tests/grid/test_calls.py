@@ -230,3 +230,9 @@ def test_data_on_the_gpu_stays_there(solver, emulated):
     solver(case.mrf(unary))
     assert counters.launches
     assert counters.to_host.bytes + counters.to_device.bytes < 24 * 24
+
+
+@pytest.mark.parametrize(("answer", "n_iter"), [(np.True_, 1), (7, 3), (np.ones(2, bool), 3)])
+def test_only_true_from_a_callback_stops(answer, n_iter):
+    result = lm.icm(lm.GridMRF.ising((2, 2)), max_iter=3, tol=0, callback=lambda *_: answer)
+    assert result.n_iter == n_iter

@@ -120,6 +120,12 @@ RIGHT, DOWN = np.ones((3, 3)), np.ones((2, 4))
         ({"pairwise": "potts"}, "pairwise must hold real numbers"),
         ({"pairwise": [[0, np.inf], [1, 0]]}, r"pairwise is inf at index \(0, 1\)"),
         ({"pairwise": lm.EdgeTables(RIGHT, DOWN)}, r"EdgeTables \(right\) .* \(3, 3, 2, 2\)"),
+        ({"pairwise": lm.Seam(np.zeros((3, 4, 2)))}, r"Seam's images .* \(2, 3, 4\)"),
+        (
+            {"pairwise": lm.Seam(with_value((2, 3, 4), (1, 0, 2), np.nan))},
+            r"NaN at index \(1, 0, 2\)",
+        ),
+        ({"pairwise": lm.EdgeTables(RIGHT, None, down_left=DOWN)}, "must be 2 arrays"),
         ({"weights": (DOWN, RIGHT)}, r"weights \(right\) must have shape \(3, 3\)"),
         ({"weights": (RIGHT, DOWN * np.nan)}, r"weights \(down\) is NaN at index \(0, 0\)"),
         ({"weights": (RIGHT, np.ones((5, 2, 4)))}, r"weights \(down\) must have shape"),

@@ -74,3 +74,10 @@ def test_annealing_finds_the_minimum_of_a_small_grid(form, backend):
     mrf = case.mrf(np.broadcast_to(case.unary, (20, *case.unary.shape)))
     found = lm.anneal(mrf, n_sweeps=60, rng=0, backend=backend).energy
     assert np.isclose(found, case.oracle().minimum()).mean() >= 0.5
+
+
+def test_annealing_cools_a_weak_item_beside_a_strong_one():
+    case = make_case("potts", (24, 24), 3, weights="positive")
+    weights = [[weight, 30 * weight] for weight in case.weights]
+    both = lm.GridMRF([case.unary, 30 * case.unary], case.pairwise, weights=weights)
+    assert lm.anneal(both, rng=0).energy[0] < 1.05 * lm.anneal(case.mrf(), rng=0).energy

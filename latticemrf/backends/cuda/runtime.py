@@ -6,7 +6,7 @@ import os
 import warnings
 from typing import Any
 
-_INSTALL = "pip install 'cupy-cuda12x[ctk]' (or cupy-cuda13x, to match the NVIDIA driver)"
+_INSTALL = "pip install 'cupy-cuda12x[ctk]>=14' (or cupy-cuda13x, to match the NVIDIA driver)"
 _FORKED = (
     "CUDA cannot be used in a process forked after it was started. "
     "Start workers with multiprocessing.get_context('spawn')"
@@ -36,8 +36,12 @@ def _probe() -> tuple[str | None, int]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             cupy().cuda.runtime.getDeviceCount()
+        if int(cupy().__version__.split(".")[0]) < 14:  # it would pass None as a wild pointer
+            raise ImportError(f"CuPy {cupy().__version__} is older than 14")
         importlib.import_module("latticemrf.backends.cuda.probe").probe()
     except Exception as error:  # a broken install can raise anything
+        if "cudaErrorInitializationError" in str(error):  # the parent used CUDA, but not through us
+            return f"{one_line(error)}. {_FORKED}", os.getpid()
         advice = f"It needs an NVIDIA GPU, its driver and CuPy: {_INSTALL}"
         return f"{one_line(error)}. {advice}", os.getpid()
     return None, os.getpid()

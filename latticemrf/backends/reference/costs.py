@@ -3,7 +3,7 @@
 import numpy as np
 
 from latticemrf.backends import layout
-from latticemrf.backends.arrays import Array, namespace
+from latticemrf.backends.arrays import Array, namespace, sum_items
 from latticemrf.backends.lattice import FORBIDDEN
 
 
@@ -19,7 +19,7 @@ def pack_costs(unary: Array, scale: float, binary: bool) -> tuple[Array, Array]:
     for parity in range(min(2, width)):
         half = unary[:, :, parity::2].swapaxes(2, 3).astype(np.float64, order="C")
         smallest = half.min(axis=2, keepdims=True)
-        floor += smallest.sum(axis=(1, 2, 3))
+        floor += sum_items(smallest)
         half -= smallest
         half *= scale
         xp.minimum(half, FORBIDDEN, out=half)
