@@ -1,0 +1,62 @@
+"""Launches of kernels/min_cut.cu, repeated until every item reports that it has finished."""
+
+import numpy as np
+
+from latticemrf.backends.arrays import Array
+from latticemrf.backends.cuda import runtime
+from latticemrf.backends.cuda.launcher import Kernel
+
+# As in kernels/cut_tile.cuh and kernels/cut_schedule.cuh.
+_TILE = 32
+_UNREACHED = 0x7FFF0000
+_SCHEDULE_WORDS = 5
+
+# The length of an arc between tiles, which exceeds that of most paths inside one.
+_CROSSING = 128
+_MAX_BLOCKS = 1 << 22
+_MAX_LAUNCHES_UNCHECKED = 64
+
+_PUSH_RELABEL = Kernel(
+    "min_cut",
+    "push_relabel",
+    "int32* int32* int32* int32* int64* int64* uint64* int32 int32 int32 int32 int64 int64 int32",
+    [(4,), (8,)],
+)
+
+
+def min_cut(terminals: Array, capacities: Array) -> Array:
+    """Return the smallest sink side of all minimum cuts, as bool ``(batch, height, width)``.
+
+    `terminals` is int32 of that shape: capacity from the source if positive, and to the sink if
+    negative. `capacities` is int32 ``(batch, 4 or 8, height, width)``, by the directions of
+    `layout.STEPS`, and 0 for arcs that leave the grid. The size of a terminal and the arcs into
+    and out of its pixel must sum to less than 2**31. Both arrays are overwritten with the residual
+    network of a maximum preflow.
+    """
+    cupy = runtime.cupy()
+    batch, n_directions, height, width = capacities.shape
+    n_colours = n_directions // 2
+    tile_rows, tile_columns = -(-height // _TILE), -(-width // _TILE)
+    slots = -(-tile_rows // (n_colours // 2)) * -(-tile_columns // 2)
+    n_blocks, block = batch * slots, (_TILE * _TILE // n_colours,)
+    # A path through every pixel must still be shorter than _UNREACHED.
+    crossing = max(1, min(_CROSSING, _UNREACHED // (height * width)))
+
+    heights = cupy.empty(terminals.shape, np.int32)
+    flags = cupy.zeros((batch, tile_rows, tile_columns), np.int32)
+    last, following = cupy.zeros((2, batch, _SCHEDULE_WORDS), np.int64)
+    n_finished = cupy.zeros((), np.uint64)
+    grids, sizes = [terminals, capacities, heights, flags], [slots, height, width, crossing]
+
+    n_launches = 0
+    while True:
+        # Asking stalls the device, and launches after the end are wasted: keep both shares small.
+        for _ in range(min(max(4 * n_colours, n_launches // 4), _MAX_LAUNCHES_UNCHECKED)):
+            arguments = [*grids, last, following, n_finished, *sizes, n_launches]
+            for first in range(0, n_blocks, _MAX_BLOCKS):
+                count, place = min(n_blocks - first, _MAX_BLOCKS), divmod(first, slots)
+                _PUSH_RELABEL.launch((n_directions,), count, block, [*arguments, *place])
+            last, following = following, last
+            n_launches += 1
+        if int(n_finished) == batch:
+            return heights < _UNREACHED
