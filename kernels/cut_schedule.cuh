@@ -25,8 +25,8 @@ __device__ Schedule advance(Schedule last, Launch now) {
   if (last.phase == RELABELLING && is_quiet) {
     next.phase = last.excess_seen > last.start ? DISCHARGING : FINISHED;
     next.start = now;
-    // Flow needs about as many launches to cross the tiles as the heights did.
-    next.deadline = now + (length > 2 * COLOURS ? length : 2 * COLOURS);
+    // Flow must cross the tiles that the heights did, and takes longer since it meets bottlenecks.
+    next.deadline = now + 2 * length;
   } else if (last.phase == DISCHARGING && (is_quiet || now >= last.deadline)) {
     next.phase = RELABELLING;
     next.start = now;
