@@ -4,12 +4,14 @@ from latticemrf.backends.selection import available_backends
 from latticemrf.grid.anneal import anneal
 from latticemrf.grid.belief_propagation import max_product, sum_product
 from latticemrf.grid.contrast import contrast_weights
+from latticemrf.grid.graph_cut import graph_cut
 from latticemrf.grid.icm import icm
 from latticemrf.grid.mean_field import mean_field
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.pairwise import EdgeTables, Potts, Seam, TruncatedLinear, TruncatedQuadratic
 from latticemrf.grid.results import Labeling, Marginals
 from latticemrf.grid.sampling import gibbs, sample
+from latticemrf.grid.tree_reweighted import tree_reweighted
 from latticemrf.imaging.denoise import denoise
 
 __version__ = "0.1.0"
@@ -28,9 +30,11 @@ __all__ = [
     "contrast_weights",
     "denoise",
     "gibbs",
+    "graph_cut",
     "icm",
     "max_product",
     "mean_field",
     "sample",
     "sum_product",
+    "tree_reweighted",
 ]

@@ -8,10 +8,11 @@ from latticemrf.backends.arrays import ArrayLike
 from latticemrf.backends.lattice import MAX_STRENGTH, Lattice
 from latticemrf.grid import checks
 from latticemrf.grid.best import BestLabels
+from latticemrf.grid.call import CHECK_INTERVAL, Callback, Outcome
 from latticemrf.grid.icm import LOCAL_MINIMUM, descend
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.results import Labeling
-from latticemrf.grid.run import CHECK_INTERVAL, Callback, Outcome, start
+from latticemrf.grid.run import start
 from latticemrf.grid.sampling import GibbsChain
 from latticemrf.grid.scales import pair_cost_scales
 

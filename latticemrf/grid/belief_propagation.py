@@ -8,9 +8,10 @@ from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.lattice import FORBIDDEN, ROUNDING
 from latticemrf.grid import checks
 from latticemrf.grid.best import BestLabels
+from latticemrf.grid.call import CHECK_INTERVAL, Callback, check_stopping, relative
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.results import Labeling, Marginals
-from latticemrf.grid.run import CHECK_INTERVAL, Callback, Run, check_stopping, relative, start
+from latticemrf.grid.run import Run, start
 from latticemrf.grid.scales import pair_cost_scales
 
 # Decoding is sequential, so it costs as much as several sweeps.

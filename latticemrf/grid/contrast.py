@@ -6,8 +6,8 @@ import numpy as np
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import ArrayLike
+from latticemrf.backends.edges import edge_ends, require_even_sides
 from latticemrf.grid import checks
-from latticemrf.grid.edges import edge_ends, require_even_sides
 
 
 def contrast_weights(

@@ -3,9 +3,10 @@
 import numpy as np
 
 from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.grid.call import Callback, Outcome, check_stopping, relative
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.results import Labeling
-from latticemrf.grid.run import Callback, Outcome, Run, check_stopping, relative, start
+from latticemrf.grid.run import Run, start
 
 # Small enough that the default stops only where no pixel can improve.
 LOCAL_MINIMUM = 1e-100

@@ -7,9 +7,10 @@ import numpy as np
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.grid import checks
+from latticemrf.grid.call import Callback, check_stopping
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.results import Marginals
-from latticemrf.grid.run import Callback, Run, check_stopping, start
+from latticemrf.grid.run import Run, start
 
 
 def mean_field(

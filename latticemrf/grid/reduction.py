@@ -9,13 +9,13 @@ import numpy as np
 
 from latticemrf.backends import arrays, layout
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.edges import leaving_pixels
 from latticemrf.backends.lattice import MAX_STRENGTH, Form, Lattice
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.reference.costs import pack_costs
 from latticemrf.backends.selection import Backend
-from latticemrf.grid.edges import leaving_pixels
 from latticemrf.grid.pairwise import Seam, Truncated, recognise
-from latticemrf.grid.terms import Terms
+from latticemrf.grid.terms import Terms, seam_ceiling
 
 # The reference steps hold about this many half-grid temporaries of a plane a label.
 _REFERENCE_TEMPORARIES = 16
@@ -108,10 +108,7 @@ def reduce_model(
 def _shared_pairs(terms: Terms) -> _Pairs:
     form, lowest = terms.pairwise, 0.0
     if isinstance(form, Seam):
-        spans = form.images.max(axis=2).astype(np.float64) - form.images.min(axis=2)
-        span = 2 * math.sqrt(float((spans * spans).sum(axis=2).max()))  # no seam costs more
-        if math.isinf(span):
-            raise ValueError("Seam's images span more than float64 can square: scale them down")
+        span = seam_ceiling(form.images)
         factor = _power_of_two_below(span)
         return _Pairs(Form.SEAM, factor, float(np.float32(span / factor)))
     if not isinstance(form, Truncated):

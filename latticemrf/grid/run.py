@@ -1,39 +1,27 @@
-"""What every solver does alike: set-up, the loop with its stopping rule, and the result."""
+"""A call of a solver that works on the packed lattice."""
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from latticemrf.backends import arrays
-from latticemrf.backends.arrays import Array, ArrayLike
-from latticemrf.backends.selection import Backend, choose_backend
-from latticemrf.grid import checks
+from latticemrf.backends.arrays import Array
+from latticemrf.backends.selection import Backend
+from latticemrf.grid.call import (  # noqa: F401
+    CHECK_INTERVAL,
+    Call,
+    Callback,
+    Outcome,
+    check_stopping,
+    open_call,
+    relative,
+)
 from latticemrf.grid.model import GridMRF
-from latticemrf.grid.progress import progress_bar
 from latticemrf.grid.reduction import Reduction, reduce_model
 from latticemrf.grid.results import Labeling, Marginals
 from latticemrf.grid.terms import Terms
-
-Callback: TypeAlias = Callable[[int, ArrayLike], Any]
-# Runs iteration n. If told to check, it returns each item's change as a host array.
-Iteration: TypeAlias = Callable[[int, bool], Array | None]
-
-# A check waits for the GPU. All backends keep this interval, so that they stop together.
-CHECK_INTERVAL = 4
-# Waiting this often keeps the GPU's queue short, so that the bar is true and Ctrl-C answers.
-_WAIT_INTERVAL = 32
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """How a loop ended. `converged` is a host array with one entry an item."""
-
-    n_iter: int
-    converged: Array
 
 
 @contextmanager
@@ -41,68 +29,23 @@ def start(
     mrf: GridMRF, backend: str | None, *, temperature: float | None, state_planes: int
 ) -> Iterator["Run"]:
     """Choose a backend and pack the model for it. See `reduce_model` for the options."""
-    if not isinstance(mrf, GridMRF):
-        raise TypeError(f"mrf must be a GridMRF, not {type(mrf).__name__}")
-    terms = mrf._terms
-    chosen = choose_backend(backend, terms.origin, math.prod(terms.shape) * terms.n_labels)
-    with arrays.device_of(terms.unary), chosen.activate():
+    with open_call(mrf, backend) as call:
+        terms, chosen = call.terms, call.backend
         yield Run(terms, chosen, reduce_model(terms, chosen, temperature, state_planes))
 
 
-def check_stopping(max_iter: int, tol: float) -> tuple[int, float]:
-    """Check the two options that stop an iterative solver."""
-    max_iter, tol = checks.whole_number(max_iter, "max_iter"), checks.real_number(tol, "tol")
-    if tol < 0:
-        raise ValueError(f"tol must be at least 0, not {tol}")
-    return max_iter, tol
-
-
-class Run:
-    """One call of a solver."""
+class Run(Call):
+    """A call, with its model reduced to a lattice."""
 
     def __init__(self, terms: Terms, backend: Backend, reduction: Reduction) -> None:
-        self.terms, self.backend, self.steps = terms, backend, backend.steps
-        self.lattice, self.scale, self._offset = (
-            reduction.lattice,
-            reduction.scale,
-            reduction.offset,
-        )
+        super().__init__(terms, backend)
+        self.lattice, self.scale = reduction.lattice, reduction.scale
+        self._offset = reduction.offset
 
     def sweep(self, step: Callable[..., None], state: Array, *options: Any) -> None:
         """Apply a step to each colour in turn."""
         for colour in self.lattice.colours:
             step(self.lattice, state, colour, *options)
-
-    def iterate(
-        self,
-        iteration: Iteration,
-        labels: Callable[[], Array],
-        *,
-        name: str,
-        max_iter: int,
-        tol: float | None,
-        callback: Callback | None,
-        progress: bool,
-    ) -> Outcome:
-        """Loop until every item's change is within `tol`. With None, nothing is checked."""
-        if callback is not None and not callable(callback):
-            raise TypeError(f"callback must be a function of (n_iter, labels), not {callback!r}")
-        converged, n_iter = np.zeros(self.lattice.batch, bool), 0
-        with progress_bar(name, max_iter, checks.flag(progress, "progress")) as advance:
-            for n_iter in range(1, max_iter + 1):
-                due = n_iter == max_iter or (bool(tol) and n_iter % CHECK_INTERVAL == 0)
-                change = iteration(n_iter, due and tol is not None)
-                if change is not None:
-                    converged = change <= tol
-                elif n_iter % _WAIT_INTERVAL == 0:
-                    self.backend.synchronize()
-                advance()
-                stopped = callback is not None and _is_true(
-                    callback(n_iter, self.give_back(labels()))
-                )
-                if stopped or (change is not None and converged.all()):
-                    break
-        return Outcome(n_iter, converged)
 
     def total(self, per_site: Array) -> Array:
         """Sum a packed array over each item's sites, on the host."""
@@ -119,31 +62,9 @@ class Run:
         self.sweep(self.steps.label_energies, packed_labels, energies)
         return self.total(energies)
 
-    def initial_labels(self, init: ArrayLike) -> Array:
-        """Check `init`, and return it as ``(batch, height, width)`` on the backend."""
-        terms = self.terms
-        labels = checks.label_array(init, "init", terms.unary, terms.n_labels)
-        fits = checks.broadcasts_to(labels.shape, terms.shape)
-        if labels.shape[-2:] != terms.shape[-2:] or not fits:
-            raise ValueError(f"init must have shape {terms.shape}, not {labels.shape}")
-        labels = arrays.namespace(labels).broadcast_to(labels, terms.shape)
-        if float(terms.unary.max()) == math.inf:
-            forbidden = terms.unary_costs(labels) == math.inf
-            checks.refuse_where(forbidden, labels, "init", "unary forbids that label there")
-        return self.backend.asarray(labels.reshape(-1, *terms.shape[-2:]))
-
-    def give_back(self, array: Array) -> ArrayLike:
-        """Return an array whose first axis is the flat batch, as the caller expects it."""
-        shape = (*self.terms.shape[:-2], *array.shape[1:])
-        return self.terms.origin.give_back(array.reshape(shape))
-
     def labeling(self, packed_labels: Array, outcome: Outcome) -> Labeling:
         """Build the result of a solver that lowers the energy."""
-        terms, labels = self.terms, self.lattice.unpack_labels(packed_labels)
-        at_model = arrays.beside(labels, terms.unary)
-        energy = terms.origin.give_back(terms.energy(at_model.reshape(terms.shape)))
-        labels = self.give_back(at_model)
-        return Labeling(labels=labels, energy=energy, lower_bound=None, **self._report(outcome))
+        return self.result(self.lattice.unpack_labels(packed_labels), outcome)
 
     def marginals(self, packed: Array, free_energies: Array | None, outcome: Outcome) -> Marginals:
         """Build the result of a solver that estimates marginals."""
@@ -159,21 +80,3 @@ class Run:
             log_partition=log_partition,
             **self._report(outcome),
         )
-
-    def _report(self, outcome: Outcome) -> dict[str, Any]:
-        n_iter, converged = outcome.n_iter, bool(outcome.converged[0])
-        if len(self.terms.shape) > 2:
-            n_iter = self.give_back(np.full(len(outcome.converged), outcome.n_iter))
-            converged = self.give_back(outcome.converged)
-        return {"n_iter": n_iter, "converged": converged, "backend": self.backend.name}
-
-
-def relative(change: Array, energy: Array) -> Array:
-    """Return ``change / energy`` for energies that are at least 0."""
-    return change / np.maximum(energy, 1e-200)
-
-
-def _is_true(answer: Any) -> bool:
-    """Tell whether a callback returned True, and not some count or array that it had at hand."""
-    is_scalar_bool = "bool" in str(getattr(answer, "dtype", "")) and answer.ndim == 0
-    return answer is True or (is_scalar_bool and bool(answer))

@@ -6,9 +6,10 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.grid import checks
+from latticemrf.grid.call import Callback, Outcome
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.results import Marginals
-from latticemrf.grid.run import Callback, Outcome, Run, start
+from latticemrf.grid.run import Run, start
 
 # Counts are kept in float32, which holds whole numbers up to here.
 MAX_KEPT_SWEEPS = 1 << 24

@@ -8,8 +8,8 @@ import numpy as np
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
+from latticemrf.backends.edges import EDGE_NAMES, edge_ends, edge_shape, require_even_sides
 from latticemrf.grid import checks
-from latticemrf.grid.edges import EDGE_NAMES, edge_ends, edge_shape, require_even_sides
 from latticemrf.grid.pairwise import EdgeTables, Potts, Seam, Truncated, TruncatedLinear
 
 MAX_LABELS = 1 << 16
@@ -44,14 +44,31 @@ class Terms:
         """Return the float64 energy of checked labels, ``(..., H, W)``."""
         energy = self.unary_costs(labels).sum(axis=-1, dtype=np.float64).sum(axis=-1)
         for kind in self.kinds:
-            costs = self._pair_costs(kind, *edge_ends(labels, kind, self.periodic))
-            if self.weights is not None:
-                costs = costs.astype(np.float64, copy=False)
-                costs *= self.weights[kind]
-            energy = energy + costs.sum(axis=-1, dtype=np.float64).sum(axis=-1)
+            ends = edge_ends(labels, kind, self.periodic)
+            if isinstance(self.pairwise, Truncated) and self._is_potts() and self.weights is None:
+                step = self.pairwise.weight * min(self.pairwise.limit, 1)
+                energy = energy + step * (ends[0] != ends[1]).sum(axis=-1).sum(axis=-1)
+            else:
+                energy = energy + self.pair_costs(kind, *ends).sum(axis=-1).sum(axis=-1)
         return energy
 
-    def _pair_costs(self, kind: int, first: Array, second: Array) -> Array:
+    def pair_costs(self, kind: int, first: Array, second: Array) -> Array:
+        """Return the weighted float64 cost of each edge of a kind, given its ends' labels."""
+        costs = self._unweighted_costs(kind, first, second).astype(np.float64, copy=False)
+        if self.weights is not None:
+            costs *= self.weights[kind]
+        return costs
+
+    def shared_costs(self) -> Array | None:
+        """Return V if all edges share it: ``(L, L)``, or ``(L,)`` by the labels' distance."""
+        if isinstance(self.pairwise, Truncated):
+            return self.pairwise._costs(arrays.namespace(self.unary).arange(self.n_labels), 0)
+        return None if isinstance(self.pairwise, tuple | Seam) else self.pairwise
+
+    def _is_potts(self) -> bool:
+        return self.n_labels <= 2 or getattr(self.pairwise, "limit", 2) <= 1
+
+    def _unweighted_costs(self, kind: int, first: Array, second: Array) -> Array:
         pairwise, xp = self.pairwise, arrays.namespace(first)
         if isinstance(pairwise, Truncated):
             return pairwise._costs(xp.arange(self.n_labels), 0).take(abs(first - second))
@@ -77,6 +94,15 @@ class Terms:
             )
             costs = costs + xp.sqrt(squares)
         return costs
+
+
+def seam_ceiling(images: Array) -> float:
+    """Return a cost that no seam between images ``(H, W, L, C)`` passes."""
+    spans = images.max(axis=2).astype(np.float64) - images.min(axis=2)
+    ceiling = 2 * math.sqrt(float((spans * spans).sum(axis=2).max()))
+    if math.isinf(ceiling):
+        raise ValueError("Seam's images span more than float64 can square: scale them down")
+    return ceiling
 
 
 def check_terms(
@@ -189,5 +215,7 @@ def _check_edge_arrays(
 def _pick(values: Array, index: Array) -> Array:
     """Return ``values[..., index]`` pixel by pixel, where `values` may be broadcast."""
     xp, depth = arrays.namespace(values), values.shape[-1]
+    if depth == 2:  # this needs no array of addresses
+        return xp.where(index, values[..., 1], values[..., 0])
     starts = xp.arange(values.size // depth).reshape(values.shape[:-1]) * depth
     return values.take(starts + (index if depth > 1 else 0 * index))

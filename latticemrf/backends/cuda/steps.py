@@ -4,16 +4,26 @@ from latticemrf.backends.cuda.belief_propagation import beliefs, send_messages
 from latticemrf.backends.cuda.decode import decode
 from latticemrf.backends.cuda.gibbs import draw_labels, improve_labels, label_energies
 from latticemrf.backends.cuda.mean_field import free_energies, update_distributions
+from latticemrf.backends.cuda.moves import cut_move
+from latticemrf.backends.cuda.tree_reweighted import bound_chains, round_chains, sweep_chains
 from latticemrf.backends.reference.costs import pack_costs
+from latticemrf.backends.reference.moves import move_gains
+from latticemrf.backends.reference.tree_reweighted import open_chains
 
 __all__ = [
     "beliefs",
+    "bound_chains",
+    "cut_move",
     "decode",
     "draw_labels",
     "free_energies",
     "improve_labels",
     "label_energies",
+    "move_gains",
+    "open_chains",
     "pack_costs",
+    "round_chains",
     "send_messages",
+    "sweep_chains",
     "update_distributions",
 ]

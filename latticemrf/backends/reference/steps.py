@@ -9,15 +9,28 @@ from latticemrf.backends.reference.costs import pack_costs
 from latticemrf.backends.reference.decode import decode
 from latticemrf.backends.reference.gibbs import draw_labels, improve_labels, label_energies
 from latticemrf.backends.reference.mean_field import free_energies, update_distributions
+from latticemrf.backends.reference.moves import cut_move, move_gains
+from latticemrf.backends.reference.tree_reweighted import (
+    bound_chains,
+    open_chains,
+    round_chains,
+    sweep_chains,
+)
 
 __all__ = [
     "beliefs",
+    "bound_chains",
+    "cut_move",
     "decode",
     "draw_labels",
     "free_energies",
     "improve_labels",
     "label_energies",
+    "move_gains",
+    "open_chains",
     "pack_costs",
+    "round_chains",
     "send_messages",
+    "sweep_chains",
     "update_distributions",
 ]

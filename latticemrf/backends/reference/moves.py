@@ -1,0 +1,100 @@
+"""Find the best binary move by a minimum cut."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from latticemrf.backends.arrays import Array, beside, sum_items, to_host
+from latticemrf.backends.edges import edge_ends
+from latticemrf.backends.moves import MAX_ARC, Cut, MoveModel
+from latticemrf.backends.reference.min_cut import min_cut
+
+
+def cut_move(
+    model: MoveModel, current: Array, proposal: Array, scales: Array, flows: Array | None
+) -> Cut:
+    """Cut the move between two labelings, ``(batch, height, width)``, at each item's scale.
+
+    `flows`, int32 ``(batch, kinds, height, width)``, is sent along the edges first, as far as
+    it fits, and is then replaced by this cut's flow. It saves time, and changes no result.
+    """
+    return cut_move_with(min_cut, model, current, proposal, scales, flows)
+
+
+def cut_move_with(
+    solve: Callable[[Array, Array], Array],
+    model: MoveModel,
+    current: Array,
+    proposal: Array,
+    scales: Array,
+    flows: Array | None,
+) -> Cut:
+    """Do `cut_move` with the given `min_cut`."""
+    xp = model.xp
+    terminals, capacities, rounding = _build_network(model, current, proposal, scales)
+    deficit = sum_items(xp.minimum(terminals, 0))
+    for kind in range(model.n_kinds) if flows is not None else ():
+        forward, backward = _arcs(capacities, kind)
+        stored, _ = edge_ends(flows[:, kind], kind, False)  # type: ignore[index]
+        flow = xp.maximum(xp.minimum(stored, forward), -backward)
+        stored[...] = forward
+        tail, head = edge_ends(terminals, kind, False)
+        for gaining, losing in ((backward, forward), (head, tail)):
+            gaining += flow
+            losing -= flow
+    takes = solve(terminals, capacities)
+    if flows is not None:
+        flows -= capacities[:, ::2]
+    value = sum_items(xp.minimum(terminals, 0)) - deficit
+    return Cut(takes, to_host(value), to_host(rounding))
+
+
+def move_gains(model: MoveModel, current: Array, proposal: Array, takes: Array) -> Array:
+    """Return how far a move lowers each item's energy, on the host. Only changes are summed."""
+    moved = model.xp.where(takes, proposal, current)
+    gains = sum_items(model.unary_costs(current).astype(np.float64) - model.unary_costs(moved))
+    for kind in range(model.n_kinds):
+        before, after = (
+            model.pair_costs(kind, *edge_ends(labels, kind, False)) for labels in (current, moved)
+        )
+        gains += sum_items(before - after)
+    return to_host(gains)
+
+
+def _arcs(capacities: Array, kind: int) -> tuple[Array, Array]:
+    """Return views of the arcs along the edges of a kind, and against them."""
+    forward, backward = capacities[:, 2 * kind], capacities[:, 2 * kind + 1]
+    return edge_ends(forward, kind, False)[0], edge_ends(backward, kind, False)[1]
+
+
+def _build_network(
+    model: MoveModel, current: Array, proposal: Array, scales: Array
+) -> tuple[Array, Array, Array]:
+    xp, (batch, height, width) = model.xp, model.shape
+    scale = beside(scales, model.unary).reshape(batch, 1, 1)
+    terminals = model.unary_costs(proposal).astype(np.float64) - model.unary_costs(current)
+    capacities = xp.zeros((batch, 2 * model.n_kinds, height, width), np.int32)
+    inflow, rounding = xp.zeros(model.shape, np.int32), xp.zeros(batch)
+    for kind in range(model.n_kinds):
+        (a, b), (new_a, new_b) = edge_ends(current, kind, False), edge_ends(proposal, kind, False)
+        neither, both = model.pair_costs(kind, a, b), model.pair_costs(kind, new_a, new_b)
+        forward = model.pair_costs(kind, a, new_b) - neither
+        backward = model.pair_costs(kind, new_a, b) - both
+        # The least shift into the terminals that leaves no arc negative. An edge that is not
+        # submodular loses its arcs, which overstates the cost of only one end moving.
+        shift = xp.minimum(forward, 0) - xp.minimum(backward, 0)
+        shift = xp.where(forward + backward < 0, 0.5 * (forward - backward), shift)
+        tail, head = edge_ends(terminals, kind, False)
+        tail += both - neither - shift
+        head += shift
+        heads = edge_ends(inflow, kind, False)[::-1]
+        costs = (forward - shift, backward + shift)
+        for arc, cost, entered in zip(_arcs(capacities, kind), costs, heads, strict=True):
+            scaled = xp.minimum(xp.maximum(cost * scale, 0), MAX_ARC)
+            arc[...] = xp.rint(scaled)
+            entered += arc
+            rounding += sum_items(abs(scaled - arc))
+    # A terminal beyond all the arcs that could oppose it fixes its pixel, whatever its size.
+    scaled = xp.maximum(xp.minimum(terminals * scale, capacities.sum(axis=1) + 1), -inflow - 1)
+    terminals = xp.rint(scaled).astype(np.int32, order="C")
+    return terminals, capacities, rounding + sum_items(abs(scaled - terminals))
