@@ -1,0 +1,219 @@
+"""Tree-reweighted message passing: labels, and a lower bound on the energy."""
+
+import functools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from latticemrf.backends import arrays, layout
+from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.chains import (
+    FLOAT32_ERROR,
+    chain_kinds,
+    sum_from_below,
+    underflow_allowance,
+    with_label_planes,
+)
+from latticemrf.grid.best import BestLabels
+from latticemrf.grid.call import CHECK_INTERVAL, Call, Callback, check_stopping, open_call, relative
+from latticemrf.grid.model import GridMRF
+from latticemrf.grid.pairwise import Seam, Truncated
+from latticemrf.grid.reduction import reduce_model
+from latticemrf.grid.results import Labeling
+from latticemrf.grid.run import Run
+from latticemrf.grid.terms import Terms, seam_ceiling
+
+# Neither the energy nor the bound improves at every check, so progress is judged over several.
+_PATIENCE = 4
+
+
+def tree_reweighted(
+    mrf: GridMRF,
+    *,
+    init: ArrayLike | None = None,
+    max_iter: int = 200,
+    tol: float = 1e-4,
+    callback: Callback | None = None,
+    progress: bool = False,
+    backend: str | None = None,
+) -> Labeling:
+    """Lower the energy by tree-reweighted messages, and bound how low it can go.
+
+    The grid is split into K families of chains: rows and columns, and with eight neighbours
+    both diagonals. A sweep takes each family in turn, and passes messages to the end of all
+    its chains and back (Kolmogorov 2006, in the parallel order of Xu et al. 2020)::
+
+        belief_p(a) = unary[p, a] + sum_n m_np(a)
+        m_pq(b) = min_a belief_p(a) / K - m_qp(a) + w_pq V(a, b)
+
+    A chain's share of a pixel's cost is ``belief_p / K`` less the chain's own two messages
+    into p. The shares add up to `unary`, so the chains' exact minima add up to a lower bound.
+    Pixels are labelled in raster order, each given its earlier neighbours. On a single row or
+    column one sweep finds a global minimum.
+
+    Parameters
+    ----------
+    mrf : GridMRF
+        Any model that is not periodic.
+    init : array_like of shape (..., H, W), optional
+        Labels. The result is never worse than they are.
+    max_iter : int
+        The most sweeps to run. Labels and a bound are taken after every fourth, and the last.
+    tol : float
+        Stop when the gap between energy and bound is at most this share of the energy, or
+        has shrunk by at most this share of the bound in 16 sweeps. Both are counted from the
+        sum of each pixel's and each edge's smallest cost. 0 runs exactly `max_iter` sweeps.
+    callback, progress, backend
+        As for `sample`.
+
+    Returns
+    -------
+    Labeling
+        The best labels and the best `lower_bound` seen. The bound allows for every rounding
+        error, which typically lowers it by a few parts in a million.
+
+    Examples
+    --------
+    >>> import latticemrf as lm
+    >>> mrf = lm.GridMRF([[[0, 3], [2, 1]], [[0, 3], [0, 1]]], lm.Potts(2.0))
+    >>> result = lm.tree_reweighted(mrf)
+    >>> float(result.energy), round(float(result.lower_bound), 3)
+    (2.0, 2.0)
+    """
+    max_iter, tol = check_stopping(max_iter, tol)
+    with open_call(mrf, backend, not_periodic="tree_reweighted") as call:
+        run = TreeMessages.open_run(call)
+        given = None if init is None else run.initial_labels(init)
+        messages, best = TreeMessages(run), BestLabels(run)
+        if given is not None:
+            best.offer(run.lattice.pack_labels(given))
+        gaps: list[Array] = []
+
+        def take_stock() -> Array:
+            best.offer(messages.decode())
+            bound = messages.reduced_bound()
+            gaps.append(best.energy - bound)
+            change = relative(gaps[-1], best.energy)
+            if len(gaps) > _PATIENCE:
+                change = np.minimum(change, relative(gaps[-1 - _PATIENCE] - gaps[-1], bound))
+            return change * (len(messages.kinds) > 1)  # a single chain is solved exactly
+
+        def iteration(n_iter: int, check: bool) -> Array | None:
+            messages.sweep()
+            change = take_stock() if check or n_iter % CHECK_INTERVAL == 0 else None
+            return change if check else None
+
+        outcome = run.iterate(
+            iteration,
+            lambda: run.lattice.unpack_labels(messages.decode()),
+            name="tree-reweighted",
+            max_iter=max_iter,
+            tol=tol,
+            callback=callback,
+            progress=progress,
+        )
+        if not gaps or (outcome.n_iter % CHECK_INTERVAL and outcome.n_iter < max_iter):
+            take_stock()
+        labels = run.lattice.unpack_labels(best.packed)
+        if given is not None:
+            labels = _no_worse_than(run, given, labels)
+        return run.result(labels, outcome, lambda _: messages.in_model_units(messages.best_bound))
+
+
+class TreeMessages:
+    """The tree-reweighted messages of a run on a model that is not periodic."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.kinds = run, chain_kinds(run.lattice)
+        self.best_bound = np.zeros(run.lattice.batch)  # no cost on the lattice is below 0
+        self._chains = run.steps.open_chains(with_label_planes(run.lattice))
+
+    @staticmethod
+    def open_run(call: Call) -> Run:
+        """Reduce a call's model, if there is room for it and for these messages."""
+        terms, backend = call.terms, call.backend
+        return Run(terms, backend, reduce_model(terms, backend, None, terms.connectivity + 1))
+
+    def sweep(self) -> None:
+        """Update every message once."""
+        for kind in self.kinds:
+            self.run.steps.sweep_chains(self._chains, kind)
+
+    def decode(self) -> Array:
+        """Round the messages to packed labels, in a new array."""
+        lattice = self.run.lattice
+        labels = lattice.zeros(1, np.uint16)
+        self.run.steps.round_chains(self._chains, labels)
+        if lattice.binary:
+            return lattice.pack_labels(layout.unpack(labels, lattice.width, np.int8)[..., 0])
+        return labels
+
+    def reduced_bound(self) -> Array:
+        """Bound the lattice's energy, and return each item's best bound so far, on the host."""
+        lattice = self.run.lattice
+        minima = [self.run.steps.bound_chains(self._chains, kind) for kind in self.kinds]
+        bound = sum_from_below(lattice.xp.concatenate(minima, axis=1))
+        self.best_bound = np.maximum(self.best_bound, bound - underflow_allowance(lattice))
+        return self.best_bound
+
+    def lower_bound(self) -> Array:
+        """Do as `reduced_bound` does, for the energy of the model as it was given."""
+        return self.in_model_units(self.reduced_bound())
+
+    def in_model_units(self, reduced_bound: Array) -> Array:
+        """Turn a bound on the lattice's energy into one on the model's."""
+        return sum_from_below(np.stack([*self._least_sums, reduced_bound / self.run.scale], axis=1))
+
+    @functools.cached_property
+    def _least_sums(self) -> list[Array]:
+        """Sum again what the reduction took out, since its own total may have been rounded up."""
+        batch_shape, sums = self.run.terms.shape[:-2], []
+        for costs, count in _least_costs(self.run.terms):
+            flat = costs.reshape(*costs.shape[:-2], -1)
+            total = sum_from_below(flat) * (count // flat.shape[-1])  # axes may be broadcast
+            sums.append(np.broadcast_to(total, batch_shape).ravel())
+        return sums
+
+
+def _least_costs(terms: Terms) -> Iterator[tuple[Array, int]]:
+    """Yield the least cost of each pixel, then of each edge by kind, with how many there are."""
+    xp = arrays.namespace(terms.unary)
+    yield _least_of_last_axis(terms.unary), math.prod(terms.shape[-2:])
+    for kind in terms.kinds:
+        count, pairwise = math.prod(terms.edge_shape(kind)), terms.pairwise
+        if count == 0:
+            continue
+        weight = terms.weights[kind].astype(np.float64) if terms.weights else xp.ones((1, 1))
+        if isinstance(pairwise, Truncated):
+            low, high = sorted([0.0, float(pairwise._costs(np.array(terms.n_labels - 1), 0))])
+        elif isinstance(pairwise, Seam):
+            # Only a repulsive edge needs the ceiling, which the lattice rounded to float32.
+            repels = bool((weight < 0).any())
+            low, high = (
+                0.0,
+                seam_ceiling(pairwise.images) * (1 + 2 * FLOAT32_ERROR) if repels else 0.0,
+            )
+        else:
+            tables = pairwise[kind] if isinstance(pairwise, tuple) else pairwise
+            low = tables.min(axis=(-2, -1))
+            high = tables.max(axis=(-2, -1)) if terms.weights else low
+        yield xp.minimum(weight * low, weight * high), count
+
+
+def _least_of_last_axis(values: Array) -> Array:
+    if values.shape[-1] > 8:
+        return values.min(axis=-1)
+    planes = (values[..., label] for label in range(values.shape[-1]))  # far faster when short
+    return functools.reduce(arrays.namespace(values).minimum, planes)
+
+
+def _no_worse_than(run: Run, given: Array, labels: Array) -> Array:
+    """Compare in float64, since float32 may have ranked two close labelings wrongly."""
+    terms = run.terms
+    old, new = (
+        terms.energy(arrays.beside(each, terms.unary).reshape(terms.shape))
+        for each in (given, labels)
+    )
+    worse = run.backend.asarray((new > old).reshape(-1, 1, 1))
+    return run.backend.xp.where(worse, given, labels)
