@@ -26,6 +26,7 @@ _FAR = 1 << 30
 class Network(NamedTuple):
     nodes: Array
     states: Array
+    parents: Array  # 0 for a root or an orphan. With these, a step toward a root is one load.
     offsets: tuple[int, ...]
 
 
@@ -33,13 +34,6 @@ class Network(NamedTuple):
 def at(node: int) -> np.uintp:
     """Return an index that needs no test for being negative."""
     return np.uintp(node)
-
-
-@inlined
-def push(network: Network, node: int, direction: int, flow: int) -> None:
-    """Move `flow` along one arc, leaving the terminals alone."""
-    network.nodes[at(node), at(ARCS + direction)] -= flow
-    network.nodes[at(node + network.offsets[direction]), at(ARCS + (direction ^ 1))] += flow
 
 
 @inlined
@@ -57,32 +51,34 @@ def activate(network: Network, cursor: Array, node: int) -> None:
 @entry_point
 def plant_trees(network: Network, cursor: Array, first: int, stop: int, trees: int) -> None:
     """Make roots of the nodes `first` to `stop`, and queue those in `trees` that can grow."""
-    nodes, states, offsets = network
-    # Most flow only has to reach a neighbour, and needs no tree for that.
-    for node in range(first, stop):
-        excess = nodes[at(node), TERMINAL]
-        if excess > 0:
-            for direction in range(len(offsets)):
-                room = min(nodes[at(node), ARCS + direction], excess)
-                if room > 0:
-                    other = node + offsets[direction]
-                    flow = max(min(room, -nodes[at(other), TERMINAL]), 0)
-                    push(network, node, direction, flow)
-                    nodes[at(other), TERMINAL] += flow
-                    excess -= flow
-            nodes[at(node), TERMINAL] = excess
-    for node in range(first, stop):
+    nodes, states, _, offsets = network
+    # Most flow only has to reach a neighbour. That needs no tree, and no branch to mispredict.
+    for node in range(first, stop - max(offsets) if trees & SOURCE else first):
         terminal = nodes[at(node), TERMINAL]
-        states[at(node)] = (terminal > 0) * (SOURCE | _ROOT) + (terminal < 0) * (SINK | _ROOT)
+        for arc in range(ARCS, ARCS + len(offsets), 2):
+            other = at(node + offsets[arc - ARCS])
+            along, against, theirs = (
+                nodes[at(node), arc],
+                nodes[other, arc + 1],
+                nodes[other, TERMINAL],
+            )
+            flow = max(min(terminal, -theirs, along), 0) - max(min(-terminal, theirs, against), 0)
+            nodes[at(node), arc], nodes[other, arc + 1] = along - flow, against + flow
+            nodes[other, TERMINAL], terminal = theirs + flow, terminal - flow
+        nodes[at(node), TERMINAL] = terminal
     for node in range(first, stop):
-        tree = states[at(node)] & _TREE
-        if tree & trees:
-            grows = False
-            for direction in range(len(offsets)):
-                other = states[at(node + offsets[direction])] & _TREE
-                grows |= (other != tree) & (_room(network, tree, node, direction) > 0)
-            if grows:
-                activate(network, cursor, node)
+        states[at(node)] = _root_state(nodes[at(node), TERMINAL])
+    for node in range(first, stop):
+        state, differs = states[at(node)], False
+        for direction in range(len(offsets)):
+            differs |= states[at(node + offsets[direction])] != state
+        if differs & (state & trees != 0):
+            activate(network, cursor, node)
+
+
+@inlined
+def _root_state(terminal: int) -> int:
+    return (terminal > 0) * (SOURCE | _ROOT) + (terminal < 0) * (SINK | _ROOT)
 
 
 @entry_point
@@ -91,10 +87,10 @@ def search(network: Network, cursor: Array, orphans: Array, trees: int, budget: 
 
     The flow is maximal once the sink's tree cannot grow, so the source's need not grow at all.
     """
-    nodes, states, offsets = network
+    nodes, states, _, offsets = network
     while cursor[HEAD] and budget > 0:
         node = cursor[HEAD]
-        tree, bridge = states[at(node)] & _TREE, -1
+        tree, bridge, other = states[at(node)] & _TREE, -1, 0
         budget -= 1
         for direction in range(len(offsets) if tree & trees else 0):
             if _room(network, tree, node, direction) == 0:
@@ -117,9 +113,9 @@ def search(network: Network, cursor: Array, orphans: Array, trees: int, budget: 
             cursor[HEAD], nodes[at(node), NEXT] = 0 if following == node else following, 0
             continue
         if tree == SINK:
-            node, bridge = node + offsets[bridge], bridge ^ 1
+            node, other, bridge = other, node, bridge ^ 1
         cursor[CLOCK] += 1
-        n_orphans, length = _augment(network, orphans, node, bridge)
+        n_orphans, length = _augment(network, orphans, node, bridge, other)
         budget -= length + _adopt(network, cursor, orphans, n_orphans, trees)
 
 
@@ -134,65 +130,55 @@ def _room(network: Network, tree: int, node: int, direction: int) -> int:
 
 @inlined
 def _attach(network: Network, node: int, tree: int, direction: int, parent: int) -> None:
-    network.states[at(node)] = tree | direction
+    network.states[at(node)], network.parents[at(node)] = tree | direction, parent
     network.nodes[at(node), STAMP] = network.nodes[at(parent), STAMP]
     network.nodes[at(node), DEPTH] = network.nodes[at(parent), DEPTH] + 1
 
 
 @inlined
-def _parent(network: Network, node: int, direction: int) -> int:
-    # A table in memory, since indexing a tuple by a variable compiles to branches.
-    return int(node + network.nodes[0, at(ARCS + direction)])
+def _augment(network: Network, path: Array, start: int, bridge: int, end: int) -> tuple[int, int]:
+    """Saturate the path through an arc between the trees.
 
-
-@inlined
-def _augment(network: Network, orphans: Array, start: int, bridge: int) -> tuple[int, int]:
-    """Saturate the path through an arc between the trees. Return the orphans and its length."""
-    nodes, states, _ = network
-    end = _parent(network, start, bridge)
-    flow, length = nodes[at(start), at(ARCS + bridge)], 0
-    node = start
-    while states[at(node)] != SOURCE | _ROOT:
-        direction = states[at(node)] & _PARENT
-        node = _parent(network, node, direction)
-        flow, length = min(flow, nodes[at(node), at(ARCS + (direction ^ 1))]), length + 1
-    flow, node = min(flow, nodes[at(node), TERMINAL]), end
-    while states[at(node)] != SINK | _ROOT:
-        direction = states[at(node)] & _PARENT
-        flow, length = min(flow, nodes[at(node), at(ARCS + direction)]), length + 1
-        node = _parent(network, node, direction)
-    flow = min(flow, -nodes[at(node), TERMINAL])
+    Return how many nodes lose their link, which are left in `path`, and the path's length.
+    """
+    nodes, states, parents, _ = network
+    flow, node, middle = nodes[at(start), at(ARCS + bridge)], start, 0
+    while parents[at(node)]:
+        path[at(middle)], middle = node, middle + 1
+        arc, node = at(ARCS + ((states[at(node)] & _PARENT) ^ 1)), parents[at(node)]
+        flow = min(flow, nodes[at(node), arc])
+    source, node, length = node, end, middle
+    while parents[at(node)]:
+        path[at(length)], length = node, length + 1
+        flow = min(flow, nodes[at(node), at(ARCS + (states[at(node)] & _PARENT))])
+        node = parents[at(node)]
+    sink = node
+    flow = min(flow, nodes[at(source), TERMINAL], -nodes[at(sink), TERMINAL])
 
     nodes[at(start), at(ARCS + bridge)] -= flow
     nodes[at(end), at(ARCS + (bridge ^ 1))] += flow
-    count = _push_in_tree(network, orphans, 0, SOURCE, start, flow)
-    return _push_in_tree(network, orphans, count, SINK, end, -flow), length
+    count = 0
+    for place in range(length):
+        node, downward = path[place], flow if place < middle else -flow
+        direction, parent = states[at(node)] & _PARENT, at(parents[at(node)])
+        up = nodes[at(node), at(ARCS + direction)] + downward
+        down = nodes[parent, at(ARCS + (direction ^ 1))] - downward
+        nodes[at(node), at(ARCS + direction)], nodes[parent, at(ARCS + (direction ^ 1))] = up, down
+        if (down if place < middle else up) == 0:
+            count = _orphan(network, path, count, node)
+    nodes[at(source), TERMINAL] -= flow
+    nodes[at(sink), TERMINAL] += flow
+    for root in (source, sink):
+        if nodes[at(root), TERMINAL] == 0:
+            count = _orphan(network, path, count, root)
+    return count, length
 
 
 @inlined
-def _push_in_tree(
-    network: Network, orphans: Array, count: int, tree: int, node: int, flow: int
-) -> int:
-    """Send `flow` from a node's root down to it, and list the nodes that lose their link."""
-    nodes, states, _ = network
-    while True:
-        direction = states[at(node)] & _PARENT
-        if direction == _ROOT:
-            left = nodes[at(node), TERMINAL] = nodes[at(node), TERMINAL] - flow
-            parent = 0
-        else:
-            parent = _parent(network, node, direction)
-            up = nodes[at(node), at(ARCS + direction)] + flow
-            down = nodes[at(parent), at(ARCS + (direction ^ 1))] - flow
-            nodes[at(node), at(ARCS + direction)] = up
-            nodes[at(parent), at(ARCS + (direction ^ 1))] = down
-            left = down if tree == SOURCE else up
-        if left == 0:
-            states[at(node)], orphans[at(count)] = tree | _ORPHAN, node
-            count += 1
-        if parent == 0:
-            return count
-        node = parent
+def _orphan(network: Network, orphans: Array, place: int, node: int) -> int:
+    network.states[at(node)] = network.states[at(node)] & _TREE | _ORPHAN
+    network.parents[at(node)], orphans[at(place)] = 0, node
+    return place + 1
 
 
 @inlined
@@ -201,7 +187,7 @@ def _adopt(network: Network, cursor: Array, orphans: Array, waiting: int, trees:
 
     Those nearest a root go first, each followed by the orphans that it makes, in order.
     """
-    nodes, states, offsets = network
+    nodes, states, _, offsets = network
     clock, steps = cursor[CLOCK], 0
     # The later orphans queue in a ring, in the part of `orphans` that the first ones leave.
     ring = head = tail = waiting
@@ -211,17 +197,16 @@ def _adopt(network: Network, cursor: Array, orphans: Array, waiting: int, trees:
         else:
             ring = head = tail = waiting = waiting - 1
             node = orphans[at(waiting)]
-        tree, best, least = states[at(node)] & _TREE, -1, _FAR
+        tree, best, parent, least = states[at(node)] & _TREE, -1, 0, _FAR
         for direction in range(len(offsets)):
             other = node + offsets[direction]
             if states[at(other)] & _TREE == tree and _room(network, tree, other, direction ^ 1):
                 depth = _depth(network, other, clock)
                 if depth < least:
-                    best, least = direction, depth
+                    best, parent, least = direction, other, depth
         steps += 4
         if best >= 0:
-            states[at(node)] = tree | best
-            nodes[at(node), STAMP], nodes[at(node), DEPTH] = clock, least + 1
+            _attach(network, node, tree, best, parent)
             continue
         states[at(node)] = FREE
         for direction in range(len(offsets)):
@@ -232,7 +217,7 @@ def _adopt(network: Network, cursor: Array, orphans: Array, waiting: int, trees:
             if tree & trees and _room(network, tree, other, direction ^ 1):
                 activate(network, cursor, other)
             if state & _PARENT == direction ^ 1:
-                states[at(other)], orphans[at(tail)] = tree | _ORPHAN, other
+                _orphan(network, orphans, tail, other)
                 tail = tail + 1 if tail + 1 < len(orphans) else ring
     return steps
 
@@ -240,19 +225,18 @@ def _adopt(network: Network, cursor: Array, orphans: Array, waiting: int, trees:
 @inlined
 def _depth(network: Network, start: int, clock: int) -> int:
     """Return a node's distance from its root and stamp the path, or `_FAR` if it has no root."""
-    nodes, states, _ = network
+    nodes, states, parents, _ = network
     node, depth = start, 0
     while nodes[at(node), STAMP] != clock:
-        direction = states[at(node)] & _PARENT
-        if direction == _ORPHAN:
+        if parents[at(node)]:
+            node, depth = parents[at(node)], depth + 1
+        elif states[at(node)] & _PARENT == _ORPHAN:
             return _FAR
-        if direction == _ROOT:
+        else:
             nodes[at(node), STAMP], nodes[at(node), DEPTH] = clock, 0
-            break
-        node, depth = _parent(network, node, direction), depth + 1
     depth += nodes[at(node), DEPTH]
     node, left = start, depth
     while nodes[at(node), STAMP] != clock:
         nodes[at(node), STAMP], nodes[at(node), DEPTH] = clock, left
-        node, left = _parent(network, node, states[at(node)] & _PARENT), left - 1
+        node, left = parents[at(node)], left - 1
     return int(depth)

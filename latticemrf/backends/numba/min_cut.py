@@ -31,6 +31,11 @@ _BUDGET = 1 << 23
 _HEAVY = 1 << 30
 
 
+def pitch_of(width: int) -> int:
+    """Return the nodes in a row. At a power of two, a column would crowd into one cache set."""
+    return width + 2 if width % 32 == 0 else width
+
+
 def new_network(n_rows: int, width: int, n_directions: int) -> Network:
     """Allocate a network whose pixels are yet to be written, between two margins of zeros."""
     margin, size = margin_of(width), n_rows * width
@@ -39,8 +44,7 @@ def new_network(n_rows: int, width: int, n_directions: int) -> Network:
     nodes = np.empty((size + 2 * margin, ARCS + n_directions), np.int32)
     nodes[:margin] = nodes[-margin:] = 0
     offsets = tuple(dy * width + dx for dy, dx in STEPS[:n_directions])
-    nodes[0, ARCS:] = offsets
-    return Network(nodes, np.zeros(len(nodes), np.uint8), offsets)
+    return Network(nodes, np.zeros(len(nodes), np.uint8), np.zeros(len(nodes), np.int32), offsets)
 
 
 def margin_of(width: int) -> int:

@@ -61,6 +61,12 @@ def item_of(array: Array, item: int) -> np.uintp:
 
 
 @inlined
+def label_row(labels: Array, item: int, y: int) -> tuple[np.uintp, np.uintp]:
+    """Return the index of a row of labels. A constant labeling has only one."""
+    return item_of(labels, item), at(min(y, labels.shape[1] - 1))
+
+
+@inlined
 def shared_cost(table: Array, first: int, second: int) -> float:
     cost: float = (
         table[0, at(abs(first - second))] if len(table) == 1 else table[at(first), at(second)]
