@@ -212,7 +212,9 @@ __global__ void round_labels(LATTICE_PARAMETERS, const float* __restrict__ unary
       for (int label = lane; label < shape.n_labels; label += lanes) {
         float cost = unary[first + label];
 #pragma unroll
-        for (int k = 0; k < KINDS; ++k) cost += k < n_kinds ? held[k * volume + first + label] : 0.f;
+        for (int k = 0; k < KINDS; ++k) {
+          if (k < n_kinds) cost += held[k * volume + first + label];
+        }
 #pragma unroll
         for (int kind = 0; kind < KINDS; ++kind) {
           cost += fmaxf(lattice.pair_cost(edges[kind], label, earlier[kind]), 0.f);

@@ -98,20 +98,28 @@ def gather_row(
 ) -> None:
     """Sum `factors` times `volumes` at the pixels of row `y` that lie on a strip."""
     n_strips, n_labels = volumes.shape[2], volumes.shape[4]
-    for label in range(n_labels):
-        put(target, label, spread(0.0))
-    for index in range(len(factors)):
-        factor, shift = factors[index], (shear - shears[index]) * y
+    # With four neighbours a sweep needs only the costs and one more volume, so one loop reads both.
+    done = 0
+    if shear == 0:
+        partner = 1
+        while partner < len(factors) and factors[partner] == 0:
+            partner += 1
+        partner = partner if partner < len(factors) and shears[partner] == 0 else 0
+        costs, more = volumes[0, item, strip, y], volumes[partner, item, strip, y]
+        factor, other_factor = factors[0], factors[partner] if partner else np.float32(0)
+        for label in range(n_labels):
+            put(target, label, factor * get(costs, label) + other_factor * get(more, label))
+        done = partner + 1
+    else:
+        for label in range(n_labels):
+            put(target, label, spread(0.0))
+    for index in range(done, len(factors)):
+        factor, start = factors[index], strip * N_LANES + (shear - shears[index]) * y
         if factor == 0:
             continue
-        if shift == 0:
-            source = view(volumes, (index, item, strip, y, 0, 0))
-            for label in range(n_labels):
-                put(target, label, get(target, label) + factor * get(source, label))
-            continue
-        # The pixels straddle two strips. Each load runs over into lanes that are not chosen.
-        first, lane = divmod((strip * N_LANES + shift) % (n_strips * N_LANES), N_LANES)
-        second = first + 1 if first + 1 < n_strips else 0
+        # The pixels may straddle two strips. Each load runs over into lanes that are not chosen.
+        first, lane = divmod(start % (n_strips * N_LANES), N_LANES)
+        second = (first + (lane > 0)) % n_strips
         left = view(volumes, (index, item, first, y, 0, lane))
         right = view(volumes, (index, item, second, y, 0, lane - N_LANES))
         from_left = get(_LANE_INDEX, 0) < N_LANES - lane
@@ -146,7 +154,7 @@ def _require_room(lattice: Lattice, n_volumes: int) -> None:
     lines = (
         min(thread_count(), lattice.batch * count) * length for count, length in extents.values()
     )
-    rows += max(lines) * lattice.n_labels
+    rows += 2 * max(lines) * (lattice.n_labels + 1)  # scratch space, to sweep and to round
     costs: Array = lattice.costs
     require_memory(np, 4.0 * N_LANES * rows + costs.nbytes + tables.nbytes, "passing messages")
 

@@ -8,8 +8,9 @@ from latticemrf.backends.arrays import Array
 from latticemrf.backends.chains import FLOAT32_ERROR, Blend, bounding_blend, sweeping_blend
 from latticemrf.backends.lattice import Form
 from latticemrf.backends.numba.compiling import entry_point, inlined, subroutine
-from latticemrf.backends.numba.lanes import N_LANES, get, minimum, put, spread
+from latticemrf.backends.numba.lanes import N_LANES, View, get, minimum, put, spread, view
 from latticemrf.backends.numba.model import Model
+from latticemrf.backends.numba.prefetch import prefetch
 from latticemrf.backends.numba.strip_transfer import (
     BLOCK,
     HUGE,
@@ -123,10 +124,15 @@ def _visit_strips(
 
             smallest = spread(HUGE)
             sums = volumes[own, item, strip, step] if strips.kind else others
+            costs_ahead, sums_ahead = _coming(volumes, own, strips.kind, item, strip, step, forward)
+            held_ahead = view(strips.held, (item, strip, step + (2 if forward else -2), 0, 0))
             for label in range(n_labels):
+                prefetch(costs_ahead, label)
+                prefetch(sums_ahead, label)
                 incoming = minimum(get(message, label) - floor, ceiling)
                 value = incoming_share * incoming + get(others, label)
                 if not bounding:
+                    prefetch(held_ahead, label)
                     opposite = get(held, label)
                     value -= held_share * opposite
                     put(held, label, incoming)
@@ -153,6 +159,21 @@ def _visit_strips(
                 )
     put(pending, _FLOOR, floor)
     put(pending, _CEILING, ceiling)
+
+
+@inlined
+def _coming(
+    volumes: Array, own: int, kind: int, item: int, strip: int, step: int, forward: bool
+) -> tuple[View, View]:
+    """Return rows of `volumes` that a strip will soon use, to be loaded while it computes."""
+    if kind:
+        column, y = strip, step + (2 if forward else -2)
+    else:
+        column, y = step // N_LANES + forward, strip * N_LANES + step % N_LANES
+    first, second = (0, 2 if own == 1 else 1) if forward else (own, own)
+    return view(volumes, (first, item, column, y, 0, 0)), view(
+        volumes, (second, item, column, y, 0, 0)
+    )
 
 
 @inlined

@@ -5,6 +5,8 @@ each pixel's costs and messages, and find its two cheapest labels. Pair costs ar
 the cheapest wins outright unless its own pair costs lift it to the second.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 
 from latticemrf.backends.arrays import Array
@@ -16,13 +18,15 @@ from latticemrf.backends.numba.sites import STEP_X, STEP_Y
 from latticemrf.backends.numba.strip_transfer import HUGE
 from latticemrf.backends.numba.strips import Chains, aligned_zeros, count_tiles, gather_row
 from latticemrf.backends.numba.threads import for_each_band
-from latticemrf.backends.numba.transfer import EDGE_TABLES, QUADRATIC, SEAM, TABLE
+from latticemrf.backends.numba.transfer import QUADRATIC, SEAM, TABLE
 from latticemrf.backends.numba.transpose import transpose
 
 # Rows of tiles are taken about this many values at a time, which stay in the cache.
 _STRETCH = 1 << 20
 # The planes of a tile that follow those of the labels.
-_LABEL, _LEAST, _SECOND = range(3)
+_LABEL, _SECOND = range(2)
+
+Site: TypeAlias = tuple[int, int, int]  # item, y, x
 
 
 def round_chains(chains: Chains, labels: Array) -> None:
@@ -31,10 +35,11 @@ def round_chains(chains: Chains, labels: Array) -> None:
     factors[1 : 1 + len(chains.kinds)] = 0
     along_rows = chains.strips[0].held if 0 in chains.kinds else ABSENT
     n_rows, n_columns = lattice.batch * count_tiles(lattice.height), count_tiles(lattice.width)
-    planes = (lattice.n_labels + 3) | 1
+    planes = (lattice.n_labels + 2) | 1
     tile_work = planes * N_LANES**2
     stretch = min(n_rows, max(1, _STRETCH // (n_columns * tile_work)))
     tiles = aligned_zeros(stretch, n_columns, N_LANES, planes)
+    earlier, weights = (np.zeros(lattice.n_directions // 2, dtype) for dtype in (np.intp, "f4"))
     for first_row in range(0, n_rows, stretch):
         some = tiles[: n_rows - first_row]
 
@@ -45,7 +50,7 @@ def round_chains(chains: Chains, labels: Array) -> None:
             )
 
         for_each_band(rank_band, len(some) * n_columns, 2 * tile_work)
-        _choose_labels(chains.model, first_row, some, labels)
+        _choose_labels(chains.model, first_row, some, earlier, weights, labels)
 
 
 @entry_point
@@ -76,67 +81,93 @@ def _rank_labels(
                 best = where(cost < least, label, best)
                 least, second = minimum(least, cost), minimum(second, maximum(least, cost))
             put(costs, n_labels + _LABEL, best)
-            put(costs, n_labels + _LEAST, least)
             put(costs, n_labels + _SECOND, second)
 
 
 @entry_point
-def _choose_labels(model: Model, first_row: int, tiles: Array, labels: Array) -> None:
-    n_labels = model.n_labels
+def _choose_labels(
+    model: Model, first_row: int, tiles: Array, earlier: Array, weights: Array, labels: Array
+) -> None:
+    """`earlier` and `weights` are scratch space for a pixel's edges, one of each kind."""
+    agreeing_is_free = not model.repulsive and (model.form < TABLE or model.form == SEAM)
     for row in range(len(tiles)):
         item, strip = divmod(first_row + row, -(-model.height // N_LANES))
         for y in range(strip * N_LANES, min((strip + 1) * N_LANES, model.height)):
+            best = -1
             for x in range(model.width):
-                costs = tiles[row, np.uintp(x // N_LANES), np.uintp(y % N_LANES)]
-                lane = np.uintp(x % N_LANES)
-                best = favourite = int(costs[np.uintp(n_labels + _LABEL), lane])
-                least = costs[np.uintp(n_labels + _LEAST), lane]
-                total = _with_pair_costs(model, labels, item, y, x, best, least)
-                if total > least and total >= costs[np.uintp(n_labels + _SECOND), lane]:
-                    for label in range(n_labels):
-                        if costs[label, lane] > total or label == favourite:
-                            continue
-                        cost = _with_pair_costs(
-                            model, labels, item, y, x, label, costs[label, lane]
-                        )
-                        if cost < total or (cost == total and label < best):
-                            best, total = label, cost
-                labels[item, y, np.uintp(x & 1), 0, np.uintp(x >> 1)] = best
+                costs = tiles[row, np.uintp(x // N_LANES), np.uintp(y % N_LANES), :, x % N_LANES]
+                earlier[0], best = best, int(costs[np.uintp(model.n_labels + _LABEL)])
+                settled = agreeing_is_free and earlier[0] == best
+                for kind in range(1, len(earlier)):
+                    from_x = x - STEP_X[2 * kind]
+                    inside = y > 0 and 0 <= from_x < model.width
+                    earlier[kind] = _at(labels, item, y - 1, from_x, 0) if inside else -1
+                    settled &= earlier[kind] == best
+                if not settled:
+                    best = _cheapest(model, (item, y, x), best, costs, earlier, weights)
+                labels[np.uintp(item), np.uintp(y), np.uintp(x & 1), 0, np.uintp(x >> 1)] = best
 
 
 @inlined
-def _with_pair_costs(
-    model: Model, labels: Array, item: int, y: int, x: int, label: int, cost: np.float32
-) -> np.float32:
-    """Add the costs of the edges from earlier neighbours to `cost`."""
-    agreeing_is_free = not model.repulsive and (model.form < TABLE or model.form == SEAM)
-    for kind in range(model.n_directions // 2):
-        from_y, from_x = y - STEP_Y[2 * kind], x - STEP_X[2 * kind]
-        if from_y < 0 or not 0 <= from_x < model.width:
+def _cheapest(
+    model: Model, site: Site, favourite: int, costs: Array, earlier: Array, weights: Array
+) -> int:
+    """Return the first cheapest label, given the `earlier` ones, which are -1 off the grid."""
+    toll = np.float32(0)  # the least pair costs of a label that no neighbour has
+    for kind in range(len(earlier)):
+        weights[kind] = _weight(model, site, kind) if earlier[kind] >= 0 else 0
+        if model.form < TABLE and not model.repulsive:
+            toll += weights[kind]
+    best, total = favourite, _total(model, site, favourite, costs, earlier, weights)
+    second = costs[np.uintp(model.n_labels + _SECOND)]
+    if total < second:
+        return best
+    # The neighbours' labels come first, so that few of the others need their pair costs.
+    for index in range(-len(earlier), model.n_labels):
+        if index == 0 and second + toll > total:
+            break
+        if index >= 0 and costs[np.uintp(index)] + toll > total:
             continue
-        other = int(_at(labels, item, from_y, from_x, 0))
-        if other != label or not agreeing_is_free:
-            cost += _pair_cost(model, item, from_y, from_x, kind, other, label)
-    return cost
+        label = index if index >= 0 else earlier[index]
+        if label >= 0 and label != best:
+            cost = _total(model, site, label, costs, earlier, weights)
+            if cost < total or (cost == total and label < best):
+                best, total = label, cost
+    return best
 
 
 @inlined
-def _pair_cost(
-    model: Model, item: int, y: int, x: int, kind: int, row: int, column: int
+def _weight(model: Model, site: Site, kind: int) -> float:
+    """Return the weight of the edge from an earlier neighbour."""
+    if model.weights.size == 0:
+        return model.weight
+    item, y, x = site
+    item = min(item, len(model.weights) - 1)
+    return _at(model.weights, item, y - STEP_Y[2 * kind], x - STEP_X[2 * kind], kind)
+
+
+@inlined
+def _total(
+    model: Model, site: Site, label: int, costs: Array, earlier: Array, weights: Array
 ) -> np.float32:
-    """Return a cost of the edge that leaves the pixel (y, x)."""
-    if model.form == EDGE_TABLES:
-        plane = (kind * model.n_labels + row) * model.n_labels + column
-        return np.float32(_at(model.table, min(item, len(model.table) - 1), y, x, plane))
-    cap, weight = np.float32(model.cap), np.float32(model.weight)
-    if model.weights.size:
-        weight = np.float32(_at(model.weights, min(item, len(model.weights) - 1), y, x, kind))
-    if model.form == SEAM:
-        end_y, end_x = y + STEP_Y[2 * kind], x + STEP_X[2 * kind]
-        value = _gap(model, y, x, row, column) + _gap(model, end_y, end_x, row, column)
-    elif model.form == TABLE:
-        value = model.table[0, 0, 0, row, column]
-    else:
-        distance = np.float32(abs(row - column))
-        value = min(distance * distance if model.form == QUADRATIC else distance, cap)
-    return max(weight * (value - cap if weight < 0 else value), np.float32(0))
+    """Add the costs of the edges from earlier neighbours to a label's own."""
+    (item, y, x), cap = site, np.float32(model.cap)
+    total: np.float32 = costs[np.uintp(label)]
+    for kind in range(len(earlier)):
+        other, weight = earlier[kind], weights[kind]
+        from_y, from_x = y - STEP_Y[2 * kind], x - STEP_X[2 * kind]
+        if model.form < TABLE:
+            distance = np.float32(abs(other - label))
+            value = min(distance * distance if model.form == QUADRATIC else distance, cap)
+        elif other < 0:
+            continue
+        elif model.form == TABLE:
+            value = model.table[0, 0, 0, other, label]
+        elif model.form == SEAM:
+            value = _gap(model, y, x, other, label) + _gap(model, from_y, from_x, other, label)
+        else:
+            plane = (kind * model.n_labels + other) * model.n_labels + label
+            owner = min(item, len(model.table) - 1)
+            value = np.float32(_at(model.table, owner, from_y, from_x, plane))
+        total += max(weight * (value - cap if weight < 0 else value), np.float32(0))
+    return total
