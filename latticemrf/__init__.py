@@ -7,6 +7,7 @@ from latticemrf.grid.contrast import contrast_weights
 from latticemrf.grid.graph_cut import graph_cut
 from latticemrf.grid.icm import icm
 from latticemrf.grid.mean_field import mean_field
+from latticemrf.grid.minimize import minimize
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.pairwise import EdgeTables, Potts, Seam, TruncatedLinear, TruncatedQuadratic
 from latticemrf.grid.results import Labeling, Marginals
@@ -34,6 +35,7 @@ __all__ = [
     "icm",
     "max_product",
     "mean_field",
+    "minimize",
     "sample",
     "sum_product",
     "tree_reweighted",

@@ -6,7 +6,16 @@ from skimage.data import horse
 
 import latticemrf as lm
 
-METHODS = ("sum_product", "mean_field", "gibbs", "max_product", "anneal", "icm")
+METHODS = (
+    "sum_product",
+    "mean_field",
+    "gibbs",
+    "graph_cut",
+    "tree_reweighted",
+    "max_product",
+    "anneal",
+    "icm",
+)
 PICTURE = "denoise_with_each_solver.png"
 
 
@@ -16,8 +25,8 @@ def main() -> None:
     panels = {"clean": clean, "noisy": noisy}
     panels |= {method: lm.denoise(noisy, method=method, rng=0) for method in METHODS}
 
-    figure = Figure(figsize=(12, 5.6), layout="constrained")
-    for axes, (name, image) in zip(figure.subplots(2, 4).flat, panels.items(), strict=True):
+    figure = Figure(figsize=(15, 5.6), layout="constrained")
+    for axes, (name, image) in zip(figure.subplots(2, 5).flat, panels.items(), strict=True):
         title = f"{name}: {np.mean(image != clean):.2%} wrong"
         print(title)
         axes.imshow(image, cmap="gray", vmin=0, vmax=1)

@@ -74,6 +74,7 @@ class Call:
         tol: float | None,
         callback: Callback | None,
         progress: bool,
+        out_of_time: Callable[[], bool] = lambda: False,
     ) -> Outcome:
         """Loop until every item's change is within `tol`. With None, nothing is checked."""
         if callback is not None and not callable(callback):
@@ -91,7 +92,7 @@ class Call:
                 stopped = callback is not None and _is_true(
                     callback(n_iter, self.give_back(labels()))
                 )
-                if stopped or (change is not None and converged.all()):
+                if stopped or out_of_time() or (change is not None and converged.all()):
                     break
         return Outcome(n_iter, converged)
 

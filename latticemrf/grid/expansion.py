@@ -12,7 +12,7 @@ from latticemrf.grid.terms import seam_ceiling
 class Expansion:
     """Labels ``(batch, height, width)`` whose energy only falls.
 
-    `excess` is each item's energy above the sum of every pixel's and edge's smallest cost.
+    `excess` is each item's energy above `floor`, the sum of its pixels' and edges' least costs.
     """
 
     def __init__(self, moves: Moves, labels: Array | None = None) -> None:
@@ -21,7 +21,10 @@ class Expansion:
         self.labels = (cheapest if labels is None else labels).astype(np.int32, order="C")
         floor, self._largest_arcs = _pair_extremes(moves)
         floor += over_edges(terms.unary_costs(cheapest).astype(np.float64), len(floor), "sum")
-        self.excess = np.maximum(arrays.to_host(terms.energy(self.labels)) - floor, 0)
+        self.floor, self.excess = (
+            floor,
+            np.maximum(arrays.to_host(terms.energy(self.labels)) - floor, 0),
+        )
         self._flows: dict[int, Array] = {}
         self._settled: set[int] = set()  # labels whose move is known to change nothing
 

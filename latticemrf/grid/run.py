@@ -9,14 +9,10 @@ import numpy as np
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.selection import Backend
-from latticemrf.grid.call import (  # noqa: F401
-    CHECK_INTERVAL,
+from latticemrf.grid.call import (
     Call,
-    Callback,
     Outcome,
-    check_stopping,
     open_call,
-    relative,
 )
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.reduction import Reduction, reduce_model

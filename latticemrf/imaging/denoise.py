@@ -62,8 +62,9 @@ def denoise(
         The Potts weight, at least 0. Estimates run from 0.7, for fine detail, to 5.5.
     method : str
         The solver: ``"sum_product"``, ``"mean_field"`` or ``"gibbs"`` for each pixel's
-        likeliest level, which makes the fewest errors; ``"max_product"``, ``"anneal"`` or
-        ``"icm"`` for an image of low energy; ``"sample"`` for one draw.
+        likeliest level, which makes the fewest errors; ``"graph_cut"`` or ``"minimize"`` for
+        the image of least energy; ``"tree_reweighted"``, ``"max_product"``, ``"anneal"`` or
+        ``"icm"`` for one of low energy; ``"sample"`` for one draw.
     channel_axis : int or None
         The axis of the channels, if `noisy` has three axes.
     rng : int, numpy.random.Generator or None

@@ -9,10 +9,13 @@ import numpy as np
 from latticemrf.backends.arrays import Array
 from latticemrf.grid.anneal import anneal
 from latticemrf.grid.belief_propagation import max_product, sum_product
+from latticemrf.grid.graph_cut import graph_cut
 from latticemrf.grid.icm import icm
 from latticemrf.grid.mean_field import mean_field
+from latticemrf.grid.minimize import minimize
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.sampling import gibbs, sample
+from latticemrf.grid.tree_reweighted import tree_reweighted
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,9 @@ METHODS = {
     "sample": Method(sample, {}, is_random=True),
     "anneal": Method(anneal, {}, is_random=True),
     "icm": Method(icm, {}),
+    "graph_cut": Method(graph_cut, {}),
+    "tree_reweighted": Method(tree_reweighted, {}),
+    "minimize": Method(minimize, {}),
 }
 
 

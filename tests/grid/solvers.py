@@ -17,6 +17,10 @@ class Solver:
     exact_on_chains: bool = False
     local_minimum: bool = False
     bounds_log_partition: bool = False
+    bounds_energy: bool = False
+    adapts: bool = False  # whether its choice of steps depends on the whole batch
+    periodic: bool = True
+    any_binary_model: bool = True  # else only submodular ones
 
     @property
     def name(self):
@@ -24,6 +28,14 @@ class Solver:
 
     def __call__(self, mrf, backend=None, **options):
         return self.function(mrf, backend=backend, **self.options | options)
+
+    def accepts(self, case):
+        """Tell whether the solver must solve this model, rather than refuse it."""
+        if case.periodic and not self.periodic:
+            return False
+        if self.any_binary_model or case.unary.shape[-1] != 2:
+            return True
+        return all(t[0, 1] + t[1, 0] >= t[0, 0] + t[1, 1] for _, _, t in case.oracle().edges)
 
     def exactly(self, n_sweeps):
         return {self.steps: n_sweeps} | ({"tol": 0} if self.steps == "max_iter" else {})
@@ -37,6 +49,24 @@ SOLVERS = [
     Solver(lm.max_product, lm.Labeling, {"max_iter": 12}, exact_on_chains=True),
     Solver(lm.icm, lm.Labeling, local_minimum=True),
     Solver(lm.anneal, lm.Labeling, {"rng": 0, "n_sweeps": 6}, "n_sweeps", local_minimum=True),
+    Solver(
+        lm.tree_reweighted,
+        lm.Labeling,
+        {"max_iter": 12},
+        exact_on_chains=True,
+        bounds_energy=True,
+        periodic=False,
+    ),
+    Solver(lm.graph_cut, lm.Labeling, periodic=False, any_binary_model=False),
+    Solver(
+        lm.minimize,
+        lm.Labeling,
+        {"max_iter": 12},
+        exact_on_chains=True,
+        bounds_energy=True,
+        adapts=True,
+        periodic=False,
+    ),
 ]
 
 

@@ -17,6 +17,10 @@ pytestmark = pytest.mark.parametrize("form", FORMS)
 @given(data=st.data())
 def test_result_is_consistent_with_the_model(solver, form, backend, data):
     case = data.draw(small_cases(form))
+    if not solver.accepts(case):
+        with pytest.raises(ValueError, match="periodic" if case.periodic else "submodular"):
+            solver(case.mrf(), backend)
+        return
     truth, result = case.oracle(), solver(case.mrf(), backend)
     labels = labels_of(result)
     assert isinstance(result, solver.result)
@@ -31,6 +35,8 @@ def test_result_is_consistent_with_the_model(solver, form, backend, data):
         assert result.probabilities.min() >= 0
         assert not result.probabilities[np.isinf(case.unary)].any()
         assert_array_equal(labels, result.probabilities.argmax(axis=-1))
+    if solver.bounds_energy:
+        assert -np.inf < result.lower_bound <= truth.minimum() + 1e-13
     if solver.local_minimum:
         assert result.converged
         assert truth.is_local_minimum(labels)
@@ -59,7 +65,7 @@ def test_exact_on_a_row_and_a_column(solver, costs, form, backend, data):
 @pytest.mark.parametrize(**those(result=lm.Labeling))
 @given(data=st.data())
 def test_never_worse_than_init(solver, form, backend, data):
-    case = data.draw(small_cases(form))
+    case = data.draw(small_cases(form).filter(solver.accepts))
     truth = case.oracle()
     labelings = truth.labelings()
     best = labelings[truth.energy(labelings).argmin()]
@@ -67,7 +73,7 @@ def test_never_worse_than_init(solver, form, backend, data):
     assert result.energy == pytest.approx(truth.minimum(), abs=1e-5)
 
 
-@pytest.mark.parametrize(**those(steps="max_iter"))
+@pytest.mark.parametrize(**those(steps="max_iter", adapts=False))
 @pytest.mark.parametrize("weights", ["positive", "shared"])
 def test_a_batch_equals_its_items(solver, weights, form, backend):
     case = make_case(form, (2, 2, 3, 5), weights=weights, forbidden=True, connectivity=8)

@@ -187,7 +187,7 @@ def _adopt(network: Network, cursor: Array, orphans: Array, waiting: int, trees:
 
     Those nearest a root go first, each followed by the orphans that it makes, in order.
     """
-    nodes, states, _, offsets = network
+    _, states, _, offsets = network
     clock, steps = cursor[CLOCK], 0
     # The later orphans queue in a ring, in the part of `orphans` that the first ones leave.
     ring = head = tail = waiting

@@ -125,11 +125,14 @@ def _row_gains(
                 proposal[label_row(proposal, item, row.next_y)],
             )
             for edge in range(row.size):
-                x, next_x = at(row.first + edge), at(row.next_first + edge)
-                if not tails[x] | heads[next_x]:
+                tail, head = at(row.first + edge), at(row.next_first + edge)
+                if not tails[tail] | heads[head]:
                     continue
-                a, b = olds[x], next_olds[next_x]
-                new_a, new_b = news[x] if tails[x] else a, next_news[next_x] if heads[next_x] else b
+                a, b = olds[tail], next_olds[head]
+                new_a, new_b = (
+                    news[tail] if tails[tail] else a,
+                    next_news[head] if heads[head] else b,
+                )
                 weight = (
                     np.float64(weights[item_of(weights, item), y, edge]) if len(weights) else 1.0
                 )

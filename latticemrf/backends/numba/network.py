@@ -198,7 +198,7 @@ def _round_terminals(
         whole = np.int32(np.rint(scaled))
         reals[1, x] += abs(scaled - whole)
         terminals[x] = whole + sums[2, x]
-        deficit -= min(whole, 0)
+        deficit -= min(int(whole), 0)
     for x in range(len(terminals)):
         rounding += reals[1, x]
     totals[DEFICIT], totals[ROUNDING] = deficit, rounding
