@@ -25,8 +25,12 @@ def _check_couplings(moves: Moves, batch_shape: tuple[int, ...]) -> tuple[Array,
     largest, overstated = np.zeros((2, moves.model.shape[0]))
     for kind in moves.terms.kinds:
         coupling, allowance = _coupling(moves, kind)
+        if moves.terms.weights:
+            weight = moves.terms.weights[kind]
+            coupling = coupling * weight
         largest = np.maximum(largest, over_edges(coupling, len(largest), "max"))
         if coupling.size and float(coupling.min()) < 0:
+            allowance = allowance * abs(weight) if moves.terms.weights else allowance
             _refuse_repulsion(coupling < -allowance, kind, batch_shape)
             shape = (len(coupling), *moves.terms.edge_shape(kind))
             repulsion = moves.backend.xp.broadcast_to(coupling.clip(None, 0), shape)
@@ -35,7 +39,7 @@ def _check_couplings(moves: Moves, batch_shape: tuple[int, ...]) -> tuple[Array,
 
 
 def _coupling(moves: Moves, kind: int) -> tuple[Array, Array]:
-    """Return each edge's V(0, 1) + V(1, 0) - V(0, 0) - V(1, 1), and the error that it may have."""
+    """Return each edge's V(0, 1) + V(1, 0) - V(0, 0) - V(1, 1), unweighted, and its error."""
     terms, xp = moves.terms, moves.backend.xp
     rows, columns = terms.edge_shape(kind)
     shared = terms.shared_costs()
@@ -44,15 +48,13 @@ def _coupling(moves: Moves, kind: int) -> tuple[Array, Array]:
         tables = xp.broadcast_to(table, (1, min(rows, 1), min(columns, 1), 2, 2))
     elif isinstance(terms.pairwise, Seam):
         zero, one = (moves.constant(label)[:, :rows, :columns] for label in (0, 1))
-        return 2 * terms.pair_costs(kind, zero, one), 0.0
+        return 2 * terms.unweighted_costs(kind, zero, one), 0.0
     else:
         tables = moves.model.edge_tables[kind]
     ends = [tables[..., a, b].astype(np.float64) for a in (0, 1) for b in (0, 1)]
     coupling = (ends[1] - ends[0]) + (ends[2] - ends[3])
     # Tables that were meant to be neutral may miss by the rounding of their entries.
     allowance = np.finfo(tables.dtype).eps * sum(abs(end) for end in ends)
-    if terms.weights:
-        return coupling * terms.weights[kind], allowance * abs(terms.weights[kind])
     return coupling, allowance
 
 

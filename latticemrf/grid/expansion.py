@@ -4,9 +4,8 @@ import numpy as np
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
+from latticemrf.grid.extremes import pair_cost_ranges
 from latticemrf.grid.moves import Moves, over_edges
-from latticemrf.grid.pairwise import Seam
-from latticemrf.grid.terms import seam_ceiling
 
 
 class Expansion:
@@ -19,12 +18,17 @@ class Expansion:
         self.moves, xp, terms = moves, moves.backend.xp, moves.terms
         cheapest = xp.broadcast_to(terms.unary.argmin(axis=-1), terms.shape)
         self.labels = (cheapest if labels is None else labels).astype(np.int32, order="C")
-        floor, self._largest_arcs = _pair_extremes(moves)
-        floor += over_edges(terms.unary_costs(cheapest).astype(np.float64), len(floor), "sum")
-        self.floor, self.excess = (
-            floor,
-            np.maximum(arrays.to_host(terms.energy(self.labels)) - floor, 0),
-        )
+        batch, ranges = terms.shape[0], pair_cost_ranges(terms)
+        self.floor = over_edges(terms.unary_costs(cheapest).astype(np.float64), batch, "sum")
+        self._largest_arcs = np.zeros(batch)
+        for kind, (least, greatest) in enumerate(ranges):
+            self.floor += over_edges(
+                xp.broadcast_to(least, (batch, *terms.edge_shape(kind))), batch, "sum"
+            )
+            self._largest_arcs = np.maximum(
+                self._largest_arcs, 2 * over_edges(greatest - least, batch, "max")
+            )
+        self.excess = np.maximum(arrays.to_host(terms.energy(self.labels)) - self.floor, 0)
         self._flows: dict[int, Array] = {}
         self._settled: set[int] = set()  # labels whose move is known to change nothing
 
@@ -55,24 +59,3 @@ class Expansion:
             self.excess = np.maximum(self.excess - gains, 0)
             self._settled.clear()
         return gains
-
-
-def _pair_extremes(moves: Moves) -> tuple[Array, Array]:
-    """Return each item's sum of the edges' smallest costs, and twice their widest range."""
-    terms, xp = moves.terms, moves.backend.xp
-    floor, widest = np.zeros((2, terms.shape[0]))
-    shared = terms.shared_costs()
-    if isinstance(terms.pairwise, Seam):
-        shared = xp.asarray([0.0, seam_ceiling(terms.pairwise.images)])
-    for kind in terms.kinds:
-        if shared is None:
-            tables = moves.model.edge_tables[kind]
-            tables = tables.reshape(*tables.shape[:3], terms.n_labels**2)
-            ends = tables.min(axis=3), tables.max(axis=3)
-        else:
-            ends = shared.min(), shared.max()
-        weight = terms.weights[kind] if terms.weights else xp.ones((1, *terms.edge_shape(kind)))
-        low, high = (end * weight.astype(np.float64) for end in ends)
-        floor += over_edges(xp.minimum(low, high), len(floor), "sum")
-        widest = np.maximum(widest, over_edges(abs(high - low), len(floor), "max"))
-    return floor, 2 * widest

@@ -115,5 +115,5 @@ def over_edges(values: Array, batch: int, reduction: str) -> Array:
     """Reduce ``(batch or 1, rows, columns)`` to a float64 host array with an entry an item."""
     if values.size == 0:
         return np.zeros(batch)
-    reduced = getattr(getattr(values, reduction)(axis=2), reduction)(axis=1)
+    reduced = getattr(getattr(values, reduction)(axis=-1), reduction)(axis=-1)
     return arrays.to_host(reduced) * np.ones(batch)

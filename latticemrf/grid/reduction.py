@@ -197,15 +197,18 @@ def _pack_edges(terms: Terms, xp: Any, values: list[Array], factor: float) -> Ar
     batch = (1,) * (len(terms.shape) - 2) if shared else terms.shape[:-2]
     height, width = terms.shape[-2:]
     planes = values[0].shape[-1]
-    shape = (math.prod(batch), height, 2, len(values) * planes, layout.pitch_for(width))
+    shape = (*batch, height, 2, len(values) * planes, layout.pitch_for(width))
     packed = xp.zeros(shape, np.float32)
     for kind, array in enumerate(values):
-        full = xp.zeros((*batch, height, width, planes), np.float32)
-        edges = (..., *leaving_pixels(kind, terms.periodic), slice(None))
-        full[edges] = xp.multiply(array, factor, dtype=np.float64)
-        chosen = slice(kind * planes, (kind + 1) * planes)
-        packed[:, :, :, chosen] = layout.pack(full.reshape(-1, height, width, planes))
-    return packed
+        array = xp.broadcast_to(array, (*batch, *terms.edge_shape(kind), planes))
+        rows, columns = leaving_pixels(kind, terms.periodic)
+        for edge in (0, 1):
+            first = edge + (columns.start or 0)  # the column that this edge leaves
+            half, parity = array[..., edge::2, :].swapaxes(-2, -1), first & 1
+            places = slice(first >> 1, (first >> 1) + half.shape[-1])
+            target = packed[..., rows, parity, kind * planes : (kind + 1) * planes, places]
+            target[...] = half if factor == 1 else xp.multiply(half, factor, dtype=np.float64)
+    return packed.reshape(-1, *shape[-4:])
 
 
 def _require_room(terms: Terms, backend: Backend, form: Form, label_planes: int) -> None:
@@ -214,7 +217,7 @@ def _require_room(terms: Terms, backend: Backend, form: Form, label_planes: int)
         label_planes += _REFERENCE_TEMPORARIES // 2
     planes = label_planes * (1 if form is Form.BINARY else n_labels) + 6
     if form is Form.EDGE_TABLES:
-        planes += 5 * kinds * n_labels**2
+        planes += 4 * kinds * n_labels**2
     elif terms.weights:
         planes += kinds
     if isinstance(terms.pairwise, Seam):

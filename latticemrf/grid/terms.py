@@ -45,16 +45,18 @@ class Terms:
         energy = self.unary_costs(labels).sum(axis=-1, dtype=np.float64).sum(axis=-1)
         for kind in self.kinds:
             ends = edge_ends(labels, kind, self.periodic)
-            if isinstance(self.pairwise, Truncated) and self._is_potts() and self.weights is None:
+            if isinstance(self.pairwise, Truncated) and self._is_potts():
+                cut = ends[0] != ends[1]
+                cut = cut if self.weights is None else cut * self.weights[kind]
                 step = self.pairwise.weight * min(self.pairwise.limit, 1)
-                energy = energy + step * (ends[0] != ends[1]).sum(axis=-1).sum(axis=-1)
+                energy = energy + step * cut.sum(axis=-1, dtype=np.float64).sum(axis=-1)
             else:
                 energy = energy + self.pair_costs(kind, *ends).sum(axis=-1).sum(axis=-1)
         return energy
 
     def pair_costs(self, kind: int, first: Array, second: Array) -> Array:
         """Return the weighted float64 cost of each edge of a kind, given its ends' labels."""
-        costs = self._unweighted_costs(kind, first, second).astype(np.float64, copy=False)
+        costs = self.unweighted_costs(kind, first, second).astype(np.float64, copy=False)
         if self.weights is not None:
             costs *= self.weights[kind]
         return costs
@@ -68,7 +70,8 @@ class Terms:
     def _is_potts(self) -> bool:
         return self.n_labels <= 2 or getattr(self.pairwise, "limit", 2) <= 1
 
-    def _unweighted_costs(self, kind: int, first: Array, second: Array) -> Array:
+    def unweighted_costs(self, kind: int, first: Array, second: Array) -> Array:
+        """Return V on each edge of a kind."""
         pairwise, xp = self.pairwise, arrays.namespace(first)
         if isinstance(pairwise, Truncated):
             return pairwise._costs(xp.arange(self.n_labels), 0).take(abs(first - second))

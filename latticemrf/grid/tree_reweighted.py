@@ -9,7 +9,6 @@ import numpy as np
 from latticemrf.backends import arrays, layout
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.chains import (
-    FLOAT32_ERROR,
     chain_kinds,
     sum_from_below,
     underflow_allowance,
@@ -17,12 +16,12 @@ from latticemrf.backends.chains import (
 )
 from latticemrf.grid.best import BestLabels
 from latticemrf.grid.call import CHECK_INTERVAL, Call, Callback, check_stopping, open_call, relative
+from latticemrf.grid.extremes import least_unary_costs, pair_cost_ranges
 from latticemrf.grid.model import GridMRF
-from latticemrf.grid.pairwise import Seam, Truncated
 from latticemrf.grid.reduction import reduce_model
 from latticemrf.grid.results import Labeling
 from latticemrf.grid.run import Run
-from latticemrf.grid.terms import Terms, seam_ceiling
+from latticemrf.grid.terms import Terms
 
 # Neither the energy nor the bound improves at every check, so progress is judged over several.
 _PATIENCE = 4
@@ -178,34 +177,10 @@ class TreeMessages:
 
 def _least_costs(terms: Terms) -> Iterator[tuple[Array, int]]:
     """Yield the least cost of each pixel, then of each edge by kind, with how many there are."""
-    xp = arrays.namespace(terms.unary)
-    yield _least_of_last_axis(terms.unary), math.prod(terms.shape[-2:])
-    for kind in terms.kinds:
-        count, pairwise = math.prod(terms.edge_shape(kind)), terms.pairwise
-        if count == 0:
-            continue
-        weight = terms.weights[kind].astype(np.float64) if terms.weights else xp.ones((1, 1))
-        if isinstance(pairwise, Truncated):
-            low, high = sorted([0.0, float(pairwise._costs(np.array(terms.n_labels - 1), 0))])
-        elif isinstance(pairwise, Seam):
-            # Only a repulsive edge needs the ceiling, which the lattice rounded to float32.
-            repels = bool((weight < 0).any())
-            low, high = (
-                0.0,
-                seam_ceiling(pairwise.images) * (1 + 2 * FLOAT32_ERROR) if repels else 0.0,
-            )
-        else:
-            tables = pairwise[kind] if isinstance(pairwise, tuple) else pairwise
-            low = tables.min(axis=(-2, -1))
-            high = tables.max(axis=(-2, -1)) if terms.weights else low
-        yield xp.minimum(weight * low, weight * high), count
-
-
-def _least_of_last_axis(values: Array) -> Array:
-    if values.shape[-1] > 8:
-        return values.min(axis=-1)
-    planes = (values[..., label] for label in range(values.shape[-1]))  # far faster when short
-    return functools.reduce(arrays.namespace(values).minimum, planes)
+    yield least_unary_costs(terms), math.prod(terms.shape[-2:])
+    for kind, (least, _) in enumerate(pair_cost_ranges(terms)):
+        if count := math.prod(terms.edge_shape(kind)):
+            yield least, count
 
 
 def _no_worse_than(run: Run, given: Array, labels: Array) -> Array:

@@ -1,6 +1,7 @@
 """The fast backends against the reference, one step at a time from the same state."""
 
 import inspect
+import re
 
 import numpy as np
 import pytest
@@ -96,6 +97,9 @@ def test_steps_have_the_same_names_and_signatures(name):
     reference, other = Backend("numpy").steps, Backend(name).steps
     assert other.__all__ == reference.__all__
     for step in reference.__all__:
-        assert inspect.signature(getattr(other, step)) == inspect.signature(
-            getattr(reference, step)
+        # Each backend has its own class for its own layout, under the same name.
+        found, expected = (
+            re.sub(r"[\w.]+\.", "", str(inspect.signature(getattr(steps, step))))
+            for steps in (other, reference)
         )
+        assert found == expected

@@ -4,11 +4,12 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.chains import Blend, bounding_blend, sweeping_blend
+from latticemrf.backends.cuda.decode import TILE, tile_diagonals
 from latticemrf.backends.cuda.model import lattice_arguments, lattice_kernel
 from latticemrf.backends.reference import tree_reweighted as reference
 from latticemrf.backends.reference.tree_reweighted import Chains
 
-_WARP = _TILE = 32
+_WARP = 32
 # Labels a thread. More than these would spill, so the reference steps take over.
 _DEPTHS = (1, 2, 4, 8, 16)
 # A tile's block of 512 threads leaves each of them 128 registers.
@@ -43,21 +44,12 @@ def bound_chains(chains: Chains, kind: int) -> Array:
 
 def round_chains(chains: Chains, labels: Array) -> None:
     lattice = chains.lattice
-    skew, lanes = lattice.n_directions // 8, _team_size(chains, _ROUNDING_LANES)
-    threads = -(-min(_TILE, lattice.height) * lanes // _WARP) * _WARP
+    lanes = _team_size(chains, _ROUNDING_LANES)
+    threads = -(-min(TILE, lattice.height) * lanes // _WARP) * _WARP
     arguments = [*lattice_arguments(lattice), chains.costs, chains.held, labels, len(chains.kinds)]
-    # Tile row r holds sites in `span` tiles, from the tile in column skew * r on.
-    rows, span = -(-lattice.height // _TILE), -(-(lattice.width + skew * (_TILE - 1)) // _TILE)
-    for diagonal in range(span + (1 + skew) * (rows - 1)):
-        first = max(0, (diagonal - span) // (1 + skew) + 1)
-        count = min(rows, diagonal // (1 + skew) + 1) - first
-        if count:
-            _ROUND.launch(
-                (lattice.n_directions,),
-                lattice.batch * count,
-                (threads,),
-                [*arguments, lanes, diagonal, first, count],
-            )
+    for diagonal, first, count in tile_diagonals(lattice):
+        blocks, place = lattice.batch * count, (lanes, diagonal, first, count)
+        _ROUND.launch((lattice.n_directions,), blocks, (threads,), [*arguments, *place])
 
 
 def _fits_registers(chains: Chains) -> bool:

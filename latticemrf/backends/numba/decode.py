@@ -37,7 +37,7 @@ def _decode_rows(
         for x in range(model.width):
             for plane in range(planes):
                 costs[plane] = (
-                    _at(model.costs, item, y, x, plane) if model.costs.size else model.field
+                    value_at(model.costs, item, y, x, plane) if model.costs.size else model.field
                 )
             for direction in range(model.n_directions):
                 other_y = _wrapped(y + STEP_Y[direction], model.height, model.periodic)
@@ -46,12 +46,12 @@ def _decode_rows(
                     continue
                 if other_y <= y and other_x + skew * other_y <= x + skew * y:
                     holder_y, holder_x = (other_y, other_x) if direction & 1 else (y, x)
-                    other = int(_at(labels, item, other_y, other_x, 0))
+                    other = int(value_at(labels, item, other_y, other_x, 0))
                     _add_pair_costs(model, item, holder_y, holder_x, direction, other, costs)
                     continue
                 first_plane = (direction ^ 1) * planes
                 for plane in range(planes):
-                    costs[plane] += _at(messages, item, other_y, other_x, first_plane + plane)
+                    costs[plane] += value_at(messages, item, other_y, other_x, first_plane + plane)
             best, smallest = 0, costs[0]
             for plane in range(1, planes):
                 if costs[plane] < smallest:
@@ -70,7 +70,7 @@ def _wrapped(coordinate: int, size: int, periodic: bool) -> int:
 
 
 @inlined
-def _at(packed: Array, item: int, y: int, x: int, plane: int) -> float:
+def value_at(packed: Array, item: int, y: int, x: int, plane: int) -> float:
     # Unsigned indices spare the test for negative ones.
     index = np.uintp(item), np.uintp(y), np.uintp(x & 1), np.uintp(plane), np.uintp(x >> 1)
     value: float = packed[index]
@@ -85,7 +85,7 @@ def _add_pair_costs(
     n_labels, cap, weight = model.n_labels, np.float32(model.cap), np.float32(model.weight)
     if model.weights.size:
         weight = np.float32(
-            _at(model.weights, min(item, len(model.weights) - 1), y, x, direction >> 1)
+            value_at(model.weights, min(item, len(model.weights) - 1), y, x, direction >> 1)
         )
     if model.form == BINARY:
         costs[0] -= weight * np.float32(other)
@@ -101,22 +101,24 @@ def _add_pair_costs(
         row, column = (other, label) if direction & 1 else (label, other)
         if model.form == EDGE_TABLES:
             plane = ((direction >> 1) * n_labels + row) * n_labels + column
-            costs[label] += _at(model.table, min(item, len(model.table) - 1), y, x, plane)
+            costs[label] += value_at(model.table, min(item, len(model.table) - 1), y, x, plane)
         elif model.form == SEAM:
             end_y = (y + STEP_Y[direction & ~1]) % model.height
             end_x = (x + STEP_X[direction & ~1]) % model.width
-            seam = _gap(model, y, x, label, other) + _gap(model, end_y, end_x, label, other)
+            seam = photo_gap(model, y, x, label, other) + photo_gap(
+                model, end_y, end_x, label, other
+            )
             costs[label] += weight * (seam - anchor)
         else:
             costs[label] += weight * (model.table[0, 0, 0, row, column] - anchor)
 
 
 @inlined
-def _gap(model: Model, y: int, x: int, first: int, second: int) -> np.float32:
+def photo_gap(model: Model, y: int, x: int, first: int, second: int) -> np.float32:
     """Return the distance between two of a seam's photos at a pixel."""
     channels, total = model.table.shape[3] // model.n_labels, np.float32(0)
     for channel in range(channels):
-        gap = _at(model.table, 0, y, x, first * channels + channel)
-        gap -= _at(model.table, 0, y, x, second * channels + channel)
+        gap = value_at(model.table, 0, y, x, first * channels + channel)
+        gap -= value_at(model.table, 0, y, x, second * channels + channel)
         total += gap * gap
     return np.float32(np.sqrt(total))

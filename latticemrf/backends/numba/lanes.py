@@ -250,11 +250,11 @@ def _row_address(context: Any, builder: Any, signature: Any, values: Any) -> Any
     start = builder.gep(
         builder.inttoptr(address, cgutils.voidptr_t), [builder.mul(values[1], stride)]
     )
-    _prefetch(builder, builder.gep(start, [cgutils.intp_t(_PREFETCH_BYTES)]))
+    emit_prefetch(builder, builder.gep(start, [cgutils.intp_t(_PREFETCH_BYTES)]))
     return builder.bitcast(start, _FLOATS.as_pointer())
 
 
-def _prefetch(builder: Any, address: Any) -> None:
+def emit_prefetch(builder: Any, address: Any) -> None:
     word = ir.IntType(32)
     kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
     function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)

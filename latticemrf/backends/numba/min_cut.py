@@ -1,10 +1,9 @@
 """A minimum cut on several threads, by merging the flows of bands (Liu and Sun 2010).
 
-The items of a batch are stacked into one tall grid. Each thread solves a band of its rows as
-if the arcs between bands were 0. One search then goes on from their trees with those arcs back.
+The items of a batch are stacked into one tall grid. Bands of its rows are solved as if the arcs
+between them were 0. Pairs of bands then get those arcs back and go on from their trees, until
+one band is left.
 """
-
-from itertools import pairwise
 
 import numpy as np
 
@@ -59,40 +58,43 @@ def maximise_flow(network: Network, width: int, *, nearly_done: bool) -> None:
     """
     margin = margin_of(width)
     size = len(network.nodes) - 2 * margin
-    n_bands = max(1, min(thread_count(), size // _LEAST_BAND, size // width // 2))
+    n_bands = max(1, min(2 * thread_count(), size // _LEAST_BAND, size // width // 2))
     bounds = [margin + size // width * band // n_bands * width for band in range(n_bands + 1)]
     trees = SINK if nearly_done else SOURCE | SINK
 
-    nodes, seams = network.nodes, bounds[1:-1]
-    held = [nodes[seam - width : seam + width, ARCS:].copy() for seam in seams]
-    for seam, arcs in zip(seams, held, strict=True):
-        for direction, (dy, _) in enumerate(STEPS[: len(network.offsets)]):
-            arcs[slice(width, None) if dy > 0 else slice(width if dy else None), direction] = 0
-        nodes[seam - width : seam + width, ARCS:] -= arcs
-
+    held = {seam: _take_arcs_across(network, seam, width) for seam in bounds[1:-1]}
     # Cursors lie a cache line apart. A band's ring of orphans needs one place to spare.
-    cursors, orphans = np.zeros((n_bands, 16), np.int64), np.empty(len(nodes) + n_bands, np.int32)
-    spans = list(pairwise(bounds))
+    cursors = np.zeros((n_bands, 16), np.int64)
+    orphans = np.empty(len(network.nodes) + n_bands, np.int32)
 
     def start(band: int, _: int) -> None:
-        plant_trees(network, cursors[band], *spans[band], trees)
+        plant_trees(network, cursors[band], bounds[band], bounds[band + 1], trees)
         resume(band, _)
 
     def resume(band: int, _: int) -> None:
-        first, stop = spans[band]
-        search(network, cursors[band], orphans[first + band : stop + band + 1], trees, _BUDGET)
+        own = orphans[bounds[band] + band : bounds[band + 1] + band + 1]
+        search(network, cursors[band], own, trees, _BUDGET)
 
     for_each_band(start, n_bands, _HEAVY)
-    while cursors[:, HEAD].any():
-        for_each_band(resume, n_bands, _HEAVY)
+    while True:
+        while cursors[:, HEAD].any():
+            for_each_band(resume, len(bounds) - 1, _HEAVY)
+        if len(bounds) == 2:
+            return
+        cursors[:, CLOCK] = cursors[:, CLOCK].max()
+        for band, seam in enumerate(bounds[1:-1:2]):
+            network.nodes[seam - width : seam + width, ARCS:] += held[seam]
+            _activate_all(network, cursors[band], seam - width, seam + width)
+        bounds = [*bounds[:-1:2], bounds[-1]]
 
-    cursor = cursors[0]
-    cursor[CLOCK] = cursors[:, CLOCK].max()
-    for seam, arcs in zip(seams, held, strict=True):
-        nodes[seam - width : seam + width, ARCS:] += arcs
-        _activate_all(network, cursor, seam - width, seam + width)
-    while cursor[HEAD]:
-        search(network, cursor, orphans, trees, _BUDGET)
+
+def _take_arcs_across(network: Network, seam: int, width: int) -> Array:
+    """Zero the arcs between the rows before and after the node `seam`, and return them."""
+    rows = network.nodes[seam - width : seam + width, ARCS:]
+    towards_seam = np.repeat([1, -1], width)[:, None]
+    arcs = rows * (towards_seam == [dy for dy, _ in STEPS[: rows.shape[1]]])
+    rows -= arcs
+    return arcs
 
 
 @entry_point

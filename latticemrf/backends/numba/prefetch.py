@@ -5,7 +5,7 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 
-from latticemrf.backends.numba.lanes import _prefetch, intrinsic
+from latticemrf.backends.numba.lanes import emit_prefetch, intrinsic
 
 
 @intrinsic
@@ -15,6 +15,6 @@ def prefetch(typing: Any, column: Any, row: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         address, stride = cgutils.unpack_tuple(builder, values[0])
         start = builder.add(address, builder.mul(values[1], stride))
-        _prefetch(builder, builder.inttoptr(start, cgutils.voidptr_t))
+        emit_prefetch(builder, builder.inttoptr(start, cgutils.voidptr_t))
 
     return types.void(column, types.intp), lower

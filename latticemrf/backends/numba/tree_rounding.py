@@ -11,7 +11,7 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.numba.compiling import entry_point, inlined
-from latticemrf.backends.numba.decode import _at, _gap
+from latticemrf.backends.numba.decode import photo_gap, value_at
 from latticemrf.backends.numba.lanes import N_LANES, get, maximum, minimum, put, spread, where
 from latticemrf.backends.numba.model import ABSENT, Model
 from latticemrf.backends.numba.sites import STEP_X, STEP_Y
@@ -101,7 +101,7 @@ def _choose_labels(
                 for kind in range(1, len(earlier)):
                     from_x = x - STEP_X[2 * kind]
                     inside = y > 0 and 0 <= from_x < model.width
-                    earlier[kind] = _at(labels, item, y - 1, from_x, 0) if inside else -1
+                    earlier[kind] = value_at(labels, item, y - 1, from_x, 0) if inside else -1
                     settled &= earlier[kind] == best
                 if not settled:
                     best = _cheapest(model, (item, y, x), best, costs, earlier, weights)
@@ -143,7 +143,7 @@ def _weight(model: Model, site: Site, kind: int) -> float:
         return model.weight
     item, y, x = site
     item = min(item, len(model.weights) - 1)
-    return _at(model.weights, item, y - STEP_Y[2 * kind], x - STEP_X[2 * kind], kind)
+    return value_at(model.weights, item, y - STEP_Y[2 * kind], x - STEP_X[2 * kind], kind)
 
 
 @inlined
@@ -164,10 +164,12 @@ def _total(
         elif model.form == TABLE:
             value = model.table[0, 0, 0, other, label]
         elif model.form == SEAM:
-            value = _gap(model, y, x, other, label) + _gap(model, from_y, from_x, other, label)
+            value = photo_gap(model, y, x, other, label) + photo_gap(
+                model, from_y, from_x, other, label
+            )
         else:
             plane = (kind * model.n_labels + other) * model.n_labels + label
             owner = min(item, len(model.table) - 1)
-            value = np.float32(_at(model.table, owner, from_y, from_x, plane))
+            value = np.float32(value_at(model.table, owner, from_y, from_x, plane))
         total += max(weight * (value - cap if weight < 0 else value), np.float32(0))
     return total

@@ -20,7 +20,7 @@ def decode(lattice: Lattice, messages: Array, labels: Array) -> None:
         if first_row == stop_row:
             continue
         y = xp.arange(first_row, stop_row)
-        sites = _Wavefront(lattice, y, step - slope * y)
+        sites = Wavefront(lattice, y, step - slope * y)
         costs = sites.costs()
         for direction in sites.directions:
             term = sites.incoming(messages, direction)
@@ -37,7 +37,7 @@ def decode(lattice: Lattice, messages: Array, labels: Array) -> None:
         labels[:, sites.rows, sites.columns & 1, 0, sites.columns >> 1] = best[..., 0]
 
 
-class _Wavefront(Sites):
+class Wavefront(Sites):
     """One site in each of some rows."""
 
     def __init__(self, lattice: Lattice, rows: Array, columns: Array) -> None:

@@ -16,7 +16,7 @@ from latticemrf.backends.chains import (
 )
 from latticemrf.backends.lattice import Algebra, Lattice
 from latticemrf.backends.memory import require_memory
-from latticemrf.backends.reference.decode import _Wavefront
+from latticemrf.backends.reference.decode import Wavefront
 from latticemrf.backends.reference.sites import Edge, Sites
 from latticemrf.backends.reference.transfer import transfer
 
@@ -75,7 +75,7 @@ def round_chains(chains: Chains, labels: Array) -> None:
             continue
         y = xp.arange(first_row, stop_row)
         x = step - slope * y
-        sites, costs = _Wavefront(lattice, y, x), chains.costs[:, y, x]
+        sites, costs = Wavefront(lattice, y, x), chains.costs[:, y, x]
         for index in range(len(chains.kinds)):
             costs += chains.held[index][:, y, x]
         for kind in chains.kinds:
@@ -102,7 +102,7 @@ def _walk(
         values = blend.incoming * message + (blend.others * others - blend.own * held[:, y, x])
         smallest = values.min(axis=2, keepdims=True)
         yield y, x, message, smallest[..., 0]
-        edge = _AnchoredEdge(_Wavefront(lattice, y, x), direction, blend)
+        edge = _AnchoredEdge(Wavefront(lattice, y, x), direction, blend)
         sent = transfer(edge, (values - smallest)[..., None], Algebra.MIN, outward=True)
         message = sent[..., 0]
 

@@ -1,0 +1,47 @@
+"""The least and the greatest cost of each pixel and edge of a model."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from latticemrf.backends import arrays
+from latticemrf.backends.arrays import Array
+from latticemrf.backends.chains import FLOAT32_ERROR
+from latticemrf.grid.pairwise import Seam
+from latticemrf.grid.terms import Terms, seam_ceiling
+
+
+def least_unary_costs(terms: Terms) -> Array:
+    """Return each pixel's least cost, with the axes that `terms.unary` has."""
+    return _reduce_last_axis(terms.unary, "min")
+
+
+def pair_cost_ranges(terms: Terms) -> list[tuple[Array, Array]]:
+    """Return, for each kind, float64 arrays between which each edge's weighted costs lie.
+
+    They broadcast to ``(..., rows, columns)``.
+    """
+    xp, pairwise, ranges = arrays.namespace(terms.unary), terms.pairwise, []
+    shared = terms.shared_costs()
+    if isinstance(pairwise, Seam):  # the lattice rounds this ceiling to float32
+        shared = xp.asarray([0.0, seam_ceiling(pairwise.images) * (1 + 2 * FLOAT32_ERROR)])
+    for kind in terms.kinds:
+        if isinstance(pairwise, tuple):
+            *edges, rows, columns = pairwise[kind].shape
+            tables = pairwise[kind].reshape(*edges, rows * columns)
+            ends = [_reduce_last_axis(tables, name) for name in ("min", "max")]
+        else:
+            ends = [shared.min(), shared.max()]  # type: ignore[union-attr]
+        weight = terms.weights[kind].astype(np.float64) if terms.weights else xp.ones((1, 1))
+        first, second = (weight * end for end in ends)
+        ranges.append((xp.minimum(first, second), xp.maximum(first, second)))
+    return ranges
+
+
+def _reduce_last_axis(values: Array, name: str) -> Array:
+    if values.shape[-1] > 8:
+        return getattr(values, name)(axis=-1)
+    combine: Any = getattr(arrays.namespace(values), f"{name}imum")
+    planes = (values[..., index] for index in range(values.shape[-1]))  # far faster when short
+    return functools.reduce(combine, planes)
