@@ -1,6 +1,6 @@
 """Race `graph_cut` and `minimize` against PyMaxflow and gco-wrapper.
 
-Every time is the best of a few runs, includes building the model, and leaves compiling out.
+Every time is the best of several runs, includes building the model, and leaves compiling out.
 The Middlebury problems are read from the folder that LATTICEMRF_DATA names.
 
     pip install ".[peers]"
@@ -25,9 +25,10 @@ import latticemrf as lm
 
 # The least energies known, from Szeliski et al. 2008 and later runs on the same arrays.
 BEST = {"tsukuba": 369_266, "teddy": 1_342_814, "penguin": 15_349_017, "panorama": 150_976}
+REPEATS = {"tsukuba": 6, "teddy": 2, "penguin": 2, "panorama": 1}
 
 
-def timed(function: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
+def timed(function: Callable[[], Any], repeats: int = 10) -> tuple[float, Any]:
     best, result = np.inf, None
     for _ in range(repeats):
         start = perf_counter()
@@ -106,7 +107,9 @@ def race_gco(name: str) -> tuple[float, float]:
 
     unary, table, weights = middlebury(name)
     arguments = [np.ascontiguousarray(a, np.int32) for a in (unary, table, *weights[::-1])]
-    seconds, labels = timed(lambda: gco.cut_grid_graph(*arguments, algorithm="expansion"), 2)
+    seconds, labels = timed(
+        lambda: gco.cut_grid_graph(*arguments, algorithm="expansion"), REPEATS[name]
+    )
     mrf = lm.GridMRF(unary, table, weights=weights)
     return seconds, mrf.energy(labels.reshape(mrf.shape))
 
@@ -114,7 +117,7 @@ def race_gco(name: str) -> tuple[float, float]:
 def solve(solver: Callable[..., lm.Labeling], name: str) -> tuple[float, lm.Labeling]:
     unary, pairwise, weights = middlebury(name)
     solver(lm.GridMRF(unary, pairwise, weights=weights), max_iter=1)
-    return timed(lambda: solver(lm.GridMRF(unary, pairwise, weights=weights)), 2)
+    return timed(lambda: solver(lm.GridMRF(unary, pairwise, weights=weights)), REPEATS[name])
 
 
 def expansion() -> None:
@@ -142,7 +145,7 @@ def scaling() -> None:
     print("A binary cut as the grid grows: nanoseconds and peak bytes a pixel")
     for side in (1296, 4096):
         cut = partial(our_cut, noisy_blobs(side), lm.Potts(60), None)
-        seconds, _ = timed(cut)
+        seconds, _ = timed(cut, 4)
         tracemalloc.start()
         cut()
         _, peak = tracemalloc.get_traced_memory()
