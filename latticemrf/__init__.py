@@ -13,6 +13,7 @@ from latticemrf.grid.pairwise import EdgeTables, Potts, Seam, TruncatedLinear, T
 from latticemrf.grid.results import Labeling, Marginals
 from latticemrf.grid.sampling import gibbs, sample
 from latticemrf.grid.tree_reweighted import tree_reweighted
+from latticemrf.imaging.binarize import binarize
 from latticemrf.imaging.denoise import denoise
 
 __version__ = "0.1.0"
@@ -28,6 +29,7 @@ __all__ = [
     "TruncatedQuadratic",
     "anneal",
     "available_backends",
+    "binarize",
     "contrast_weights",
     "denoise",
     "gibbs",

@@ -10,8 +10,9 @@ from latticemrf.backends.arrays import Array
 from latticemrf.grid import checks
 
 N_SHADES = 256
-# Rec. 709 luma. A fourth channel is taken for opacity and only breaks ties: ink is dark.
-_LUMA = (0.2126, 0.7152, 0.0722, -1e-6)
+LUMA = (0.2126, 0.7152, 0.0722)  # Rec. 709
+# A fourth channel is taken for opacity and only breaks ties: ink is dark.
+_LUMA = (*LUMA, -1e-6)
 _MAX_COLOUR_PIXELS = 1 << 18
 
 
