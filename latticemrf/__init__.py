@@ -15,6 +15,7 @@ from latticemrf.grid.sampling import gibbs, sample
 from latticemrf.grid.tree_reweighted import tree_reweighted
 from latticemrf.imaging.binarize import binarize
 from latticemrf.imaging.denoise import denoise
+from latticemrf.imaging.montage.photomontage import Montage, photomontage
 
 __version__ = "0.1.0"
 
@@ -23,6 +24,7 @@ __all__ = [
     "GridMRF",
     "Labeling",
     "Marginals",
+    "Montage",
     "Potts",
     "Seam",
     "TruncatedLinear",
@@ -38,6 +40,7 @@ __all__ = [
     "max_product",
     "mean_field",
     "minimize",
+    "photomontage",
     "sample",
     "sum_product",
     "tree_reweighted",

@@ -1,0 +1,1 @@
+"""Combine photos of one scene along seams that are hard to see."""

@@ -1,0 +1,99 @@
+"""Hide the steps across seams, in the gradient domain (Pérez, Gangnet and Blake 2003)."""
+
+import numpy as np
+
+from latticemrf.backends.arrays import Array
+from latticemrf.backends.edges import edge_ends
+from latticemrf.imaging.montage.stack import Stack
+
+# Only holes in the coverage take more than one iteration.
+_MAX_ITER = 8
+_TOLERANCE = 1e-2
+
+
+def blend_seams(stack: Stack, labels: Array, image: Array) -> None:
+    """Add to `image` ``(H, W, C)`` the correction that best gives it its photos' gradients."""
+    seams = [_seam_errors(stack, labels, kind) for kind in range(2)]
+    covered = labels >= 0
+    for channel in range(stack.n_colours):
+        divergence = np.zeros(labels.shape, np.float32)
+        for here, there, errors in seams:
+            divergence[here] += errors[channel]
+            divergence[there] -= errors[channel]
+        if divergence.any():
+            correction = _solve_poisson(divergence, covered)
+            correction -= correction.mean(where=covered, dtype=float)
+            plane = image[..., channel] + correction.astype(float) * 2 * stack.half_span
+            np.copyto(image[..., channel], stack.as_pixels(plane), where=covered)
+
+
+def _seam_errors(
+    stack: Stack, labels: Array, kind: int
+) -> tuple[tuple[Array, Array], tuple[Array, Array], Array]:
+    """Return the ends of the seams of one direction, and how far each step is from its aim.
+
+    The aim is the mean step in those of the two photos that cover both ends, or else 0.
+    """
+    first, second = edge_ends(labels, kind, False)
+    y, x = np.nonzero((first != second) & (first >= 0) & (second >= 0))
+    here, there = (y, x), (y + kind, x + 1 - kind)
+    step, aim = np.zeros((2, stack.n_colours, len(y)), np.float32)
+    n_witnesses = np.zeros(len(y), np.float32)
+    for label, cover in enumerate(stack.covers):
+        starts, ends = labels[here] == label, labels[there] == label
+        before, after = stack.colours(label, here), stack.colours(label, there)
+        step += after * ends - before * starts
+        witness = (starts | ends) & cover[here] & cover[there]
+        aim += (after - before) * witness
+        n_witnesses += witness
+    return here, there, step - aim / np.maximum(n_witnesses, 1)
+
+
+def _solve_poisson(divergence: Array, covered: Array) -> Array:
+    """Invert the Laplacian of the covered pixels by conjugate gradients.
+
+    The preconditioner is the exact inverse for the whole rectangle, by cosine transforms.
+    """
+    from scipy import fft
+
+    rows, columns = (4 * np.sin(np.pi / 2 * np.arange(n) / n) ** 2 for n in covered.shape)
+    eigenvalues = np.add.outer(rows, columns, dtype=np.float32)
+    eigenvalues[0, 0] = np.inf  # the constant is free
+
+    def precondition(values: Array) -> Array:
+        spectrum = fft.dctn(values)
+        spectrum /= eigenvalues
+        return fft.idctn(spectrum, overwrite_x=True)
+
+    direction = precondition(divergence)
+    if covered.all():
+        return direction
+    solution, residual = np.zeros_like(divergence), divergence
+    error = first_error = _dot(residual, direction)
+    for _ in range(_MAX_ITER):
+        change = _laplacian(direction, covered)
+        length = error / _dot(direction, change)
+        solution += length * direction
+        residual = residual - length * change
+        smoothed = precondition(residual)
+        previous, error = error, _dot(residual, smoothed)
+        if error <= _TOLERANCE**2 * first_error:
+            break
+        direction = smoothed + error / previous * direction
+    return solution
+
+
+def _laplacian(values: Array, covered: Array) -> Array:
+    total = np.zeros_like(values)
+    for kind in range(2):
+        step = np.subtract(*edge_ends(values, kind, False))
+        step *= np.logical_and(*edge_ends(covered, kind, False))
+        here, there = edge_ends(total, kind, False)
+        here += step
+        there -= step
+    return total
+
+
+def _dot(one: Array, other: Array) -> float:
+    """Multiply and sum without BLAS, whose result depends on its number of threads."""
+    return float(np.einsum("hw,hw->h", one, other).sum(dtype=float))

@@ -1,0 +1,119 @@
+"""What it costs to take a pixel from each photo."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from latticemrf.backends.arrays import Array
+from latticemrf.imaging.montage.stack import Stack
+
+_LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)
+_BAND_PIXELS = 1 << 18
+_FOCUS_SIGMA = 1.0
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A rule for choosing photos, and how strongly seams count against it."""
+
+    # From colours (L, C, H, W) and coverage (L, H, W) to costs (L, H, W).
+    costs: Callable[[Array, Array], Array] | None
+    seam_weight: float
+    reach: int = 0  # how many pixels away a cost looks
+    # The difference that is assumed between a photo and one that has ended.
+    border_gap: float = 0.0
+
+
+def find_objective(name: str) -> Objective:
+    """Return the objective called `name`."""
+    if not isinstance(name, str) or name not in OBJECTIVES:
+        raise ValueError(
+            f"objective must be one of {', '.join(map(repr, OBJECTIVES))}, not {name!r}"
+        )
+    return OBJECTIVES[name]
+
+
+def pixel_costs(stack: Stack, objective: Objective) -> Array:
+    """Return float32 costs ``(L, H, W)`` above each pixel's least, and 0 where not covered."""
+    costs = np.zeros(stack.covers.shape, np.float32)
+    if objective.costs is None and not stack.has_alpha:
+        return costs
+    height, width = stack.shape
+    opaque = max(float(photo[..., -1].max()) for photo in stack.photos) if stack.has_alpha else 0
+    n_rows = max(_BAND_PIXELS // width, 8 * objective.reach, 1)
+    for top in range(0, height, n_rows):
+        rows = slice(top, top + n_rows)
+        band, covers = costs[:, rows], stack.covers[:, rows]
+        if objective.costs is not None:
+            above = min(top, objective.reach)
+            around = np.s_[top - above : top + n_rows + objective.reach, :]
+            colours = np.stack([stack.colours(label, around) for label in range(len(costs))])
+            band += objective.costs(colours, stack.covers[:, *around])[:, above : above + n_rows]
+        if opaque:  # a feathered border gives way to a photo that is solid there
+            band += np.stack([1 - photo[rows, :, -1] / opaque for photo in stack.photos])
+        band -= band.min(axis=0, where=covers, initial=band.max())
+        band *= covers
+    return costs
+
+
+def brightness(colours: Array) -> Array:
+    """Reduce ``(..., C, H, W)`` to Rec. 709 luma, or to the mean if it is not RGB."""
+    if colours.shape[-3] == len(_LUMA):
+        return np.einsum("...chw,c->...hw", colours, _LUMA)
+    return colours.mean(axis=-3)
+
+
+def _darkness(colours: Array, covers: Array) -> Array:
+    return -brightness(colours)
+
+
+def _lightness(colours: Array, covers: Array) -> Array:
+    return brightness(colours)
+
+
+def _disagreement(colours: Array, covers: Array) -> Array:
+    """Return the mean distance to the other photos, which in grey is least at the median.
+
+    Unlike a median of each channel, it never favours a colour that no photo shows.
+    """
+    total = np.zeros(covers.shape, np.float32)
+    for one, other in itertools.combinations(range(len(colours)), 2):
+        distance = _rms(colours[one] - colours[other]) * (covers[one] & covers[other])
+        total[one] += distance
+        total[other] += distance
+    return total / np.maximum(covers.sum(axis=0, dtype=np.float32) - 1, 1)
+
+
+def _blurriness(colours: Array, covers: Array) -> Array:
+    """Return minus the local size of the Laplacian, the finest detail, which blur removes first."""
+    from scipy import ndimage
+
+    detail = _rms(_laplacian(colours, covers))
+    return -ndimage.gaussian_filter(detail, _FOCUS_SIGMA, axes=(1, 2))
+
+
+def _laplacian(colours: Array, covers: Array) -> Array:
+    """Sum the steps to the covered neighbours, so that a photo's border is not taken for detail."""
+    total = np.zeros_like(colours)
+    for here, there in (np.s_[..., :-1], np.s_[..., 1:]), (np.s_[..., :-1, :], np.s_[..., 1:, :]):
+        step = colours[there] - colours[here]
+        step *= (covers[here] & covers[there])[:, None]
+        total[here] += step
+        total[there] -= step
+    return total
+
+
+def _rms(colours: Array) -> Array:
+    return np.sqrt(np.einsum("...chw,...chw->...hw", colours, colours) / colours.shape[-3])
+
+
+OBJECTIVES = {
+    "strokes": Objective(None, seam_weight=1.0, border_gap=1.0),
+    "sharpest": Objective(_blurriness, seam_weight=0.5, reach=5),
+    "median": Objective(_disagreement, seam_weight=4.0),
+    # Below 1/4, a single bright pixel such as a star is worth its four seams.
+    "brightest": Objective(_darkness, seam_weight=0.2),
+    "darkest": Objective(_lightness, seam_weight=0.2),
+}

@@ -1,0 +1,171 @@
+"""The photomontage call and its result."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.memory import require_memory
+from latticemrf.backends.selection import choose_backend
+from latticemrf.grid import checks
+from latticemrf.grid.progress import progress_bar
+from latticemrf.imaging.montage.alignment import align_to_first
+from latticemrf.imaging.montage.blending import blend_seams
+from latticemrf.imaging.montage.energy import Energy
+from latticemrf.imaging.montage.labeling import choose_labels, count_steps
+from latticemrf.imaging.montage.objectives import find_objective, pixel_costs
+from latticemrf.imaging.montage.stack import (
+    Stack,
+    check_coverage,
+    check_photos,
+    check_strokes,
+    make_stack,
+    pinned_outside,
+)
+
+_MAX_SMOOTHNESS = 1e6
+# Bytes a pixel: each photo's costs and coverage; then the labels, the strokes and blending.
+_BYTES_A_PHOTO = 6
+_BYTES_SHARED = 64
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Montage:
+    """One image made from parts of several photos.
+
+    Attributes
+    ----------
+    image : array
+        It has the shape and dtype of one photo, and is 0 where no photo covers.
+    labels : int32 array of shape (H, W)
+        The index in `photos` of each pixel's source, from 0, or -1 where no photo covers.
+    energy : float
+        ``E(labels)`` at full size, as `photomontage` defines it.
+    backend : str
+        The backend that ran the cuts.
+    """
+
+    image: ArrayLike
+    labels: ArrayLike
+    energy: float
+    backend: str
+
+
+def photomontage(
+    photos: ArrayLike,
+    *,
+    strokes: ArrayLike | None = None,
+    objective: str = "strokes",
+    masks: ArrayLike | None = None,
+    smoothness: float | None = None,
+    blend: bool = False,
+    align: bool = False,
+    channel_axis: int | None = -1,
+    progress: bool = False,
+    backend: str | None = None,
+) -> Montage:
+    """Combine photos of one scene along seams that are hard to see (Agarwala et al. 2004).
+
+    Pixel p comes from photo ``x_p``. Expansion moves lower the energy::
+
+        E(x) = sum_p cost_p(x_p) + smoothness * sum_(p,q) w_pq V_pq(x_p, x_q)
+        V_pq(a, b) = ||I_a(p) - I_b(p)|| + ||I_a(q) - I_b(q)||
+
+    over four neighbours. The objective sets the costs, and ``w_pq`` falls with the photos'
+    contrast between p and q, so seams run where the photos agree or along edges. Colours are
+    scaled to span 0 to 1. Large photos are solved small, then refined at full size.
+
+    Parameters
+    ----------
+    photos : sequence of L arrays of shape (H, W) or (H, W, C), or a stack of them
+        One size and one real dtype. Four channels are RGBA, and an alpha of 0 does not cover.
+    strokes : array_like of shape (H, W), optional
+        0 is unmarked, and k takes the pixel from ``photos[k - 1]`` whatever the objective.
+    objective : {"strokes", "sharpest", "median", "brightest", "darkest"}
+        What unmarked pixels prefer. ``"strokes"`` has no preference, and needs strokes or
+        coverage. ``"sharpest"`` stacks focus, and ``"median"`` removes passers-by.
+    masks : sequence of L arrays of shape (H, W), or a stack of them, optional
+        Nonzero where each photo covers the canvas, as in a panorama.
+    smoothness : float, optional
+        Multiplies the cost of seams: more gives fewer, larger pieces. None means 1.
+    blend : bool
+        Whether to hide steps in exposure, by fitting the image to its photos' gradients.
+    align : bool
+        Whether to shift the photos onto the first, in whose frame the strokes then lie.
+    channel_axis : int or None
+        The axis of the channels within one photo, if it has three axes.
+    progress : bool
+        Whether to draw a progress bar.
+    backend : {"cuda", "numba", "numpy"}, optional
+        Where the cuts run. The default is the fastest that works. The rest runs on the host.
+
+    Returns
+    -------
+    Montage
+        Its arrays are of the same kind as the first photo. Without `blend` and `align`, each
+        pixel is exactly that of the photo that its label names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import latticemrf as lm
+    >>> photos = np.full((3, 8, 8), 200, np.uint8)
+    >>> photos[0, :2, :2] = photos[1, 3:5, 3:5] = photos[2, 6:, 6:] = 0
+    >>> np.unique(lm.photomontage(photos, objective="median").image)
+    array([200], dtype=uint8)
+    """
+    goal, multiplier = find_objective(objective), check_smoothness(smoothness)
+    blend, align = checks.flag(blend, "blend"), checks.flag(align, "align")
+    progress = checks.flag(progress, "progress")
+    pixels, origin, has_channels = check_photos(photos, channel_axis)
+    count, (height, width) = len(pixels), pixels[0].shape[:2]
+    backend = choose_backend(backend, origin, count * height * width).name
+    require_memory(
+        np,
+        (count * _BYTES_A_PHOTO + _BYTES_SHARED) * height * width + (count + 1) * pixels[0].nbytes,
+        f"a montage of {count} photos of {height}×{width} pixels",
+    )
+    covers = check_coverage(pixels, masks)
+    pins = check_strokes(strokes, covers)
+    if goal.costs is None and count > 1 and masks is None and covers.all() and pins.max() < 0:
+        raise ValueError(
+            "objective='strokes' needs strokes, or coverage from masks or alpha, but no pixel is "
+            "marked or left out. Mark some, or choose an objective such as 'sharpest' or 'median'"
+        )
+
+    n_steps = count_steps((height, width)) + 2
+    with progress_bar("montage", n_steps, progress) as advance, np.errstate(under="ignore"):
+        stack = make_stack(pixels, covers)
+        if align:
+            stack = align_to_first(stack)
+            pins[pinned_outside(pins, stack.covers)] = -1
+        costs = pixel_costs(stack, goal)
+        advance()
+        energy = Energy(stack, costs, pins, multiplier * goal.seam_weight, goal.border_gap)
+        labels, total = choose_labels(energy, backend, advance)
+        image = _composite(stack, labels)
+        if blend:
+            blend_seams(stack, labels, image)
+        advance()
+    image = np.moveaxis(image, -1, channel_axis or 0) if has_channels else image[..., 0]
+    return Montage(
+        image=origin.give_back(np.ascontiguousarray(image)),
+        labels=origin.give_back(labels),
+        energy=total,
+        backend=backend,
+    )
+
+
+def check_smoothness(smoothness: float | None) -> float:
+    """Return the multiplier of the seams' costs."""
+    multiplier = 1.0 if smoothness is None else checks.real_number(smoothness, "smoothness")
+    if not 0 <= multiplier <= _MAX_SMOOTHNESS:
+        raise ValueError(f"smoothness must be from 0 to {_MAX_SMOOTHNESS:,.0f}, not {multiplier}")
+    return multiplier
+
+
+def _composite(stack: Stack, labels: Array) -> Array:
+    image = np.zeros(stack.photos[0].shape, stack.photos[0].dtype)
+    for label, photo in enumerate(stack.photos):
+        np.copyto(image, photo, where=(labels == label)[..., None])
+    return image
