@@ -16,6 +16,8 @@ from latticemrf.grid.tree_reweighted import tree_reweighted
 from latticemrf.imaging.binarize import binarize
 from latticemrf.imaging.denoise import denoise
 from latticemrf.imaging.montage.photomontage import Montage, photomontage
+from latticemrf.imaging.segmentation.classes import segment
+from latticemrf.imaging.segmentation.foreground import extract_foreground
 
 __version__ = "0.1.0"
 
@@ -34,6 +36,7 @@ __all__ = [
     "binarize",
     "contrast_weights",
     "denoise",
+    "extract_foreground",
     "gibbs",
     "graph_cut",
     "icm",
@@ -42,6 +45,7 @@ __all__ = [
     "minimize",
     "photomontage",
     "sample",
+    "segment",
     "sum_product",
     "tree_reweighted",
 ]

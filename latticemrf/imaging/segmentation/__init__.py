@@ -1,0 +1,1 @@
+"""Segmentation from a box or from strokes."""

@@ -1,0 +1,105 @@
+"""Split a photo into the classes that seeds mark."""
+
+import numpy as np
+
+from latticemrf.backends.arrays import ArrayLike
+from latticemrf.backends.memory import require_memory
+from latticemrf.grid import checks
+from latticemrf.grid.progress import progress_bar
+from latticemrf.imaging.segmentation import inputs
+from latticemrf.imaging.segmentation.boundary import scales, sharpen
+from latticemrf.imaging.segmentation.from_strokes import absorb_doubtful_islands, grow_strokes
+from latticemrf.imaging.segmentation.marks import Marks, shape_within
+from latticemrf.imaging.segmentation.sketch import Sketch
+
+_SKETCH_SIZE = 16_000
+# Costs, distances and an expansion's flows, for each class at each pixel of the sketch.
+_BYTES_A_VALUE = 64
+
+
+def segment(
+    photo: ArrayLike,
+    seeds: ArrayLike,
+    *,
+    smoothness: float | None = None,
+    channel_axis: int | None = -1,
+    progress: bool = False,
+    backend: str | None = None,
+) -> ArrayLike:
+    """Give every pixel one of the classes that the seeds mark.
+
+    The labels x, for colours c, lower the energy::
+
+        E(x) = sum_p (-log P(c_p | x_p) + prior_p(x_p))
+               + smoothness * sum_(p,q) w_pq [x_p != x_q]
+
+    over eight neighbours. P is a Gaussian mixture for each class, refitted between graph cuts.
+    The prior grows with the geodesic distance from a class's seeds, and w is low across the
+    photo's edges. The regions are found on a small copy, and their outlines at full size.
+
+    Parameters
+    ----------
+    photo : array_like of shape (H, W) or (H, W, C)
+        Any real dtype. Three channels are taken for RGB, and four for RGBA.
+    seeds : array_like of shape (H, W)
+        0 for an unmarked pixel, and a positive whole number for each class. Marked pixels
+        keep their value.
+    smoothness : float, optional
+        Multiplies the cost of the outlines. At least 0, and 1 by default.
+    channel_axis : int or None
+        The axis of the channels, if `photo` has three axes.
+    progress : bool
+        Whether to draw a progress bar.
+    backend : {"cuda", "numba", "numpy"}, optional
+        Where the cuts run. The colour models always run on the CPU.
+
+    Returns
+    -------
+    array of shape (H, W)
+        The seeds' own values, in their dtype. It is the same kind of array as `photo`.
+
+    Raises
+    ------
+    ValueError
+        If `seeds` has another size, marks no pixel, or holds a negative or fractional value.
+
+    See Also
+    --------
+    extract_foreground : One object, from a box or strokes.
+
+    Examples
+    --------
+    >>> import latticemrf as lm
+    >>> lm.segment([[10, 12, 120, 123, 250, 247]], [[3, 0, 0, 7, 0, 9]])
+    array([[3, 3, 7, 7, 9, 9]])
+    """
+    smoothness, progress = inputs.check_smoothness(smoothness), checks.flag(progress, "progress")
+    with np.errstate(over="ignore", under="ignore"):
+        picture, origin = inputs.take_photo(photo, channel_axis)
+        cutter = inputs.make_cutter(smoothness, backend, origin)
+        values, marks = _take_seeds(seeds, picture.shape)
+        if len(values) == 1:
+            return origin.give_back(np.full(picture.shape, values[0]))
+        shape = shape_within(picture.shape, _SKETCH_SIZE)
+        n_bytes = _BYTES_A_VALUE * len(values) * shape[0] * shape[1]
+        require_memory(np, n_bytes, f"segmenting into the {len(values):,} classes of seeds")
+        with progress_bar("segment", len(scales(shape, picture.shape)), progress) as advance:
+            sketch = Sketch(picture.shrink(shape))
+            labels = grow_strokes(sketch, marks.masks(shape), cutter, absorb_doubtful_islands)
+            labels = sharpen(picture, labels, marks, cutter, advance)
+        return origin.give_back(values[labels])
+
+
+def _take_seeds(value: ArrayLike, shape: tuple[int, int]) -> tuple[ArrayLike, Marks]:
+    """Return the classes' values in rising order, and marks that index them."""
+    seeds = inputs.take_layer(value, "seeds", shape)
+    bad = seeds < 0
+    if seeds.dtype.kind == "f":
+        bad |= seeds != np.floor(seeds)
+    checks.refuse_where(bad, seeds, "seeds", "a seed is a positive whole number, or 0 if unmarked")
+    marked = seeds != 0
+    given = seeds[marked].astype(seeds.dtype.newbyteorder("="))
+    if not given.size:
+        raise ValueError("seeds marks no pixel: give each class a stroke of its own number")
+    values = np.unique(given)
+    return values, Marks.at(marked, np.searchsorted(values, given), len(values))

@@ -1,0 +1,167 @@
+"""Cut an object out of a photo."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.grid import checks
+from latticemrf.grid.progress import progress_bar
+from latticemrf.imaging.segmentation import inputs
+from latticemrf.imaging.segmentation.boundary import Window, box_mask, sharpen
+from latticemrf.imaging.segmentation.colours import Picture
+from latticemrf.imaging.segmentation.cuts import Cutter
+from latticemrf.imaging.segmentation.from_box import shrink_box
+from latticemrf.imaging.segmentation.from_strokes import (
+    grow_strokes,
+    guess_background,
+    keep_stroked_objects,
+)
+from latticemrf.imaging.segmentation.marks import Marks, resample, shape_within
+from latticemrf.imaging.segmentation.sketch import Sketch
+
+_CONTEXT = 0.25  # of the box's size, on each side
+_BOX_SIZES = (20_000, 11_000, 6_000)
+_STROKE_SIZE = 16_000
+
+
+def extract_foreground(
+    photo: ArrayLike,
+    *,
+    box: ArrayLike | None = None,
+    foreground: ArrayLike | None = None,
+    background: ArrayLike | None = None,
+    smoothness: float | None = None,
+    channel_axis: int | None = -1,
+    progress: bool = False,
+    backend: str | None = None,
+) -> ArrayLike:
+    """Find an object from a box around it, from strokes, or from both.
+
+    The mask x, for colours c, lowers the energy::
+
+        E(x) = sum_p (-log P(c_p | x_p) + prior_p(x_p))
+               + smoothness * sum_(p,q) w_pq [x_p != x_q]
+
+    over eight neighbours. P is a Gaussian mixture for each side, refitted between minimum
+    cuts. The prior grows with the geodesic distance from a side's strokes, and w is low across
+    the photo's edges. The object is found on a small copy, and its outline at full size.
+
+    Parameters
+    ----------
+    photo : array_like of shape (H, W) or (H, W, C)
+        Any real dtype. Three channels are taken for RGB, and four for RGBA.
+    box : sequence of 4 ints, optional
+        ``(top, left, bottom, right)``, with exclusive ends. Unmarked pixels outside it are
+        background.
+    foreground, background : array_like of shape (H, W), optional
+        Masks of strokes. Pixels that are not 0 keep that label, even outside the box.
+        `foreground` is needed if there is no box.
+    smoothness : float, optional
+        Multiplies the cost of the outline. At least 0, and 1 by default.
+    channel_axis : int or None
+        The axis of the channels, if `photo` has three axes.
+    progress : bool
+        Whether to draw a progress bar.
+    backend : {"cuda", "numba", "numpy"}, optional
+        Where the cuts run. The colour models always run on the CPU.
+
+    Returns
+    -------
+    bool array of shape (H, W)
+        True on the object. It is the same kind of array as `photo`.
+
+    Raises
+    ------
+    ValueError
+        If there is neither a box nor an object stroke, the box is empty or reaches outside the
+        image, a mask has another size, or a pixel is in both masks.
+
+    See Also
+    --------
+    segment : Any number of classes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import latticemrf as lm
+    >>> photo = np.random.default_rng(0).normal(0.3, 0.03, (60, 80, 3))
+    >>> photo[20:40, 30:60, 0] += 0.4
+    >>> int(lm.extract_foreground(photo, box=(15, 25, 45, 65)).sum())
+    600
+    """
+    smoothness, progress = inputs.check_smoothness(smoothness), checks.flag(progress, "progress")
+    with np.errstate(over="ignore", under="ignore"):
+        picture, origin = inputs.take_photo(photo, channel_axis)
+        cutter = inputs.make_cutter(smoothness, backend, origin)
+        window = None if box is None else inputs.take_box(box, picture.shape)
+        fore, back = _take_strokes(foreground, background, picture.shape)
+        if window is None and not fore.any():
+            raise ValueError("there is no object stroke: mark a pixel in foreground, or give a box")
+        with progress_bar("extract foreground", 2, progress) as advance:
+            if window is None:
+                mask = _from_strokes(picture, fore, back, cutter, advance)
+            else:
+                mask = _from_box(picture, window, fore, back, cutter, advance)
+        return origin.give_back(mask | fore)
+
+
+def _take_strokes(
+    foreground: ArrayLike | None, background: ArrayLike | None, shape: tuple[int, int]
+) -> tuple[Array, Array]:
+    fore, back = (
+        np.zeros(shape, bool) if mask is None else inputs.take_layer(mask, name, shape) != 0
+        for name, mask in (("foreground", foreground), ("background", background))
+    )
+    checks.refuse_where(fore & back, fore, "foreground", "that pixel is in background too")
+    return fore, back
+
+
+def _marks(fore: Array, back: Array) -> Marks:
+    marked = fore | back
+    return Marks.at(marked, fore[marked], 2)
+
+
+def _from_strokes(
+    picture: Picture, fore: Array, back: Array, cutter: Cutter, advance: Callable[[], None]
+) -> Array:
+    marks = _marks(fore, back)
+    sketch = Sketch(picture.shrink(shape_within(picture.shape, _STROKE_SIZE)))
+    strokes = hints = marks.masks(sketch.shape)
+    if not strokes[0].any():
+        hints = np.stack([guess_background(sketch, strokes[1]), strokes[1]])
+    labels = grow_strokes(sketch, strokes, cutter, keep_stroked_objects, hints)
+    return sharpen(picture, labels, marks, cutter, advance) == 1
+
+
+def _from_box(
+    picture: Picture,
+    box: Window,
+    fore: Array,
+    back: Array,
+    cutter: Cutter,
+    advance: Callable[[], None],
+) -> Array:
+    mask = np.zeros(picture.shape, bool)
+    crop, inner = _with_context(box)
+    picture, marks = picture.crop(crop), _marks(fore[crop], back[crop])
+    shapes = [shape_within(picture.shape, size) for size in _BOX_SIZES]
+    largest = picture.shrink(shape_within(picture.shape, 16 * _BOX_SIZES[0]))
+    votes = np.zeros(shapes[0], np.int8)
+    for shape in shapes:
+        inside = box_mask(inner, picture.shape, shape)
+        found = shrink_box(Sketch(largest.shrink(shape)), inside, marks.masks(shape), cutter)
+        votes += resample(found, shapes[0])
+    mask[crop] = sharpen(picture, 2 * votes > len(shapes), marks, cutter, advance, inner) == 1
+    return mask
+
+
+def _with_context(box: Window) -> tuple[Window, Window]:
+    """Return the box with its surroundings, and the box's place in them."""
+    outer, inner = [], []
+    for side in box:
+        margin = max(2, round(_CONTEXT * (side.stop - side.start)))
+        start = max(side.start - margin, 0)
+        outer.append(slice(start, side.stop + margin))
+        inner.append(slice(side.start - start, side.stop - start))
+    return (outer[0], outer[1]), (inner[0], inner[1])

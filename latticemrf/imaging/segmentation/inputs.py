@@ -1,0 +1,71 @@
+"""Check what the user passes, and bring it to the host."""
+
+from typing import Any
+
+import numpy as np
+
+from latticemrf.backends import arrays
+from latticemrf.backends.arrays import Array, ArrayLike, Origin
+from latticemrf.backends.memory import require_memory
+from latticemrf.backends.selection import choose_backend
+from latticemrf.grid import checks
+from latticemrf.imaging.grey import channels_last
+from latticemrf.imaging.segmentation.colours import Picture, to_picture
+from latticemrf.imaging.segmentation.cuts import Cutter
+
+_MAX_SMOOTHNESS = 1e6
+# The 8-bit picture, the marks, and a few planes of labels and masks.
+_BYTES_A_PIXEL = 24
+
+
+def take_photo(photo: ArrayLike, channel_axis: int | None) -> tuple[Picture, Origin]:
+    """Return the photo as 8-bit colours, and where it came from."""
+    image, origin = arrays.take_in(photo, "photo")
+    height, width, _ = channels_last(image, "photo", channel_axis).shape
+    require_memory(np, _BYTES_A_PIXEL * height * width, f"segmenting {height}×{width} pixels")
+    image = arrays.to_host(image)
+    checks.require_finite(image, "photo")
+    return to_picture(channels_last(image, "photo", channel_axis)), origin
+
+
+def take_layer(value: ArrayLike, name: str, shape: tuple[int, int]) -> Array:
+    """Return a finite array that has one value for each pixel of the photo."""
+    layer, _ = arrays.take_in(value, name)
+    if layer.shape != shape:
+        raise ValueError(f"{name} must have the photo's size, shape {shape}, not {layer.shape}")
+    layer = arrays.to_host(layer)
+    checks.require_finite(layer, name)
+    return layer
+
+
+def take_box(box: Any, shape: tuple[int, int]) -> tuple[slice, slice]:
+    """Return the rows and the columns of a box that is not empty and lies in the photo."""
+    sides = arrays.to_host(arrays.take_in(box, "box")[0])
+    if sides.shape != (4,):
+        raise ValueError(f"box must be four numbers (top, left, bottom, right), not {box!r}")
+    checks.require_finite(sides, "box")
+    checks.refuse_where(sides != np.floor(sides), sides, "box", "it must be a whole number")
+    top, left, bottom, right = map(int, sides)
+    described = f"box (top={top}, left={left}, bottom={bottom}, right={right})"
+    if bottom <= top or right <= left:
+        raise ValueError(f"{described} is empty: it needs top < bottom and left < right")
+    if top < 0 or left < 0 or bottom > shape[0] or right > shape[1]:
+        raise ValueError(
+            f"{described} reaches outside the image, which has {shape[0]} rows "
+            f"and {shape[1]} columns"
+        )
+    return slice(top, bottom), slice(left, right)
+
+
+def check_smoothness(smoothness: float | None) -> float:
+    """Return the multiplier of the boundary's cost."""
+    number = 1.0 if smoothness is None else checks.real_number(smoothness, "smoothness")
+    if not 0 <= number <= _MAX_SMOOTHNESS:
+        raise ValueError(f"smoothness must be from 0 to {_MAX_SMOOTHNESS:,.0f}, not {number}")
+    return number
+
+
+def make_cutter(smoothness: float, backend: str | None, origin: Origin) -> Cutter:
+    """Check the backend. Unless it or the data's place decides, each cut chooses by its size."""
+    chosen = choose_backend(backend, origin, 0)
+    return Cutter(smoothness, chosen.name if backend or origin.gpu is not None else None)
