@@ -1,0 +1,85 @@
+"""The evidence for ink in a scan: its Laplacian and its edges, under even light."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import ndimage
+from skimage.feature import canny
+from skimage.transform import resize
+
+from latticemrf.backends.arrays import Array
+
+# Grey levels are scaled so that the paper is this bright. The costs are in those levels.
+PAPER = 200.0
+SMOOTHNESS = 200.0
+# Canny's thresholds, as shares of the steepest gradient.
+HIGH_THRESHOLDS = (0.2, 0.3, 0.4, 0.5, 0.6)
+_LOW_THRESHOLD = 0.1
+_EDGE_SIGMA = 0.6
+_SURROUND_SIGMA = 20.0
+_SURELY_PAPER = 500.0
+# Anything darker than this share of the usual paper is taken for ink, and not for shadow.
+_DEEPEST_SHADOW = 0.35
+# Grain gives no gradient this many times the median. On a page full of text the median is high,
+# and on a smooth one it is 0, so the limit stays between steps of about 12 and 80 levels.
+_ABOVE_GRAIN, _GRAIN_LIMITS = 6.0, (40.0, 260.0)
+
+
+def even_out_light(grey: Array) -> Array:
+    """Divide by the local brightness of the paper, found on a coarse grid."""
+    cell = max(4, min(grey.shape) // 64)
+    brightest = ndimage.maximum_filter(ndimage.uniform_filter(grey, 3), cell)[::cell, ::cell]
+    paper = ndimage.grey_closing(brightest, 15, mode="nearest")
+    paper = ndimage.gaussian_filter(paper, 4, mode="nearest")
+    paper = np.maximum(resize(paper, grey.shape, order=1, mode="edge"), _DEEPEST_SHADOW * PAPER)
+    return (grey / paper * PAPER).astype(np.float32)
+
+
+def unary_costs(grey: Array, even: Array) -> Array:
+    """Return the costs of paper and of ink. Paper comes first, so that it wins a tie."""
+    unary = np.zeros((*even.shape, 2), np.float32)
+    unary[..., 0] = ndimage.laplace(even, mode="nearest")
+    # Without these, a stain that is ringed by strokes could pass for ink. Grain inside a solid
+    # block of ink is bright for its surround too, but is still dark.
+    lift = even - ndimage.gaussian_filter(even, _SURROUND_SIGMA)
+    bright = lift > 2 * np.sqrt(ndimage.gaussian_filter(lift * lift, _SURROUND_SIGMA))
+    unary[bright & (even > 0.5 * PAPER) & (grey > 0.4 * PAPER), 0] = -_SURELY_PAPER
+    return unary
+
+
+def edge_weights(even: Array) -> Iterator[list[Array]]:
+    """Yield the weights for each high threshold, or nothing if the page is blank."""
+    smooth = ndimage.gaussian_filter(even, _EDGE_SIGMA, mode="nearest")
+    gradient = np.hypot(*(ndimage.sobel(smooth, axis) for axis in (0, 1)))
+    steepest = float(gradient.max())
+    grain = float(np.clip(_ABOVE_GRAIN * np.median(gradient), *_GRAIN_LIMITS))
+    if steepest <= grain:
+        return
+    ridges, peaks = _ridges(even, gradient, steepest)
+    # The page's own edge against the scanner's lid can be far steeper than any writing.
+    inner = np.ones(len(peaks), bool)
+    inner[np.concatenate([ridges[:2], ridges[-2:], ridges[:, :2], ridges[:, -2:]], axis=None)] = 0
+    if grain < (steepest_inside := float(peaks.max(initial=0, where=inner))) < steepest:
+        steepest = steepest_inside
+        ridges, peaks = _ridges(even, gradient, steepest)
+    for share in HIGH_THRESHOLDS:
+        yield _free_beside(even, (peaks > max(share * steepest, grain / 2))[ridges])
+
+
+def _ridges(even: Array, gradient: Array, steepest: float) -> tuple[Array, Array]:
+    """Number Canny's weak edges, and find each one's peak: hysteresis for all thresholds."""
+    low = _LOW_THRESHOLD * steepest
+    weak = canny(even, _EDGE_SIGMA, low, low, mode="nearest")
+    ridges, count = ndimage.label(weak, np.ones((3, 3)))
+    peaks = np.zeros(count + 1, np.float32)
+    np.maximum.at(peaks, ridges[weak], gradient[weak])
+    return ridges, peaks
+
+
+def _free_beside(even: Array, edges: Array) -> list[Array]:
+    """Let labels differ for free between an edge pixel and a brighter neighbour."""
+    weights = []
+    for first, second in ((np.s_[:, :-1], np.s_[:, 1:]), (np.s_[:-1], np.s_[1:])):
+        rising, falling = even[first] < even[second], even[first] > even[second]
+        weights.append(~((edges[first] & rising) | (edges[second] & falling)))
+    return weights

@@ -1,0 +1,115 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from PIL import Image, ImageDraw, ImageFont
+from scipy import ndimage
+
+import latticemrf as lm
+from latticemrf.io import read_image
+
+SHAPE = (120, 260)
+SHADOW = np.linspace(0.45, 1, SHAPE[1])
+
+
+def grain(size, blur=0):
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).standard_normal(SHAPE), blur)
+    return size * noise / noise.std()
+
+
+def writing(size=34):
+    page = Image.new("L", SHAPE[::-1])
+    ImageDraw.Draw(page).text(
+        (10, 10), "Markov fields\non a lattice", 255, ImageFont.load_default(size), stroke_width=1
+    )
+    return np.asarray(page) / 255
+
+
+def f_measure(paper, ink):
+    return 200 * (~paper & ink).sum() / ((~paper).sum() + ink.sum())
+
+
+INK = writing()
+SCAN = np.rint((220 - 160 * INK) * SHADOW + grain(3)).astype(np.uint8)
+
+
+def test_ink_is_found_in_a_shadow(backend):
+    paper = lm.binarize(SCAN, backend=backend)
+    assert paper.dtype == bool
+    assert f_measure(paper, INK > 0.5) > 93
+
+
+@pytest.mark.parametrize(
+    "scan",
+    [
+        220 - 40 * INK + grain(2),
+        220 - 160 * INK + grain(10),
+        220 - 160 * INK - 30 * ndimage.gaussian_filter(INK[::-1, ::-1], 2) + grain(2),
+        np.dstack([230 - 200 * INK, 215 - 170 * INK, 170 - 40 * INK]),
+    ],
+    ids=["faint", "noisy", "shows through", "blue on yellow"],
+)
+def test_damaged_scans(scan):
+    assert f_measure(lm.binarize(scan), INK > 0.5) > 90
+
+
+def test_a_solid_block_stays_solid():
+    ink = np.zeros(SHAPE, bool)
+    ink[30:90, 60:200] = True
+    assert f_measure(lm.binarize(220 - 180 * ink + grain(4)), ink) > 99
+
+
+def test_a_black_margin_does_not_hide_faint_writing():
+    scan = 220 - 50 * INK + grain(2)
+    scan[:, -12:] = 5
+    assert f_measure(lm.binarize(scan)[:, :-14], INK[:, :-14] > 0.5) > 90
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        np.full(SHAPE, 255, np.uint8),
+        np.zeros((1, 1)),
+        254 + (grain(1) > 0),
+        200 + grain(15),
+        200 + grain(8, blur=2),
+        np.minimum(260 + grain(6), 255),
+        (220 + grain(4)) * SHADOW,
+    ],
+)
+def test_a_blank_page_stays_blank(page):
+    assert lm.binarize(page).all()
+
+
+def test_a_binary_scan_is_unchanged():
+    assert_array_equal(lm.binarize(INK < 0.5), INK < 0.5)
+
+
+@pytest.mark.parametrize("shape", [(1, 9), (9, 1), (2, 2), (3, 3, 4)])
+def test_tiny_scans_keep_their_shape(shape):
+    assert lm.binarize(np.random.default_rng(0).random(shape)).shape == shape[:2]
+
+
+def test_dtype_and_channels_do_not_matter():
+    expected = lm.binarize(SCAN)
+    for twin in (SCAN / 255, SCAN.astype(">u2") * 257, np.dstack([SCAN] * 3)):
+        assert_array_equal(lm.binarize(twin), expected)
+    assert_array_equal(lm.binarize(np.stack([SCAN] * 3), channel_axis=0), expected)
+
+
+def test_cupy_in_gives_cupy_out(cupy):
+    corner = SCAN[:50, :70]
+    assert_array_equal(lm.binarize(cupy.asarray(corner)).get(), lm.binarize(corner))
+
+
+def test_nan_is_refused():
+    with pytest.raises(ValueError, match=r"scan is NaN at index \(0, 1\)"):
+        lm.binarize([[1, np.nan]])
+
+
+def test_dibco_2009(public_data):
+    scores = []
+    for source in sorted((public_data / "dibco2009").glob("*_source.png")):
+        truth = read_image(source.with_name(source.name.replace("source", "target")))
+        scores.append(f_measure(lm.binarize(read_image(source)), np.atleast_3d(truth)[..., 0] == 0))
+    assert len(scores) == 10
+    assert np.mean(scores) >= 94
