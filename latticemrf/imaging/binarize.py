@@ -107,7 +107,7 @@ def _find_paper(brightness: Array, progress: bool, backend: str) -> Array:
     with progress_bar("binarize", len(ink_costs.HIGH_THRESHOLDS), progress) as advance:
         for weights in ink_costs.edge_weights(even):
             paper = graph_cut(GridMRF(unary, potts, weights=weights), backend=backend).labels == 0
-            if previous is not None and (change := np.count_nonzero(paper != previous)) < least:
+            if previous is not None and (change := int((paper != previous).sum())) < least:
                 best, least = previous, change
             previous = paper
             advance()
