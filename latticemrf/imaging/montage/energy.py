@@ -8,7 +8,9 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.edges import edge_ends
+from latticemrf.imaging.montage.objectives import Objective
 from latticemrf.imaging.montage.stack import Region, Stack
+from latticemrf.imaging.montage.windows import SIDE, for_each_window
 
 # Photos differ by at least this much, so that seams stay short where the photos are the same.
 _LEAST_GAP = 1e-4
@@ -23,8 +25,8 @@ class Energy:
     stack: Stack
     costs: Array  # float32 (L, H, W)
     pins: Array  # the label that a stroke demands, or -1
-    seam_weight: float
-    border_gap: float
+    objective: Objective
+    smoothness: float
 
     @cached_property
     def covered(self) -> Array:
@@ -48,14 +50,37 @@ class Energy:
             # The others stand in for a missing photo, so that its border is not an edge.
             mean = colours.sum(axis=0) / np.maximum(covers.sum(axis=0, dtype=np.float32), 1)
             np.copyto(colours, mean, where=~covers[:, None])
-            tags -= np.float32(self.border_gap) * ~covers
+            tags -= np.float32(self.objective.border_gap) * ~covers
         return images, [self._weights(colours, self.covered[region], kind) for kind in range(2)]
+
+    def total(self, labels: Array) -> float:
+        """Return the energy of allowed labels ``(H, W)``."""
+        return math.fsum(
+            for_each_window(lambda window: self._share(labels[window], window), labels.shape, 1)
+        )
+
+    def _share(self, labels: Array, window: Region) -> float:
+        """Sum the costs of a window's own pixels, and of the edges that leave them."""
+        own = np.s_[:SIDE, :SIDE]
+        total = paid(self.costs[:, *window], labels)[own].sum(dtype=float)
+        if labels.min() == labels.max():
+            return float(total)
+        images, weights = self.seams(window)
+        for kind in range(2):
+            y, x = np.nonzero(np.not_equal(*edge_ends(labels, kind, False))[own])
+            ends = (y, x), (y + kind, x + 1 - kind)
+            one, other = (labels[end] for end in ends)
+            for end in ends:
+                gaps = images[one, :, *end] - images[other, :, *end]
+                distances = np.sqrt(np.einsum("ec,ec->e", gaps, gaps))
+                total += (distances * weights[kind][y, x]).sum(dtype=float)
+        return float(total)
 
     def _weights(self, colours: Array, covered: Array, kind: int) -> Array:
         step = np.subtract(*edge_ends(colours, kind, False))
         contrast = np.sqrt(np.einsum("lchw,lchw->lhw", step, step)).mean(axis=0)
         inside = np.logical_and(*edge_ends(covered, kind, False))
-        return self.seam_weight / (1 + contrast / _EDGE_STEP) * inside
+        return self.smoothness * self.objective.seam_weight / (1 + contrast / _EDGE_STEP) * inside
 
 
 def forbid(costs: Array, covers: Array, pins: Array) -> Array:
@@ -65,13 +90,6 @@ def forbid(costs: Array, covers: Array, pins: Array) -> Array:
     return np.where(allowed, costs, np.float32(np.inf))
 
 
-def seam_energy(images: Array, weights: list[Array], labels: Array, size: int) -> float:
-    """Sum the seams that leave the pixels of the first `size` rows and columns."""
-    total = 0.0
-    for kind, (down, right) in enumerate([(0, 1), (1, 0)]):
-        y, x = np.nonzero(np.not_equal(*edge_ends(labels, kind, False))[:size, :size])
-        one, other = labels[y, x], labels[y + down, x + right]
-        for row, column in (y, x), (y + down, x + right):
-            gaps = images[one, :, row, column] - images[other, :, row, column]
-            total += float((np.linalg.norm(gaps, axis=1) * weights[kind][y, x]).sum(dtype=float))
-    return total
+def paid(values: Array, labels: Array) -> Array:
+    """Return each pixel's entry of `values` ``(L, h, w)`` for its label."""
+    return np.take_along_axis(values, labels[None], axis=0)[0]

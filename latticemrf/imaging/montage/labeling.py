@@ -1,35 +1,36 @@
 """Choose each pixel's photo by expansion moves, coarse to fine."""
 
-import itertools
 import math
 from collections.abc import Callable
 
 import numpy as np
 
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.edges import edge_ends
 from latticemrf.grid.graph_cut import graph_cut
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.pairwise import Seam
-from latticemrf.imaging.montage.energy import Energy, forbid, seam_energy
+from latticemrf.imaging.montage.energy import Energy, forbid, paid
 from latticemrf.imaging.montage.stack import Region
+from latticemrf.imaging.montage.windows import count_windows, for_each_window
 
 # The most pixels that are solved at once.
-MAX_PIXELS = 1 << 18
-_WINDOW = 256
-# Each window reaches this far into the next, which then frees the border that was held.
-_OVERLAP = 16
-_COARSE_PASSES = 4
-_FINE_PASSES = 2
+MAX_PIXELS = 1 << 17
+# Each window reaches this far into the next, so that no pixel is on the border of all of its own.
+_OVERLAP = 12
+# How far a seam may move from where it was, in coarse pixels.
+_LEEWAY = 3
+_COARSE_PASSES = 3
 _TOLERANCE = 1e-3
 
 
 def count_steps(shape: tuple[int, int]) -> int:
     """Return how often `choose_labels` reports progress."""
-    return 1 + (len(_corners(shape)) if math.prod(shape) > MAX_PIXELS else 0)
+    return 1 + (count_windows(shape) if math.prod(shape) > MAX_PIXELS else 0)
 
 
-def choose_labels(energy: Energy, backend: str, advance: Callable[[], None]) -> tuple[Array, float]:
-    """Return int32 labels, which are -1 where no photo covers, and their energy."""
+def choose_labels(energy: Energy, backend: str, advance: Callable[[], None]) -> Array:
+    """Return int32 labels, which are 0 where no photo covers."""
     height, width = energy.stack.shape
     shrink = math.ceil(math.sqrt(height * width / MAX_PIXELS))
     sampled = np.s_[::shrink, ::shrink]
@@ -40,46 +41,72 @@ def choose_labels(energy: Energy, backend: str, advance: Callable[[], None]) -> 
         energy.stack.covers[:, *sampled],
         _pool(np.maximum, energy.pins, shrink),
     )
-    images, weights = energy.seams(sampled)
-    labels = _expand(unary, images, weights, unary.argmin(axis=0), _COARSE_PASSES, backend)
+    labels = _expand(unary, *energy.seams(sampled), unary.argmin(axis=0), _COARSE_PASSES, backend)
     advance()
     if shrink == 1:
-        total = _settled_energy(unary, images, weights, labels, max(height, width))
-    else:
-        labels = labels[np.ix_(np.arange(height) // shrink, np.arange(width) // shrink)]
-        total = 0.0
-        for top, left in _corners((height, width)):
-            reach = _WINDOW + _OVERLAP
-            total += _refine(energy, labels, np.s_[top : top + reach, left : left + reach], backend)
-            advance()
-    labels[~energy.covered] = -1
-    return labels, total
+        return labels
+    labels = labels[np.ix_(np.arange(height) // shrink, np.arange(width) // shrink)]
+    np.copyto(labels, energy.pins, where=energy.pins >= 0)
+    _keep_within_coverage(labels, energy.stack.covers)
+
+    def refine(window: Region) -> None:
+        _refine(energy, labels, window, _LEEWAY * shrink, backend)
+        advance()
+
+    # The current GPU belongs to this thread.
+    for_each_window(refine, labels.shape, _OVERLAP, threaded=backend != "cuda")
+    return labels
 
 
-def _refine(energy: Energy, labels: Array, window: Region, backend: str) -> float:
-    """Improve a window's labels in place, and return the energy that no later window changes."""
+def _keep_within_coverage(labels: Array, covers: Array) -> None:
+    outside = ~paid(covers, labels)
+    labels[outside] = covers[:, outside].argmax(axis=0)
+
+
+def _refine(energy: Energy, labels: Array, window: Region, leeway: int, backend: str) -> None:
+    """Improve a window's labels near its seams, and near detail that the coarse level missed."""
+    from scipy import ndimage
+
     unary, current = energy.unary(window), labels[window]
-    cheapest = unary.argmin(axis=0)
-    np.copyto(current, cheapest, where=np.isinf(_paid(unary, current)), casting="same_kind")
-    # A photo that is neither here already nor better anywhere is left out, for speed.
-    wanted = np.bincount(current.ravel(), minlength=len(unary)) > 0
-    wanted[cheapest[unary.min(axis=0) < _paid(unary, current)]] = True
-    if wanted.sum() == 1:
-        return float(_paid(unary, current)[:_WINDOW, :_WINDOW].sum(dtype=float))
-
+    missed = paid(unary, current) - unary.min(axis=0) > energy.objective.least_gain
+    free = missed | _on_seams(current, energy.covered[window])
+    if not free.any():
+        return
+    free = ndimage.maximum_filter(free, 2 * leeway + 1)
     rows, columns = window
-    held = np.ones(current.shape, bool)
-    height, width = labels.shape
-    held[
-        int(rows.start > 0) : -1 if rows.stop < height else None,
-        int(columns.start > 0) : -1 if columns.stop < width else None,
-    ] = False
-    unary[held & (current != np.arange(len(unary))[:, None, None])] = np.inf
-    images, weights = energy.seams(window)
+    # The border is held, since the edges that leave the window are not in its model.
+    free[0] &= rows.start == 0
+    free[-1] &= rows.stop >= labels.shape[0]
+    free[:, 0] &= columns.start == 0
+    free[:, -1] &= columns.stop >= labels.shape[1]
+    if not free.any():
+        return
+
+    box = _box_around(free)
+    unary, current, free, missed = unary[:, *box], current[box], free[box], missed[box]
+    wanted = np.bincount(current.ravel(), minlength=len(unary)) > 0
+    wanted[unary[:, missed].argmin(axis=0)] = True
+    unary[~free & (current != np.arange(len(unary))[:, None, None])] = np.inf
+    top, left = rows.start + box[0].start, columns.start + box[1].start
+    images, weights = energy.seams(np.s_[top : top + free.shape[0], left : left + free.shape[1]])
     start = (np.cumsum(wanted) - 1)[current]
-    chosen = _expand(unary[wanted], images[wanted], weights, start, _FINE_PASSES, backend)
+    chosen = _expand(unary[wanted], images[wanted], weights, start, 1, backend)
     current[...] = np.flatnonzero(wanted)[chosen]
-    return _settled_energy(unary, images, weights, current, _WINDOW)
+
+
+def _on_seams(labels: Array, covered: Array) -> Array:
+    found = np.zeros(labels.shape, bool)
+    for kind in range(2):
+        is_seam = np.not_equal(*edge_ends(labels, kind, False))
+        leaving, _ = edge_ends(found, kind, False)
+        leaving |= is_seam & np.logical_and(*edge_ends(covered, kind, False))
+    return found
+
+
+def _box_around(mask: Array) -> Region:
+    """Return the bounding box of `mask`, with a margin of one pixel."""
+    rows, columns = (np.flatnonzero(mask.any(axis=axis)) for axis in (1, 0))
+    return np.s_[max(rows[0] - 1, 0) : rows[-1] + 2, max(columns[0] - 1, 0) : columns[-1] + 2]
 
 
 def _expand(
@@ -87,21 +114,6 @@ def _expand(
 ) -> Array:
     mrf = GridMRF(np.moveaxis(unary, 0, -1), Seam(np.moveaxis(images, 1, -1)), weights=weights)
     return graph_cut(mrf, init=start, max_iter=passes, tol=_TOLERANCE, backend=backend).labels
-
-
-def _settled_energy(
-    unary: Array, images: Array, weights: list[Array], labels: Array, size: int
-) -> float:
-    paid = float(_paid(unary, labels)[:size, :size].sum(dtype=float))
-    return paid + seam_energy(images, weights, labels, size)
-
-
-def _paid(unary: Array, labels: Array) -> Array:
-    return np.take_along_axis(unary, labels[None], axis=0)[0]
-
-
-def _corners(shape: tuple[int, int]) -> list[tuple[int, ...]]:
-    return list(itertools.product(*(range(0, side, _WINDOW) for side in shape)))
 
 
 def _pool(reduction: np.ufunc, values: Array, size: int) -> Array:

@@ -12,6 +12,10 @@ from latticemrf.imaging.montage.stack import Stack
 _LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)
 _BAND_PIXELS = 1 << 18
 _FOCUS_SIGMA = 1.0
+_COARSE_STEP = 5
+_COARSE_SHARE = 0.5
+# Photos that differ by much more than this share of the range show different things.
+_AGREEMENT = 0.04
 
 
 @dataclass(frozen=True)
@@ -21,6 +25,8 @@ class Objective:
     # From colours (L, C, H, W) and coverage (L, H, W) to costs (L, H, W).
     costs: Callable[[Array, Array], Array] | None
     seam_weight: float
+    # A pixel that could gain more than this is looked at again at full size.
+    least_gain: float
     reach: int = 0  # how many pixels away a cost looks
     # The difference that is assumed between a photo and one that has ended.
     border_gap: float = 0.0
@@ -74,30 +80,41 @@ def _lightness(colours: Array, covers: Array) -> Array:
 
 
 def _disagreement(colours: Array, covers: Array) -> Array:
-    """Return the mean distance to the other photos, which in grey is least at the median.
+    """Return the mean distance to the other photos, which is least for a typical colour.
 
-    Unlike a median of each channel, it never favours a colour that no photo shows.
+    Distances saturate, so that two photos of the background outvote three of different people.
     """
     total = np.zeros(covers.shape, np.float32)
     for one, other in itertools.combinations(range(len(colours)), 2):
         distance = _rms(colours[one] - colours[other]) * (covers[one] & covers[other])
+        distance /= 1 + distance / _AGREEMENT
         total[one] += distance
         total[other] += distance
     return total / np.maximum(covers.sum(axis=0, dtype=np.float32) - 1, 1)
 
 
 def _blurriness(colours: Array, covers: Array) -> Array:
-    """Return minus the local size of the Laplacian, the finest detail, which blur removes first."""
+    """Return minus the local size of the Laplacian, at two scales.
+
+    The fine one finds where the focus changes. The coarse one decides where the finest detail
+    is only noise.
+    """
     from scipy import ndimage
 
-    detail = _rms(_laplacian(colours, covers))
-    return -ndimage.gaussian_filter(detail, _FOCUS_SIGMA, axes=(1, 2))
+    detail = _rms(_laplacian(colours, covers, 1))
+    box = {"size": _COARSE_STEP, "axes": (-2, -1)}
+    smooth = ndimage.uniform_filter(brightness(colours), **box)[:, None]
+    inside = covers if covers.all() else ndimage.minimum_filter(covers, **box)
+    detail += _COARSE_SHARE * abs(_laplacian(smooth, inside, _COARSE_STEP)[:, 0])
+    return -ndimage.gaussian_filter(detail, _FOCUS_SIGMA, radius=2, axes=(1, 2))
 
 
-def _laplacian(colours: Array, covers: Array) -> Array:
+def _laplacian(colours: Array, covers: Array, apart: int) -> Array:
     """Sum the steps to the covered neighbours, so that a photo's border is not taken for detail."""
     total = np.zeros_like(colours)
-    for here, there in (np.s_[..., :-1], np.s_[..., 1:]), (np.s_[..., :-1, :], np.s_[..., 1:, :]):
+    across = np.s_[..., :-apart], np.s_[..., apart:]
+    down = np.s_[..., :-apart, :], np.s_[..., apart:, :]
+    for here, there in across, down:
         step = colours[there] - colours[here]
         step *= (covers[here] & covers[there])[:, None]
         total[here] += step
@@ -110,10 +127,10 @@ def _rms(colours: Array) -> Array:
 
 
 OBJECTIVES = {
-    "strokes": Objective(None, seam_weight=1.0, border_gap=1.0),
-    "sharpest": Objective(_blurriness, seam_weight=0.5, reach=5),
-    "median": Objective(_disagreement, seam_weight=4.0),
+    "strokes": Objective(None, seam_weight=1.0, least_gain=0.1, border_gap=1.0),
+    "sharpest": Objective(_blurriness, seam_weight=1.0, least_gain=0.02, reach=9),
+    "median": Objective(_disagreement, seam_weight=0.5, least_gain=0.025),
     # Below 1/4, a single bright pixel such as a star is worth its four seams.
-    "brightest": Objective(_darkness, seam_weight=0.2),
-    "darkest": Objective(_lightness, seam_weight=0.2),
+    "brightest": Objective(_darkness, seam_weight=0.2, least_gain=0.01),
+    "darkest": Objective(_lightness, seam_weight=0.2, least_gain=0.01),
 }

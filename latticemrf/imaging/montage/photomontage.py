@@ -141,8 +141,10 @@ def photomontage(
             pins[pinned_outside(pins, stack.covers)] = -1
         costs = pixel_costs(stack, goal)
         advance()
-        energy = Energy(stack, costs, pins, multiplier * goal.seam_weight, goal.border_gap)
-        labels, total = choose_labels(energy, backend, advance)
+        energy = Energy(stack, costs, pins, goal, multiplier)
+        labels = choose_labels(energy, backend, advance)
+        total = energy.total(labels)
+        labels[~energy.covered] = -1
         image = _composite(stack, labels)
         if blend:
             blend_seams(stack, labels, image)
