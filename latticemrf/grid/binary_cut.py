@@ -5,6 +5,7 @@ import numpy as np
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.edges import EDGE_NAMES
+from latticemrf.backends.reference import moves as reference
 from latticemrf.grid.moves import Moves, over_edges
 from latticemrf.grid.pairwise import Seam
 
@@ -52,10 +53,9 @@ def _coupling(moves: Moves, kind: int) -> tuple[Array, Array]:
     else:
         tables = moves.model.edge_tables[kind]
     ends = [tables[..., a, b].astype(np.float64) for a in (0, 1) for b in (0, 1)]
-    coupling = (ends[1] - ends[0]) + (ends[2] - ends[3])
     # Tables that were meant to be neutral may miss by the rounding of their entries.
     allowance = np.finfo(tables.dtype).eps * sum(abs(end) for end in ends)
-    return coupling, allowance
+    return reference.coupling(*ends), allowance
 
 
 def _refuse_repulsion(repels: Array, kind: int, batch_shape: tuple[int, ...]) -> None:

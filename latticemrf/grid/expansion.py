@@ -28,7 +28,7 @@ class Expansion:
             self._largest_arcs = np.maximum(
                 self._largest_arcs, 2 * over_edges(greatest - least, batch, "max")
             )
-        self.excess = np.maximum(arrays.to_host(terms.energy(self.labels)) - self.floor, 0)
+        self.excess = self._measure_excess()
         self._flows: dict[int, Array] = {}
         self._settled: set[int] = set()  # labels whose move is known to change nothing
 
@@ -57,5 +57,10 @@ class Expansion:
             takes &= moves.backend.asarray(gains > 0).reshape(-1, 1, 1)
             moves.backend.xp.copyto(self.labels, proposal, where=takes)
             self.excess = np.maximum(self.excess - gains, 0)
+            if (gains > 1024 * self.excess).any():  # what is left may be mere rounding error
+                self.excess = self._measure_excess()
             self._settled.clear()
         return gains
+
+    def _measure_excess(self) -> Array:
+        return np.maximum(arrays.to_host(self.moves.terms.energy(self.labels)) - self.floor, 0)

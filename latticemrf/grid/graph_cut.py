@@ -117,6 +117,7 @@ def cut_once(
 
     def bound(energy: Array) -> Array:
         # The second term covers float64's own rounding, in forming the network and the energy.
-        return energy - np.where(rounding > 0, rounding + abs(energy) * 2.0**-46, 0)
+        inexact = (rounding > 0) | (abs(energy) >= 2.0**53)
+        return energy - np.where(inexact, rounding + abs(energy) * 2.0**-46, 0)
 
     return call.result(labels, Outcome(1, np.ones(len(rounding), bool)), bound)

@@ -42,8 +42,8 @@ def minimize(
 
     The result satisfies ``lower_bound <= min_x E(x) <= energy``.
 
-    A submodular model with two labels is solved exactly, as by `graph_cut`. For any other, an
-    iteration is whichever of two steps last narrowed the gap faster: eight sweeps of
+    A submodular model with two labels is solved by one exact cut, whatever the limits. For any
+    other, an iteration is whichever of two steps last narrowed the gap faster: eight sweeps of
     `tree_reweighted`, whose labels a cut then fuses with the best so far, or a pass of
     expansion moves.
 

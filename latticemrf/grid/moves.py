@@ -64,7 +64,8 @@ def _flattened(terms: Terms, backend: Backend) -> Terms:
     pixel_bytes = _NETWORK_BYTES[backend.name] * len(terms.kinds)
     if terms.n_labels > 2:  # each label's flow is kept
         pixel_bytes += 4 * len(terms.kinds) * terms.n_labels
-    require_memory(xp, float(pixel_bytes) * math.prod(terms.shape), f"solving this {size} model")
+    padded = math.prod(terms.shape) + 4 * width  # the margins and the scratch rows
+    require_memory(xp, float(pixel_bytes) * padded, f"solving this {size} model")
 
     def flatten(array: Array, core: tuple[int, ...], dtype: np.dtype) -> Array:
         leading = array.shape[: -len(core)]

@@ -179,3 +179,18 @@ def test_bishops_figure(public_data):
     result = lm.graph_cut(lm.GridMRF.ising(noisy.shape, field=np.where(noisy, 2.1, -2.1)))
     assert result.energy == pytest.approx(-484_632.4, abs=1e-6)
     assert result.energy - result.lower_bound < 0.01
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("line", [np.s_[0], np.s_[1], np.s_[:, 0], np.s_[:, 1]], ids=str)
+def test_a_huge_row_or_column_does_not_erase_the_rest_of_its_table(line, seed, backend):
+    case = submodular(make_case("edge_tables", (2, 3), 2, seed=seed))
+    table = case.table[0][0, 1]
+    table[line] = 1e20
+    if (table[0, 1] - table[1, 1]) + (table[1, 0] - table[0, 0]) < 0 or (
+        table[0, 1] - table[0, 0]
+    ) + (table[1, 0] - table[1, 1]) < 0:
+        table[table < 1e20] = table[table < 1e20][::-1]
+    result, least = lm.graph_cut(case.mrf(), backend=backend), case.oracle().minimum()
+    assert result.lower_bound <= least + 1e-14
+    assert result.energy == pytest.approx(least, abs=1e-6)

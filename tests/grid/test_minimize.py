@@ -71,3 +71,10 @@ def test_middlebury_problems(name, best, public_data):
 def test_the_middlebury_panorama(public_data):
     unary, *tables = runpy.run_path(str(public_data / "middlebury" / "panorama.py"))["load"]()
     assert lm.minimize(lm.GridMRF(unary, lm.EdgeTables(*tables))).energy <= 1.001 * 150_976
+
+
+def test_a_start_that_pays_a_huge_cost_does_not_end_the_search():
+    case = make_case("potts", (24, 24), 5, strength=0.9, weights="positive")
+    case.unary[5, 5, 0] = case.unary[5, 6, 1] = 0
+    case.weights[0][5, 5] = 1e20
+    assert lm.minimize(case.mrf()).energy <= 1.001 * lm.tree_reweighted(case.mrf()).energy

@@ -34,7 +34,7 @@ def cut_move(
     states = network.states[margin:-margin].reshape(batch, height, pitch)
     totals, takes = np.zeros((batch, height, 2)), np.empty(model.shape, bool)
     # Bands read each other's flows, so the arcs that will give the new ones wait elsewhere.
-    full_arcs = np.empty_like(flows)
+    full_arcs = np.zeros_like(flows)
 
     def build(first: int, stop: int) -> None:
         scratch = new_scratch(n_kinds, width)

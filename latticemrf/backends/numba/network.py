@@ -28,7 +28,7 @@ DEFICIT, ROUNDING = range(2)
 class Scratch(NamedTuple):
     """Rows of values for each edge, and for each pixel of this row and the next, in turns."""
 
-    costs: Array  # (3, width): an edge's forward, backward and tail costs
+    costs: Array  # (4, width): an edge's cost if neither end takes, its head, its tail or both
     arcs: Array  # (3, width): its arcs along and against it, and its flow
     reals: Array  # (2, 2, width): a pixel's shift and rounding
     sums: Array  # (2, 3, width): its arcs out, its arcs in, and the flow that it receives
@@ -37,7 +37,7 @@ class Scratch(NamedTuple):
 
 def new_scratch(n_kinds: int, width: int) -> Scratch:
     return Scratch(
-        np.empty((3, width)),
+        np.empty((4, width)),
         np.empty((3, width), np.int32),
         np.zeros((2, 2, width)),
         np.zeros((2, 3, width), np.int32),
@@ -122,7 +122,6 @@ def _clear(rows: Array) -> None:
 def _edge_costs(
     costs: Costs, current: Array, proposal: Array, item: int, kind: int, row: EdgeRow, out: Array
 ) -> None:
-    """Write each edge's forward and backward costs, and what it adds if both its ends take."""
     weights, tables, table = costs.weights[kind], costs.edge_tables[kind], costs.table
     tails, heads = (
         current[label_row(current, item, row.y)],
@@ -141,12 +140,8 @@ def _edge_costs(
             both = pair_cost(costs, tables, item, row, edge, new_a, new_b)
             only_head = pair_cost(costs, tables, item, row, edge, a, new_b)
             only_tail = pair_cost(costs, tables, item, row, edge, new_a, b)
-        out[0, edge], out[1, edge], out[2, edge] = (
-            only_head - neither,
-            only_tail - both,
-            both - neither,
-        )
-    for part in range(3 if len(weights) else 0):
+        out[0, edge], out[1, edge], out[2, edge], out[3, edge] = neither, only_head, only_tail, both
+    for part in range(4 if len(weights) else 0):
         weight = weights[item_of(weights, item), row.y]
         for edge in range(row.size):
             out[part, edge] *= weight[edge]
@@ -166,12 +161,21 @@ def _greater(first: float, second: float) -> float:
 def _round_arcs(costs: Array, size: int, scale: float, arcs: Array, rounding: Array) -> None:
     """Write the arcs. Rows 0 and 2 of `costs` become the head's and the tail's shifts."""
     for edge in range(size):
-        forward, backward = costs[0, edge], costs[1, edge]
-        shift = _lesser(forward, 0.0) - _lesser(backward, 0.0)
-        shift = 0.5 * (forward - backward) if forward + backward < 0 else shift
-        along = _lesser(_greater((forward - shift) * scale, 0.0), float(MAX_ARC))
-        against = _lesser(_greater((backward + shift) * scale, 0.0), float(MAX_ARC))
-        costs[0, edge], costs[2, edge] = shift, costs[2, edge] - shift
+        neither, only_head, only_tail, both = (
+            costs[0, edge],
+            costs[1, edge],
+            costs[2, edge],
+            costs[3, edge],
+        )
+        forward, backward = only_head - neither, only_tail - both
+        third, fourth = only_head - both, only_tail - neither
+        total = forward + backward if abs(forward) <= abs(third) else third + fourth
+        head = _lesser(forward, 0.0) - _lesser(backward, 0.0)
+        tail = (only_tail if backward < 0 else both) - (only_head if forward < 0 else neither)
+        costs[0, edge] = 0.5 * (forward - backward) if total < 0 else head
+        costs[2, edge] = 0.5 * (fourth - third) if total < 0 else tail
+        along = _lesser(_greater(_lesser(forward, total) * scale, 0.0), float(MAX_ARC))
+        against = _lesser(_greater(_lesser(backward, total) * scale, 0.0), float(MAX_ARC))
         rounding[edge] += abs(along - np.rint(along)) + abs(against - np.rint(against))
         arcs[0, edge], arcs[1, edge] = np.int32(np.rint(along)), np.int32(np.rint(against))
 

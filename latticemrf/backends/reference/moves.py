@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array, beside, sum_items, to_host
+from latticemrf.backends.arrays import Array, beside, namespace, sum_items, to_host
 from latticemrf.backends.edges import edge_ends
 from latticemrf.backends.moves import MAX_ARC, Cut, MoveModel
 from latticemrf.backends.reference.min_cut import min_cut
@@ -61,6 +61,13 @@ def move_gains(model: MoveModel, current: Array, proposal: Array, takes: Array) 
     return to_host(gains)
 
 
+def coupling(neither: Array, only_head: Array, only_tail: Array, both: Array) -> Array:
+    """Return ``only_head + only_tail - neither - both``, pairing huge costs so that they cancel."""
+    first, second = only_head - neither, only_tail - both
+    third, fourth = only_head - both, only_tail - neither
+    return namespace(first).where(abs(first) <= abs(third), first + second, third + fourth)
+
+
 def _arcs(capacities: Array, kind: int) -> tuple[Array, Array]:
     """Return views of the arcs along the edges of a kind, and against them."""
     forward, backward = capacities[:, 2 * kind], capacities[:, 2 * kind + 1]
@@ -78,17 +85,18 @@ def _build_network(
     for kind in range(model.n_kinds):
         (a, b), (new_a, new_b) = edge_ends(current, kind, False), edge_ends(proposal, kind, False)
         neither, both = model.pair_costs(kind, a, b), model.pair_costs(kind, new_a, new_b)
-        forward = model.pair_costs(kind, a, new_b) - neither
-        backward = model.pair_costs(kind, new_a, b) - both
-        # The least shift into the terminals that leaves no arc negative. An edge that is not
+        only_head, only_tail = model.pair_costs(kind, a, new_b), model.pair_costs(kind, new_a, b)
+        forward, backward = only_head - neither, only_tail - both
+        total = coupling(neither, only_head, only_tail, both)
+        # Shift the least into the terminals that leaves no arc negative. An edge that is not
         # submodular loses its arcs, which overstates the cost of only one end moving.
-        shift = xp.minimum(forward, 0) - xp.minimum(backward, 0)
-        shift = xp.where(forward + backward < 0, 0.5 * (forward - backward), shift)
         tail, head = edge_ends(terminals, kind, False)
-        tail += both - neither - shift
-        head += shift
+        shift = xp.minimum(forward, 0) - xp.minimum(backward, 0)
+        head += xp.where(total < 0, 0.5 * (forward - backward), shift)
+        first = xp.where(backward < 0, only_tail, both) - xp.where(forward < 0, only_head, neither)
+        tail += xp.where(total < 0, 0.5 * ((only_tail - neither) + (both - only_head)), first)
         heads = edge_ends(inflow, kind, False)[::-1]
-        costs = (forward - shift, backward + shift)
+        costs = xp.minimum(forward, total), xp.minimum(backward, total)
         for arc, cost, entered in zip(_arcs(capacities, kind), costs, heads, strict=True):
             scaled = xp.minimum(xp.maximum(cost * scale, 0), MAX_ARC)
             arc[...] = xp.rint(scaled)
