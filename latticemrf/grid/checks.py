@@ -50,6 +50,14 @@ def flag(value: Any, name: str) -> bool:
     return bool(value)
 
 
+def generator(rng: Any) -> np.random.Generator:
+    """Return the NumPy generator that `rng` stands for."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"rng must be a seed or a numpy.random.Generator: {error}") from None
+
+
 def neighbour_count(connectivity: Any) -> int:
     """Return 4 or 8."""
     if not isinstance(connectivity, numbers.Integral) or int(connectivity) not in (4, 8):

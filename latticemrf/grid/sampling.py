@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.grid import checks
 from latticemrf.grid.call import Callback, Outcome
@@ -162,9 +160,5 @@ class GibbsChain:
 
 
 def _philox_key(rng: Any) -> tuple[int, int]:
-    try:
-        generator = np.random.default_rng(rng)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"rng must be a seed or a numpy.random.Generator: {error}") from None
-    first, second = generator.integers(1 << 32, size=2).tolist()
+    first, second = checks.generator(rng).integers(1 << 32, size=2).tolist()
     return first, second

@@ -96,7 +96,7 @@ def denoise(
     (424, True)
     """
     noise, smoothness = check_parameters(noise, smoothness)
-    solver, generator = find_method(method), _generator(rng)
+    solver, generator = find_method(method), checks.generator(rng)
     progress = checks.flag(progress, "progress")
     image, origin = arrays.take_in(noisy, "noisy")
     xp = arrays.namespace(image)
@@ -144,10 +144,3 @@ def check_parameters(
                 f"smoothness must be from 0 to {_MAX_SMOOTHNESS:,.0f}, not {smoothness}"
             )
     return noise, smoothness
-
-
-def _generator(rng: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(rng)
-    except (TypeError, ValueError) as error:
-        raise type(error)(f"rng must be a seed or a numpy.random.Generator: {error}") from None
