@@ -46,6 +46,35 @@ def test_lossless_files_come_back_exactly(tmp_path, name, pixels, options):
     assert_same(read_image(tmp_path / name), pixels)
 
 
+@pytest.mark.parametrize("n_colours", [1, 3])
+def test_a_16_bit_png_keeps_its_depth_with_or_without_alpha(tmp_path, n_colours):
+    colours = DEEP[..., :n_colours].squeeze().copy()
+    (tmp_path / "a.PNG").write_bytes(imagecodecs.png_encode(colours))
+    assert_same(read_image(tmp_path / "a.PNG"), colours)
+    layer = np.dstack([colours, BITS * np.uint16(65535)])
+    (tmp_path / "b.png").write_bytes(imagecodecs.png_encode(layer))
+    colours[~BITS] = 65535
+    assert_same(read_image(tmp_path / "b.png"), colours)
+
+
+def test_a_16_bit_png_is_turned_upright_and_refused_if_cut_short(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    path = tmp_path / "a.png"
+    Image.fromarray(DEEP[..., 0]).save(path, exif=exif)
+    assert_same(read_image(path), np.rot90(DEEP[..., 0], -1))
+    path.write_bytes(path.read_bytes()[:1000])
+    with pytest.raises(ValueError, match="cut short"):
+        read_image(path)
+
+
+def test_premultiplied_alpha_lies_on_white(tmp_path):
+    ink, alpha = DEEP // 2, np.full(GREY.shape, 32768, np.uint16)
+    stored = np.dstack([ink, alpha])
+    tifffile.imwrite(tmp_path / "a.tif", stored, photometric="rgb", extrasamples=["assocalpha"])
+    assert_same(read_image(tmp_path / "a.tif"), ink + 32767)
+
+
 @pytest.mark.parametrize("name", ["a.png", "a.gif", "a.tif", "a.bmp"])
 def test_a_palette_becomes_colours(tmp_path, name):
     palette = np.array([[250, 240, 10], [0, 0, 90]], np.uint8)
@@ -177,6 +206,17 @@ def _as_rgb(image):
     if image.shape[2] in (2, 4):
         image = 1 - (1 - image[..., :-1]) * image[..., -1:]
     return np.broadcast_to(image, (*image.shape[:2], 3))
+
+
+def test_every_public_file_is_read_quietly(public_data, caplog):
+    paths = [p for p in (public_data / "formats").glob("*/*.*") if p.suffix != ".README"]
+    assert len(paths) > 150
+    for path in paths:
+        image = read_image(path)
+        assert image.shape[2:] in ((), (3,))
+        if path.parent.name == "pngsuite":
+            assert (image.dtype == np.uint16) == path.stem.endswith("16")
+    assert not caplog.records
 
 
 def test_pngsuite_agrees_with_libpng(public_data):

@@ -9,15 +9,18 @@ import typer
 
 from latticemrf import __version__
 from latticemrf.cli.bench import bench
+from latticemrf.cli.binarize import binarize
 from latticemrf.cli.demo import demo
 from latticemrf.cli.denoise import denoise
 from latticemrf.cli.info import info
-from latticemrf.cli.terminal import complain, say
+from latticemrf.cli.montage import montage
+from latticemrf.cli.segment import segment
+from latticemrf.cli.terminal import complain, describe_error, say
 
 _INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (denoise, demo, info, bench):
+for command in (denoise, binarize, segment, montage, demo, info, bench):
     app.command()(command)
 
 
@@ -46,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (KeyboardInterrupt, typer.Abort):
         status = _INTERRUPTED
     except Exception as error:
-        complain("error", _describe(error))
+        complain("error", describe_error(error))
         return int(getattr(error, "exit_code", 1))
     if status == _INTERRUPTED:
         complain("error", "interrupted")
@@ -54,17 +57,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for message in dict.fromkeys(str(warning.message) for warning in caught):
         complain("warning", message)
     return int(status or 0)
-
-
-def _describe(error: Exception) -> str:
-    if hasattr(error, "format_message"):  # a usage error, whose class typer does not export
-        context = getattr(error, "ctx", None)
-        command = context.command_path if context else "latticemrf"
-        return f"{error.format_message()} (see {command} --help)"
-    if isinstance(error, OSError) and error.filename is not None:
-        return f"{error.filename}: {error.strerror}"
-    if isinstance(error, ValueError | OSError | RuntimeError):
-        return str(error)
-    if isinstance(error, MemoryError):
-        return f"out of memory. {error}"
-    return f"{type(error).__name__}: {error}"

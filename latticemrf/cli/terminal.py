@@ -20,6 +20,21 @@ def complain(kind: str, text: str) -> None:
     _write_line(f"latticemrf: {kind}: {text.strip()}", sys.stderr)
 
 
+def describe_error(error: Exception) -> str:
+    """Say what went wrong, in words for a user."""
+    if hasattr(error, "format_message"):  # a usage error, whose class typer does not export
+        context = getattr(error, "ctx", None)
+        command = context.command_path if context else "latticemrf"
+        return f"{error.format_message()} (see {command} --help)"
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, ValueError | OSError | RuntimeError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return f"out of memory. {error}"
+    return f"{type(error).__name__}: {error}"
+
+
 def wants_progress() -> bool:
     """Tell whether someone is there to watch a progress bar."""
     return sys.stderr.isatty()

@@ -10,6 +10,8 @@ from PIL import Image
 import latticemrf as lm
 from latticemrf.backends import selection
 
+COMMANDS = ("denoise", "binarize", "segment", "montage", "demo", "info", "bench")
+
 
 def test_the_module_runs_and_exits_with_the_status():
     command = [sys.executable, "-m", "latticemrf"]
@@ -23,7 +25,7 @@ def test_the_module_runs_and_exits_with_the_status():
 def test_help_lists_the_commands(run, arguments):
     result = run(*arguments)
     assert result.status == 0
-    assert all(name in result.out for name in ("denoise", "demo", "info", "bench"))
+    assert all(name in result.out for name in COMMANDS)
 
 
 @pytest.mark.parametrize("arguments", [(), ("-o", "mine.png")])

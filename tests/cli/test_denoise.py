@@ -70,7 +70,7 @@ def test_a_warning_is_one_line(run):
         (["notes.png", "-o", "out.png"], "not an image"),
         (["notes.png", "-o", "absent/out.png"], "folder does not exist"),
         (["in.png", "-o", "out.docx"], "extension must be one of .png"),
-        (["in.png", "-o", "."], "it is a folder"),
+        (["in.png", "-o", "."], "cannot write in.png: it is the input"),
         (["in.png", "-o", "./in.png"], "it is the input"),
         (["in.png", "-o", "link.png"], "it is the input"),
         (["in.png", "-o", "out.png", "--noise", "0.7"], "noise must be"),

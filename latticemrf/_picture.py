@@ -1,0 +1,79 @@
+"""What an image file holds, before its transparency is flattened."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Grey or RGB `colours`, their `alpha` if any, and the `indices` of a palette image."""
+
+    colours: NDArray[Any]
+    alpha: NDArray[Any] | None = None
+    indices: NDArray[np.uint8] | None = None
+
+    @classmethod
+    def from_channels(cls, image: NDArray[Any]) -> "Picture":
+        """Split an array whose second or fourth channel, if that is its last, is alpha."""
+        if image.ndim == 2 or image.shape[2] not in (2, 4):
+            return cls(image)
+        return cls(image[..., 0] if image.shape[2] == 2 else image[..., :3], image[..., -1])
+
+    def upright(self, orientation: Any) -> "Picture":
+        """Apply an EXIF orientation. Drop an opaque alpha, and the axis of a single channel."""
+        alpha, indices = self.alpha, self.indices
+        if alpha is not None and (alpha == white_of(alpha.dtype)).all():
+            alpha = None
+        return Picture(
+            _upright(self.colours, orientation),
+            None if alpha is None else _upright(alpha, orientation),
+            None if indices is None else _upright(indices, orientation),
+        )
+
+    def on_white(self) -> NDArray[Any]:
+        """Return what a viewer shows on a white page."""
+        if self.alpha is None:
+            return self.colours
+        white = white_of(self.colours.dtype)
+        alpha = self.alpha if self.colours.ndim == 2 else self.alpha[..., None]
+        ink = (white - self.colours) * (alpha / np.float32(white))
+        return np.asarray(white - (ink if white == 1 else np.rint(ink)), self.colours.dtype)
+
+
+def white_of(dtype: DTypeLike) -> int:
+    """Return the value of white, and of full opacity."""
+    kind: Any = np.dtype(dtype)
+    return 1 if kind.kind in "bf" else int(np.iinfo(kind).max)
+
+
+def rescaled(image: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    """Convert to another dtype so that black stays black and white stays white."""
+    if image.dtype == dtype:
+        return image
+    white = white_of(dtype)
+    if image.dtype == bool:
+        return np.asarray(image * np.asarray(white, dtype))
+    scaled = image * np.float32(white / white_of(image.dtype))
+    if np.dtype(dtype).kind != "f":
+        scaled = np.rint(np.nan_to_num(scaled, copy=False).clip(0, white))
+    return np.asarray(scaled, dtype)
+
+
+def as_rgb(image: NDArray[Any]) -> NDArray[Any]:
+    """Repeat a grey image in three channels."""
+    return image if image.ndim == 3 else np.dstack([image] * 3)
+
+
+def _upright(image: NDArray[Any], orientation: Any) -> NDArray[Any]:
+    if image.ndim == 3 and image.shape[2] == 1:
+        image = image[..., 0]
+    if orientation in (5, 6, 7, 8):
+        image = image.swapaxes(0, 1)
+    if orientation in (2, 3, 6, 7):
+        image = image[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        image = image[::-1]
+    return np.ascontiguousarray(image)

@@ -1,0 +1,96 @@
+"""Turn each input into an output of its own, so that one bad file does not lose the rest."""
+
+import os
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import typer
+
+from latticemrf.cli.output import Inputs, check_output, is_image_name
+from latticemrf.cli.terminal import complain, describe_error
+
+
+def convert_each(
+    sources: Sequence[Path],
+    output: str,
+    convert: Callable[[Path, Path], None],
+    *,
+    other_inputs: Iterable[Path] = (),
+    alpha: bool = False,
+) -> None:
+    """Call `convert(source, target)` for each source. `output` names a file or a folder."""
+    inputs, path = Inputs([*sources, *other_inputs]), Path(output)
+    if not output:
+        raise ValueError("--output is empty")
+    if not (path.is_dir() or output.endswith(("/", os.sep))):
+        if len(sources) == 1:
+            check_output(path, inputs, alpha=alpha)
+            convert(sources[0], path)
+            return
+        if is_image_name(path):
+            raise ValueError(f"{len(sources)} inputs need a folder as --output, not {path}")
+    _make_folder(path)
+    targets = _name_outputs(list(dict.fromkeys(sources)), path)
+    faults = _find_faults(targets, inputs)
+    for fault in faults.values():
+        complain("error", fault)
+    succeeded = [
+        _attempt(convert, source, target)
+        for source, target in targets.items()
+        if source not in faults
+    ]
+    if faults or not all(succeeded):
+        raise typer.Exit(1)
+
+
+def _make_folder(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"cannot write in {folder}: it is not a folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        raise ValueError(f"cannot write in {folder}: permission denied")
+
+
+def _folded(name: str) -> str:
+    """Spell alike the names that some file systems take for the same."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def _name_outputs(sources: list[Path], folder: Path) -> dict[Path, Path]:
+    """Name each output after its input, with the old extension kept if it must tell two apart."""
+    stems = Counter(_folded(source.stem) for source in sources)
+    return {
+        source: folder / f"{source.stem if stems[_folded(source.stem)] == 1 else source.name}.png"
+        for source in sources
+    }
+
+
+def _find_faults(targets: dict[Path, Path], inputs: Inputs) -> dict[Path, str]:
+    faults = {}
+    owners: dict[str, Path] = {}
+    for source, target in targets.items():
+        owner = owners.setdefault(_folded(os.path.realpath(target)), source)
+        if owner != source:
+            faults[source] = f"{source}: {target} is already the output of {owner}"
+            continue
+        try:
+            check_output(target, inputs)
+        except (ValueError, OSError) as error:
+            faults[source] = f"{source}: {describe_error(error)}"
+    return faults
+
+
+def _attempt(convert: Callable[[Path, Path], None], source: Path, target: Path) -> bool:
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            convert(source, target)
+    except Exception as error:
+        message = describe_error(error)
+        complain("error", message if f"{source}:" in message else f"{source}: {message}")
+        return False
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        complain("warning", f"{source}: {message}")
+    return True

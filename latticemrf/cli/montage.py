@@ -1,0 +1,141 @@
+"""The ``montage`` command."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+from numpy.typing import NDArray
+
+import latticemrf as lm
+from latticemrf._picture import Picture, as_rgb, rescaled, white_of
+from latticemrf.cli.colours import label_palette
+from latticemrf.cli.options import BackendOption, check_backend
+from latticemrf.cli.output import Inputs, check_output, write_image, write_labels
+from latticemrf.cli.reading import read_quietly, size_of
+from latticemrf.cli.roles import choose_photos
+from latticemrf.cli.strokes import read_strokes
+from latticemrf.cli.terminal import say, wants_progress
+from latticemrf.imaging.montage.objectives import OBJECTIVES, find_objective
+from latticemrf.imaging.montage.photomontage import check_smoothness
+
+
+def montage(
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="PHOTO...", help="Photos of one scene and one size.")
+    ],
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", help="The file to write. Its extension sets the format."),
+    ],
+    objective: Annotated[
+        str, typer.Option(help=f"What unmarked pixels prefer: {', '.join(OBJECTIVES)}.")
+    ] = "strokes",
+    strokes: Annotated[
+        Path | None,
+        typer.Option(
+            help="A label image (k takes photo k), a painted layer or a painted copy of a photo."
+        ),
+    ] = None,
+    stroke_order: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLOURS",
+            help="The stroke colour of each photo in turn. A gap skips a photo, as in red,,blue.",
+            show_default="red,green,blue,yellow,...",
+        ),
+    ] = None,
+    blend: Annotated[bool, typer.Option("--blend", help="Hide steps in exposure.")] = False,
+    align: Annotated[bool, typer.Option("--align", help="Undo hand-held shifts.")] = False,
+    smoothness: Annotated[
+        float | None, typer.Option(help="More gives fewer, larger pieces.", show_default="1")
+    ] = None,
+    labels: Annotated[
+        Path | None, typer.Option(help="Also write each pixel's photo, counted from 1, here.")
+    ] = None,
+    backend: BackendOption = None,
+) -> None:
+    """Combine photos of one scene: stack focus, remove passers-by, or take what strokes mark."""
+    if stroke_order is not None and strokes is None:
+        raise typer.BadParameter("it needs --strokes", param_hint="--stroke-order")
+    find_objective(objective)
+    check_smoothness(smoothness)
+    check_backend(backend)
+    _check_outputs(output, labels, Inputs([*sources, *([strokes] if strokes else [])]))
+    pictures = _read_photos(sources)
+    has_alpha = any(picture.alpha is not None for picture in pictures)
+    if objective == "strokes" and strokes is None and not has_alpha:
+        raise ValueError(
+            "nothing says which photo to take where. Give --strokes, or an --objective: "
+            + ", ".join(name for name in OBJECTIVES if name != "strokes")
+        )
+    marks = None if strokes is None else _read_marks(strokes, stroke_order, pictures, sources)
+    photos = _in_one_format(pictures, has_alpha)
+    del pictures  # converted photos would otherwise be held twice
+    result = lm.photomontage(
+        photos,
+        strokes=marks,
+        objective=objective,
+        smoothness=smoothness,
+        blend=blend,
+        align=align,
+        progress=wants_progress(),
+        backend=backend,
+    )
+    write_image(output, result.image)
+    if labels is not None:
+        write_labels(labels, result.labels + 1, label_palette(len(sources)))
+
+
+def _check_outputs(output: Path, labels: Path | None, inputs: Inputs) -> None:
+    check_output(output, inputs)
+    if labels is not None:
+        check_output(labels, inputs, palette=True)
+        if os.path.realpath(labels).casefold() == os.path.realpath(output).casefold():
+            raise ValueError(f"cannot write {labels}: it is both --output and --labels")
+
+
+def _read_photos(sources: list[Path]) -> list[Picture]:
+    pictures: list[Picture] = []
+    for source in sources:
+        pictures.append(read_quietly(source))
+        if size_of(pictures[-1]) != size_of(pictures[0]):
+            raise ValueError(
+                f"the photos must have one size, but {sources[0]} is {size_of(pictures[0])} "
+                f"and {source} is {size_of(pictures[-1])}"
+            )
+    return pictures
+
+
+def _read_marks(
+    path: Path, order: str | None, pictures: list[Picture], sources: list[Path]
+) -> NDArray[np.int32]:
+    """Return the photo, counted from 1, that each pixel is marked for, and say which is which."""
+    strokes = read_strokes(path, pictures)
+    photos = choose_photos(strokes, order, len(sources))
+    for label, number in photos.items():
+        say(f"{path}: {strokes.describe([label])} takes photo {number}, {sources[number - 1]}")
+    numbers = np.zeros(max(photos) + 1, np.int32)
+    numbers[list(photos)] = list(photos.values())
+    return np.asarray(numbers[strokes.labels])
+
+
+def _in_one_format(pictures: list[Picture], has_alpha: bool) -> list[NDArray[Any]]:
+    """Give every photo the greatest depth and the most channels among them."""
+    dtypes = {picture.colours.dtype for picture in pictures}
+    if len(dtypes) == 1 or all(dtype.kind in "bu" for dtype in dtypes):
+        dtype = np.result_type(*dtypes)
+    else:
+        dtype = np.dtype(np.float32)
+    dtype = np.dtype(np.uint8) if dtype.kind == "b" else dtype
+    has_colour = has_alpha or any(picture.colours.ndim == 3 for picture in pictures)
+    photos = []
+    for picture in pictures:
+        photo = rescaled(as_rgb(picture.colours) if has_colour else picture.colours, dtype)
+        if has_alpha:
+            opaque = np.full(photo.shape[:2], white_of(dtype), dtype)
+            alpha = opaque if picture.alpha is None else rescaled(picture.alpha, dtype)
+            photo = np.dstack([photo, alpha])
+        photos.append(photo)
+    return photos

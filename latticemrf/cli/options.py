@@ -1,0 +1,27 @@
+"""The options that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+from latticemrf.backends.arrays import Origin
+from latticemrf.backends.selection import choose_backend
+
+# Not a Path, which would drop the final slash that marks a folder.
+OutputOption = Annotated[
+    str,
+    typer.Option(
+        "--output",
+        "-o",
+        metavar="PATH",
+        help="The file to write, whose extension sets the format, or a FOLDER/ for PNG files.",
+    ),
+]
+BackendOption = Annotated[
+    str | None, typer.Option(help="cuda, numba or numpy.", show_default="the fastest")
+]
+
+
+def check_backend(name: str | None) -> None:
+    """Refuse a backend that does not work once, and not for every input."""
+    choose_backend(name, Origin(), 0)

@@ -1,0 +1,148 @@
+"""The ``segment`` command."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+import latticemrf as lm
+from latticemrf._picture import Picture
+from latticemrf.cli import drawing
+from latticemrf.cli.batch import convert_each
+from latticemrf.cli.options import BackendOption, OutputOption, check_backend
+from latticemrf.cli.output import write_image, write_labels
+from latticemrf.cli.reading import read_quietly
+from latticemrf.cli.roles import NO_OBJECT, Box, choose_object
+from latticemrf.cli.strokes import Strokes, read_strokes
+from latticemrf.cli.terminal import say, wants_progress
+from latticemrf.imaging.segmentation.inputs import check_smoothness, take_box
+
+
+class Product(StrEnum):
+    """What ``segment`` writes."""
+
+    MASK = "mask"
+    CUTOUT = "cutout"
+    OVERLAY = "overlay"
+
+
+def segment(
+    sources: Annotated[list[Path], typer.Argument(metavar="PHOTO...", help="The photos.")],
+    output: OutputOption,
+    box: Annotated[
+        tuple[int, int, int, int] | None,
+        typer.Option(metavar="TOP LEFT BOTTOM RIGHT", help="A box around the object, in pixels."),
+    ] = None,
+    strokes: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH",
+            help="A label image (1 object, 2 background), a painted layer or a painted copy of "
+            "the photo. Or a folder of them, named as the photos.",
+        ),
+    ] = None,
+    wanted: Annotated[
+        str | None,
+        typer.Option(
+            "--object",
+            metavar="COLOUR",
+            help="The colour or label of the object's strokes, or none. The rest are background.",
+            show_default="the inner of two colours",
+        ),
+    ] = None,
+    write: Annotated[Product, typer.Option(help="What to write.")] = Product.MASK,
+    smoothness: Annotated[
+        float | None, typer.Option(help="More gives a simpler outline.", show_default="1")
+    ] = None,
+    backend: BackendOption = None,
+) -> None:
+    """Cut out an object from a box or strokes, or split photos into the strokes' classes."""
+    if box is None and strokes is None:
+        raise typer.BadParameter("give one or both", param_hint="--box or --strokes")
+    if wanted is not None and strokes is None:
+        raise typer.BadParameter("it needs --strokes", param_hint="--object")
+    check_smoothness(smoothness)
+    check_backend(backend)
+    stroke_files = [] if strokes is None else _stroke_files(strokes)
+    options = {"smoothness": smoothness, "progress": wants_progress(), "backend": backend}
+    job = _Job(box, strokes, stroke_files, wanted, write, options)
+    convert_each(sources, output, job.run, other_inputs=stroke_files, alpha=write is Product.CUTOUT)
+
+
+def _stroke_files(path: Path) -> list[Path]:
+    path.stat()  # a missing file is one error, and not one for each photo
+    return sorted(path.iterdir()) if path.is_dir() else [path]
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What is the same for every photo. `options` go to the library."""
+
+    box: Box | None
+    strokes: Path | None
+    stroke_files: list[Path]
+    wanted: str | None
+    product: Product
+    options: dict[str, Any]
+
+    def run(self, source: Path, target: Path) -> None:
+        photo = read_quietly(source)
+        if self.box is not None:
+            take_box(self.box, photo.colours.shape[:2])
+        if self.strokes is None:
+            self._write_object(photo, target)
+            return
+        strokes = read_strokes(self._strokes_for(source), [photo])
+        needs_object = self.box or self.wanted is not None or self.product is Product.CUTOUT
+        if len(strokes.colours) > 2 and not needs_object:
+            self._write_classes(photo, strokes, target)
+            listed = ", ".join(f"{k} for {strokes.name(k)}" for k in strokes.colours)
+            classes = strokes.describe(list(strokes.colours)) if strokes.numbered else listed
+            say(f"{source}: the classes are {classes}")
+            return
+        label, reason = choose_object(strokes, self.wanted, self.box)
+        others = [other for other in strokes.colours if other != label]
+        if label == NO_OBJECT and self.box is None:
+            raise ValueError(
+                f"there is no object stroke in {strokes.path}, only {strokes.describe(others)} "
+                "for the background. Add one, or give --box"
+            )
+        foreground = (strokes.labels == label) & (strokes.labels != 0)
+        background = (strokes.labels != label) & (strokes.labels != 0)
+        self._write_object(photo, target, foreground=foreground, background=background)
+        roles = [] if label == NO_OBJECT else [f"the object is {strokes.describe([label])}"]
+        roles += [f"the background is {strokes.describe(others)}"] if others else []
+        why = f", since {reason}. --object changes this" if reason else ""
+        say(f"{source}: {' and '.join(roles)}{why}")
+
+    def _strokes_for(self, source: Path) -> Path:
+        if self.stroke_files == [self.strokes]:
+            return self.stroke_files[0]
+        found = [p for p in self.stroke_files if p.stem == source.stem and not p.samefile(source)]
+        if len(found) != 1:
+            raise ValueError(
+                f"{self.strokes} must hold one file of strokes named {source.stem}.*, "
+                f"not {len(found)}"
+            )
+        return found[0]
+
+    def _write_object(self, photo: Picture, target: Path, **marks: Any) -> None:
+        mask = lm.extract_foreground(photo.on_white(), box=self.box, **marks, **self.options)
+        if self.product is Product.CUTOUT:
+            write_image(target, drawing.cut_out(photo, mask))
+        elif self.product is Product.OVERLAY:
+            write_image(target, drawing.overlay_object(photo, mask))
+        else:
+            write_image(target, mask)
+
+    def _write_classes(self, photo: Picture, strokes: Strokes, target: Path) -> None:
+        labels = lm.segment(photo.on_white(), strokes.labels, **self.options)
+        palette = np.zeros((max(strokes.colours) + 1, 3), np.uint8)
+        palette[list(strokes.colours)] = list(strokes.colours.values())
+        if self.product is Product.OVERLAY:
+            write_image(target, drawing.overlay_classes(photo, labels, palette))
+        else:
+            write_labels(target, labels, palette)
