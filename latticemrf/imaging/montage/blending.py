@@ -8,7 +8,7 @@ from latticemrf.imaging.montage.stack import Stack
 
 # Only holes in the coverage take more than one iteration.
 _MAX_ITER = 8
-_TOLERANCE = 1e-2
+_TOLERANCE = 1e-3
 
 
 def blend_seams(stack: Stack, labels: Array, image: Array) -> None:

@@ -11,9 +11,8 @@ from latticemrf.imaging.montage.stack import Stack
 
 _LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)
 _BAND_PIXELS = 1 << 18
-_FOCUS_SIGMA = 1.0
 _COARSE_STEP = 5
-_COARSE_SHARE = 0.5
+_COARSE_SHARE = 1 / 3
 # Photos that differ by much more than this share of the range show different things.
 _AGREEMENT = 0.04
 
@@ -94,10 +93,10 @@ def _disagreement(colours: Array, covers: Array) -> Array:
 
 
 def _blurriness(colours: Array, covers: Array) -> Array:
-    """Return minus the local size of the Laplacian, at two scales.
+    """Return minus the size of the Laplacian, at two scales.
 
     The fine one finds where the focus changes. The coarse one decides where the finest detail
-    is only noise.
+    is only noise. Neither is averaged over a window: the seams do that, and keep borders exact.
     """
     from scipy import ndimage
 
@@ -106,7 +105,7 @@ def _blurriness(colours: Array, covers: Array) -> Array:
     smooth = ndimage.uniform_filter(brightness(colours), **box)[:, None]
     inside = covers if covers.all() else ndimage.minimum_filter(covers, **box)
     detail += _COARSE_SHARE * abs(_laplacian(smooth, inside, _COARSE_STEP)[:, 0])
-    return -ndimage.gaussian_filter(detail, _FOCUS_SIGMA, radius=2, axes=(1, 2))
+    return -detail
 
 
 def _laplacian(colours: Array, covers: Array, apart: int) -> Array:
@@ -128,7 +127,7 @@ def _rms(colours: Array) -> Array:
 
 OBJECTIVES = {
     "strokes": Objective(None, seam_weight=1.0, least_gain=0.1, border_gap=1.0),
-    "sharpest": Objective(_blurriness, seam_weight=1.0, least_gain=0.02, reach=9),
+    "sharpest": Objective(_blurriness, seam_weight=2.0, least_gain=0.15, reach=2 * _COARSE_STEP),
     "median": Objective(_disagreement, seam_weight=0.5, least_gain=0.025),
     # Below 1/4, a single bright pixel such as a star is worth its four seams.
     "brightest": Objective(_darkness, seam_weight=0.2, least_gain=0.01),

@@ -134,7 +134,10 @@ def photomontage(
         )
 
     n_steps = count_steps((height, width)) + 2
-    with progress_bar("montage", n_steps, progress) as advance, np.errstate(under="ignore"):
+    with (
+        progress_bar("montage", n_steps, progress) as advance,
+        np.errstate(over="ignore", under="ignore"),
+    ):
         stack = make_stack(pixels, covers)
         if align:
             stack = align_to_first(stack)
