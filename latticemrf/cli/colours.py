@@ -10,7 +10,7 @@ Colour = tuple[int, int, int]
 
 # In the order in which they stand for a montage's photos. Several shades go by one name.
 _SHADES: dict[str, list[Colour]] = {
-    "red": [(255, 0, 0), (170, 0, 0), (128, 0, 0), (235, 60, 55)],
+    "red": [(255, 0, 0), (170, 0, 0), (128, 0, 0), (235, 60, 55), (170, 65, 70)],
     "green": [(0, 255, 0), (0, 128, 0), (50, 180, 75), (140, 220, 40)],
     "blue": [(0, 0, 255), (0, 0, 128), (0, 120, 255), (60, 75, 205), (0, 160, 230)],
     "yellow": [(255, 255, 0), (255, 215, 0), (255, 255, 175), (128, 128, 0)],

@@ -15,10 +15,12 @@ Floats = NDArray[np.floating[Any]]
 Mask = NDArray[np.bool_]
 
 # Distances between colours are Euclidean, with channels from 0 to 255.
-_LEAST_CHANGE = 24
+_LEAST_CHANGE, _CLEAR_CHANGE = 24, 48
 _SAME_PAINT = 40
 _JPEG_BLUR = 1.2  # pixels: enough to make brightness as blurred as JPEG makes hue
+_JPEG_BLOCK = 16  # pixels
 _HALO = 3  # pixels around a stroke that its own edge or ringing may colour
+_SPECK = 0.005  # of the changed pixels
 _MAX_PAINTS = 32
 _N_PROPOSALS, _N_VOTERS = 48, 3000
 _NEIGHBOURS = np.ones((3, 3), bool)
@@ -72,9 +74,16 @@ def find_paints(
             break
         piece = _pieces(_scatter(fits, where, changed.shape))[where]
         owned, marked = _strokes_of(piece, opacity, fits & voters, least)
-        touches_others = np.isin(blot[fits & voters], blot[~free]).mean() > 0.5
-        is_fringe = touches_others and _is_fringe(paint, paints, (fits & voters).sum() / len(blot))
-        if marked.any() and not is_fringe:
+        support = fits & voters
+        is_speck = support.sum() < _SPECK * len(blot)
+        if np.isin(blot[support], blot[~free]).mean() > 0.5:  # it touches earlier strokes
+            is_artefact = is_speck or _is_mixture(paint, paints)
+        elif np.median(_length(changes.change[support])) < _CLEAR_CHANGE:
+            may_be_ringing = ndimage.maximum_filter(labels > 0, 2 * _JPEG_BLOCK + 1)[where]
+            is_artefact = is_speck or may_be_ringing[support].mean() > 0.9
+        else:
+            is_artefact = False
+        if marked.any() and not is_artefact:
             labels[where[0][marked], where[1][marked]] = _number(paint, paints)
         free &= ~owned
         halo = ndimage.maximum_filter(_scatter(owned, where, changed.shape), 2 * _HALO + 1)
@@ -98,7 +107,7 @@ def _find_changes(
     changed = strength > _LEAST_CHANGE + 3 * noise
     if lossy:  # compression's errors are faint, so keep what holds some clear change
         pieces = _pieces(changed)
-        changed = np.isin(pieces, np.unique(pieces[strength > 2 * _LEAST_CHANGE + 3 * noise]))
+        changed = np.isin(pieces, np.unique(pieces[strength > _CLEAR_CHANGE + 3 * noise]))
     height = strength[changed] / ndimage.maximum_filter(strength, 9)[changed]
     slack = np.full_like(height, 0.16 if lossy else 0.06)
     if painted.shape[2] == 4:  # blurring or resizing a layer can darken its strokes' edges
@@ -133,15 +142,15 @@ def _strokes_of(
     flat = np.bincount(piece, opacity > 0.95 * peak[piece]) > 0.6 * sizes
     strongest = peak[piece[voters]].max()
     # Grey beside white on black is a paint of its own, while a weak dab of a brush is not flat.
-    is_owned = ~(flat & (peak < 0.75 * strongest))
-    is_owned[0] = False
+    is_weaker_paint = flat & (peak < 0.75 * strongest)
     has_middle = np.bincount(piece[voters], minlength=len(sizes)) > 0
-    is_stroke = is_owned & has_middle & (sizes >= least) & (peak > 0.25 * strongest)
+    is_owned = has_middle & ~is_weaker_paint
+    is_stroke = is_owned & (sizes >= least) & (peak > 0.25 * strongest)
     return is_owned[piece], is_stroke[piece] & (opacity >= 0.5 * peak[piece])
 
 
-def _is_fringe(colour: Floats, paints: list[Floats], share: float) -> bool:
-    """Tell whether a colour that touches other strokes is a speck, or a mixture where two cross."""
+def _is_mixture(colour: Floats, paints: list[Floats]) -> bool:
+    """Tell whether a colour is none of the paints, but what two of them make where they cross."""
     mixtures = (
         first + weight * (second - first)
         for first in paints
@@ -149,7 +158,7 @@ def _is_fringe(colour: Floats, paints: list[Floats], share: float) -> bool:
         for weight in np.linspace(0, 0.5, 6)
     )
     is_new = all(_length(colour - paint) >= _SAME_PAINT for paint in paints)
-    return share < 0.005 or (is_new and any(_length(colour - m) < _SAME_PAINT for m in mixtures))
+    return is_new and any(_length(colour - mixture) < _SAME_PAINT for mixture in mixtures)
 
 
 def _number(paint: Floats, paints: list[Floats]) -> int:

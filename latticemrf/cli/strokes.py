@@ -18,7 +18,7 @@ from latticemrf.cli.reading import read_quietly, size_of
 _LOSSY_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".webp", ".avif", ".heic")
 _MAX_GREY_LABEL = 63  # brighter values in an 8-bit file are paint
 _MATCH = 20  # the most that saving a file again is taken to change a channel
-_LEAST_BACKDROP = 0.2  # the share of the image that strokes must leave bare
+_LEAST_BACKDROP, _LEAST_COPY = 0.2, 0.5  # how much of a layer or copy strokes must leave bare
 _NEAR_COLOUR = 110
 
 
@@ -141,10 +141,19 @@ def _painted_labels(path: Path, picture: Picture, photos: Sequence[Picture]) -> 
             "plain layer, or on an otherwise unchanged copy of the photo"
         ) from None
     found = [_as_colour(paint.straight_colour(colour)) for colour in paints]
-    found = _merge_shades(found, [_is_solid(painted[labels == k + 1]) for k in range(len(found))])
+    pixels = [painted[labels == k + 1] for k in range(len(found))]
+    if lossy and backdrop.ndim == 1:
+        found = [_boldest_colour(stroke, backdrop) for stroke in pixels]
+    found = _merge_shades(found, [_is_solid(stroke) for stroke in pixels])
     ranked = sorted(set(found), key=lambda c: (colours.NAMES.index(colours.name_of(c)), c))
     renumbered = np.array([0] + [ranked.index(colour) + 1 for colour in found], np.uint8)
     return Strokes(path, renumbered[labels], dict(enumerate(ranked, 1)), numbered=False)
+
+
+def _boldest_colour(pixels: NDArray[np.uint8], plain: NDArray[np.uint8]) -> Colour:
+    """Return the colour along a stroke's middle, which compression has diluted least."""
+    contrast = abs(np.subtract(pixels, plain, dtype=np.int16)).sum(axis=1)
+    return _as_colour(np.median(pixels[contrast >= np.quantile(contrast, 0.7)], axis=0))
 
 
 def _is_solid(pixels: NDArray[np.uint8]) -> bool:
@@ -182,9 +191,9 @@ def _with_backdrop(
             ink = as_rgb(rescaled(picture.colours, np.uint8)).astype(np.uint16) * alpha // 255
             layer, plain = np.dstack([ink.astype(np.uint8), alpha]), np.zeros(4, np.uint8)
     plain_share = _share_near(layer, plain, _MATCH)
-    if max(plain_share, copy_share) < _LEAST_BACKDROP:
-        return shown, None
-    return (shown, copied) if copy_share > plain_share else (layer, plain)
+    if copy_share > max(plain_share, _LEAST_COPY):
+        return shown, copied
+    return layer, plain if plain_share >= _LEAST_BACKDROP else None
 
 
 def _plain_colour(image: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -71,6 +71,24 @@ def test_a_dab_of_four_pixels_counts(tmp_path):
     assert_marks(read(tmp_path, "a.png", paint(PHOTO, marks)), marks)
 
 
+def test_a_jpeg_saved_again_as_png_gains_no_colour(tmp_path):
+    paint(WHITE).save(tmp_path / "a.jpg")
+    # The strokes' edges are discoloured, so only their middles count.
+    assert_marks(read(tmp_path, "a.png", Image.open(tmp_path / "a.jpg")), MARKS, least=0.5)
+
+
+def test_white_with_darkened_edges_is_not_taken_for_black(tmp_path):
+    image = layer(colours=(WHITE, BLACK), softness=2)
+    assert_marks(read(tmp_path, "a.png", image), MARKS, least=0.5)
+
+
+def test_thin_strokes_in_a_jpeg_keep_their_names(tmp_path):
+    marks = np.zeros(SHAPE, np.uint8)
+    marks[47:49, 30:90], marks[10:12] = 1, 2
+    strokes = read(tmp_path, "a.jpg", paint(WHITE, marks))
+    assert strokes.describe(list(strokes.colours)) == "red and blue"
+
+
 def test_soft_strokes_that_cross_make_no_third_colour(tmp_path):
     across, down = np.zeros((2, *SHAPE), np.uint8)
     across[40:52], down[:, 60:72] = 1, 2
