@@ -20,12 +20,13 @@ def stack_focus() -> tuple[list[np.ndarray], lm.Montage]:
 
 
 def remove_passers_by() -> tuple[list[np.ndarray], lm.Montage]:
-    """A horse walks through the launch site, and is somewhere in every photo."""
+    """Three horses cross a launch site, and one of them is in every photo."""
     scene, horse = data.rocket()[::2, ::2], ~data.horse()[::3, ::3]
     photos = [scene.copy() for _ in range(3)]
     rows, columns = np.nonzero(horse)
+    coats = (230, 220, 200), (20, 15, 10), (170, 100, 50)
     for k, photo in enumerate(photos):
-        photo[rows + 100, columns + 90 * k] = (230, 220, 200)
+        photo[rows + 100, columns + 90 * k] = coats[k]
     return photos, lm.photomontage(photos, objective="median")
 
 

@@ -32,8 +32,8 @@ def align_to_first(stack: Stack) -> Stack:
         texture = _texture(stack, label, shrink)
         shift = _find_shift(reference, texture, shrink)
         reference += _shifted(texture, shift)
-        shift = shift * shrink
-        shift = np.where(abs(shift - np.rint(shift)) < _LEAST_FRACTION, np.rint(shift), shift)
+        shift *= shrink
+        np.rint(shift, out=shift, where=abs(shift - np.rint(shift)) < _LEAST_FRACTION)
         if shift.any():
             photos[label], covers[label] = _shift_photo(stack, label, shift)
     return replace(stack, photos=photos, covers=covers)
