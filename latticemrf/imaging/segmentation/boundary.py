@@ -1,7 +1,6 @@
 """Carry labels from a sketch to full size, cutting again only near their boundaries."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 
@@ -9,19 +8,16 @@ from latticemrf.backends.arrays import Array
 from latticemrf.imaging.segmentation.colours import Picture
 from latticemrf.imaging.segmentation.cuts import Cutter, edge_weights
 from latticemrf.imaging.segmentation.marks import UNMARKED, Marks, cell_of, resample
-from latticemrf.imaging.segmentation.mixture import Mixture, fit_mixture, monomials, spread_sample
-from latticemrf.imaging.segmentation.sketch import clipped_costs
+from latticemrf.imaging.segmentation.mixture import Mixtures, fit_mixtures, monomials, spread_sample
+from latticemrf.imaging.segmentation.tiles import SIDE, strips_over
 
 _MAX_ZOOM = 5.0
-_REACH = 2  # how far a boundary may move, in pixels of the smaller scale
-_TILE = 48
-_HALO = 6  # tiles overlap by this, so that their boundaries meet
-_TILES_A_CUT = 128
+_REACH = 1  # how far a boundary may move, in pixels of the smaller scale
 _N_COMPONENTS = 8
 _MIN_VARIANCE = 1.0
 _COST_LIMIT = 10.0
-_STIFFNESS = 3.0
-_LOYALTY = 0.5  # the cost of changing a label, which keeps a boundary where nothing places it
+_STIFFNESS = 2.0
+_LOYALTY = 6.0  # the cost of changing a label, which keeps a boundary where nothing places it
 
 Window = tuple[slice, slice]
 
@@ -31,7 +27,6 @@ def sharpen(
     labels: Array,
     marks: Marks,
     cutter: Cutter,
-    advance: Callable[[], None],
     box: Window | None = None,
 ) -> Array:
     """Return `labels` at the picture's size, true to `marks`, and 0 outside `box`."""
@@ -40,8 +35,7 @@ def sharpen(
         fixed = marks.image(shape)
         if box is not None:
             fixed[~box_mask(box, picture.shape, shape)] = 0
-        labels = _refine(picture.shrink(shape), labels, fixed, cutter)
-        advance()
+        labels = _refine(picture.shrink(shape), labels, fixed, marks.n_labels, cutter)
     return labels
 
 
@@ -63,11 +57,11 @@ def box_mask(box: Window, full: tuple[int, int], shape: tuple[int, int]) -> Arra
     return mask
 
 
-def _refine(picture: Picture, coarse: Array, fixed: Array, cutter: Cutter) -> Array:
+def _refine(picture: Picture, coarse: Array, fixed: Array, n_labels: int, cutter: Cutter) -> Array:
     """Enlarge `coarse` to the picture, and solve the tiles that a boundary crosses."""
     from scipy import ndimage
 
-    mixtures = _fit_mixtures(picture, coarse)
+    mixtures = _fit_mixtures(picture, coarse, fixed, n_labels)
     labels = resample(coarse, picture.shape)
     # The pixels that may change: near a boundary, or near a mark that the labels contradict.
     unsure = np.zeros(coarse.shape, bool)
@@ -82,22 +76,16 @@ def _refine(picture: Picture, coarse: Array, fixed: Array, cutter: Cutter) -> Ar
     unsure = ndimage.maximum_filter(unsure, 2 * _REACH + 1)
     free = resample(unsure, picture.shape) & (fixed == UNMARKED)
 
-    refined = labels.copy()
-    corners = _busy_tiles(free)
-    core = np.s_[:, _HALO:-_HALO, _HALO:-_HALO]
-    for first in range(0, len(corners), _TILES_A_CUT):
-        spans = corners[first : first + _TILES_A_CUT, :, None] + np.arange(-_HALO, _TILE + _HALO)
-        # Tiles that overhang the image repeat its last pixels, which are then not written.
-        rows, columns = (spans[:, axis].clip(0, size - 1) for axis, size in enumerate(free.shape))
-        index = rows[:, :, None], columns[:, None]
-        solved = _cut_tiles(picture.colours(index), labels[index], free[index], mixtures, cutter)
-        for (top, left), tile in zip(spans[:, :, _HALO], solved[core], strict=True):
-            target = refined[top : top + _TILE, left : left + _TILE]
-            target[...] = tile[: target.shape[0], : target.shape[1]]
+    refined, pixels = labels.copy(), np.ascontiguousarray(picture.pixels)
+    zoom = math.sqrt(labels.size / coarse.size)
+    for strip in strips_over(free):
+        colours = Picture(strip.read(pixels), picture.is_rgb).colours()
+        solved = _cut_strip(colours, strip.read(labels), strip.read(free), zoom, mixtures, cutter)
+        strip.write(solved, refined)
     return refined
 
 
-def _fit_mixtures(picture: Picture, coarse: Array) -> dict[int, Mixture]:
+def _fit_mixtures(picture: Picture, coarse: Array, fixed: Array, n_labels: int) -> Mixtures:
     """Model each label's colours at this scale, where they vary more than in the last."""
     from scipy import ndimage
 
@@ -107,40 +95,38 @@ def _fit_mixtures(picture: Picture, coarse: Array) -> dict[int, Mixture]:
     )
     grid = coarse[::stride, ::stride]
     interior = ndimage.minimum_filter(grid, 3) == ndimage.maximum_filter(grid, 3)
-    mixtures = {}
-    for label in np.unique(grid).tolist():
+    samples = []
+    for label in range(n_labels):
         region = grid == label
-        inner = region & interior
-        y, x = np.divmod(
-            spread_sample(inner if 4 * inner.sum() > region.sum() else region), len(columns)
-        )
-        colours = picture.colours((rows[y], columns[x]))
-        mixtures[label] = fit_mixture(colours, _N_COMPONENTS, _MIN_VARIANCE)
-    return mixtures
+        if region.any():
+            inner = region & interior
+            index = spread_sample(inner if 4 * inner.sum() > region.sum() else region)
+            place = rows[index // len(columns)], columns[index % len(columns)]
+        else:  # the label is down to its marks, or absent and so never chosen
+            marked = fixed == label
+            place = np.divmod(spread_sample(marked if marked.any() else ~marked), fixed.shape[1])
+        samples.append(picture.colours(place))
+    return fit_mixtures(np.stack(samples, axis=1), _N_COMPONENTS, _MIN_VARIANCE)
 
 
-def _busy_tiles(free: Array) -> Array:
-    """Return the corners ``(N, 2)`` of the tiles that hold a free pixel."""
-    strips = np.stack([free[top : top + _TILE].any(axis=0) for top in range(0, len(free), _TILE)])
-    lefts = np.arange(0, free.shape[1], _TILE)
-    return _TILE * np.argwhere(np.logical_or.reduceat(strips, lefts, axis=1))
-
-
-def _cut_tiles(
-    colours: Array, labels: Array, free: Array, mixtures: dict[int, Mixture], cutter: Cutter
+def _cut_strip(
+    colours: Array, labels: Array, free: Array, zoom: float, mixtures: Mixtures, cutter: Cutter
 ) -> Array:
-    """Relabel the `free` pixels of a batch of tiles, each with the labels that it already has."""
+    """Relabel the `free` pixels of a strip of tiles, each with the labels that it already has."""
     present = np.flatnonzero(np.bincount(labels.ravel()))
-    if len(present) < 2 or not any(label in mixtures for label in present):
+    if len(present) < 2:
         return labels
     terms = monomials(colours.reshape(len(colours), -1).compress(free.ravel(), axis=1))
-    unknown = np.full(terms.shape[1], np.inf, np.float32)
-    by_colour = [mixtures[k].cost(terms) if k in mixtures else unknown for k in present]
-    holds = labels == present[:, None, None, None]
+    by_colour = mixtures.select(present).costs(terms, _COST_LIMIT)
+    holds = labels == present.astype(labels.dtype)[:, None, None]
     costs = np.where(holds, np.float32(0), np.float32(np.inf))
-    clipped = clipped_costs(by_colour, _COST_LIMIT)
-    for cost, held, colour_cost in zip(costs, holds, clipped, strict=True):
-        cost[free] = colour_cost + _LOYALTY * ~held[free]
-        cost[~held.any(axis=(1, 2))] = np.inf
+    # Blurring rounds off the cells' corners, and lets the outline move most freely nearby.
+    distance = abs(np.arange(SIDE) - np.arange(SIDE)[:, None])
+    blur = np.exp(-0.5 * (distance / zoom) ** 2).clip(1e-9).astype(np.float32)
+    blur /= blur.sum(axis=1, keepdims=True)
+    for cost, held, colour_cost in zip(costs, holds, by_colour, strict=True):
+        share = ((blur @ held.astype(np.float32)).reshape(-1, SIDE) @ blur.T).reshape(SIDE, -1)
+        share = share[free]
+        cost[free] = np.where(share > 0, colour_cost - _LOYALTY * share, np.inf)
     init = holds.argmax(axis=0) if len(present) > 2 else None
-    return present[cutter.cut(costs, edge_weights(colours), _STIFFNESS, init)]
+    return present[cutter.cut(costs, edge_weights(colours, 8, SIDE), _STIFFNESS, init)]

@@ -7,12 +7,12 @@ from latticemrf.backends.memory import require_memory
 from latticemrf.grid import checks
 from latticemrf.grid.progress import progress_bar
 from latticemrf.imaging.segmentation import inputs
-from latticemrf.imaging.segmentation.boundary import scales, sharpen
+from latticemrf.imaging.segmentation.boundary import sharpen
 from latticemrf.imaging.segmentation.from_strokes import absorb_doubtful_islands, grow_strokes
 from latticemrf.imaging.segmentation.marks import Marks, shape_within
 from latticemrf.imaging.segmentation.sketch import Sketch
 
-_SKETCH_SIZE = 16_000
+_SKETCH_SIZE = 24_000
 # Costs, distances and an expansion's flows, for each class at each pixel of the sketch.
 _BYTES_A_VALUE = 64
 
@@ -33,7 +33,7 @@ def segment(
         E(x) = sum_p (-log P(c_p | x_p) + prior_p(x_p))
                + smoothness * sum_(p,q) w_pq [x_p != x_q]
 
-    over eight neighbours. P is a Gaussian mixture for each class, refitted between graph cuts.
+    over neighbouring pixels. P is a Gaussian mixture for each class, refitted between graph cuts.
     The prior grows with the geodesic distance from a class's seeds, and w is low across the
     photo's edges. The regions are found on a small copy, and their outlines at full size.
 
@@ -83,10 +83,12 @@ def segment(
         shape = shape_within(picture.shape, _SKETCH_SIZE)
         n_bytes = _BYTES_A_VALUE * len(values) * shape[0] * shape[1]
         require_memory(np, n_bytes, f"segmenting into the {len(values):,} classes of seeds")
-        with progress_bar("segment", len(scales(shape, picture.shape)), progress) as advance:
+        with progress_bar("segment", 2, progress) as advance:
             sketch = Sketch(picture.shrink(shape))
             labels = grow_strokes(sketch, marks.masks(shape), cutter, absorb_doubtful_islands)
-            labels = sharpen(picture, labels, marks, cutter, advance)
+            advance()
+            labels = sharpen(picture, labels, marks, cutter)
+            advance()
         return origin.give_back(values[labels])
 
 

@@ -64,6 +64,8 @@ def to_picture(image: Array) -> Picture:
     n_channels = image.shape[2]
     if n_channels in (2, 4) and image[..., -1].min() == image[..., -1].max():
         image, n_channels = image[..., :-1], n_channels - 1  # opacity that says nothing
+    if n_channels == 3 and all(np.array_equal(image[..., 0], image[..., c]) for c in (1, 2)):
+        image, n_channels = image[..., :1], 1
     low, high = _value_range(image)
     if image.dtype == np.uint8 and (low, high) == (0, 255) and n_channels <= _MAX_CHANNELS:
         return Picture(image, n_channels in (3, 4))

@@ -10,21 +10,29 @@ from latticemrf.grid.graph_cut import graph_cut
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.pairwise import Potts
 
-_POTTS_WEIGHT = 8.0
+# By connectivity, so that an outline costs about the same with either.
+_POTTS_WEIGHTS = {4: 12.0, 8: 8.0}
 # What a boundary costs even on the strongest edge, so that texture cannot make it ragged.
 _FLOOR = 0.1
 _EXPANSION_PASSES = 3
 
 
-def edge_weights(colours: Array) -> list[Array]:
-    """Return ``(exp(-d² / mean d²) + floor) / length`` for eight neighbours of ``(C, ..., H, W)``.
+def edge_weights(colours: Array, connectivity: int, tile_width: int | None = None) -> list[Array]:
+    """Return ``(exp(-d² / (2 mean d²)) + floor) / length`` for the edges of ``(C, H, W)``.
 
-    Unlike in `contrast_weights`, a batch shares its mean: its items are tiles of one image.
+    In a strip of tiles, the edges from one tile to the next get 0, and stay out of the mean.
     """
-    squares = [np.square(np.subtract(*edge_ends(colours, kind, False))).sum(0) for kind in range(4)]
+    kinds = range(connectivity // 2)
+    squares = [np.square(np.subtract(*edge_ends(colours, kind, False))).sum(0) for kind in kinds]
+    seams = np.s_[:, tile_width - 1 :: tile_width] if tile_width else np.s_[:0]
+    sideways = [kind for kind in kinds if kind != 1]
+    for kind in sideways:
+        squares[kind][seams] = 0
     total = sum(float(square.sum(dtype=np.float64)) for square in squares)
-    scale = max(total / max(sum(square.size for square in squares), 1), 1e-3)
+    scale = max(2 * total / max(sum(square.size for square in squares), 1), 1e-3)
     weights = [np.exp(np.maximum(square / -scale, -30)) + _FLOOR for square in squares]
+    for kind in sideways:
+        weights[kind][seams] = 0
     return [*weights[:2], *(diagonal * 0.5**0.5 for diagonal in weights[2:])]
 
 
@@ -39,7 +47,8 @@ class Cutter:
         self, costs: Array, weights: list[Array], stiffness: float = 1.0, init: Array | None = None
     ) -> Array:
         """Return labels ``(..., H, W)`` for `costs` ``(L, ..., H, W)``."""
-        potts = Potts(_POTTS_WEIGHT * stiffness * self.smoothness)
-        mrf = GridMRF(np.moveaxis(costs, 0, -1), potts, weights=weights, connectivity=8)
+        connectivity = 2 * len(weights)
+        potts = Potts(_POTTS_WEIGHTS[connectivity] * stiffness * self.smoothness)
+        mrf = GridMRF(np.moveaxis(costs, 0, -1), potts, weights=weights, connectivity=connectivity)
         init = init if len(costs) > 2 else None
         return graph_cut(mrf, init=init, max_iter=_EXPANSION_PASSES, backend=self.backend).labels

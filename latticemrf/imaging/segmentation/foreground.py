@@ -1,7 +1,5 @@
 """Cut an object out of a photo."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from latticemrf.backends.arrays import Array, ArrayLike
@@ -21,8 +19,9 @@ from latticemrf.imaging.segmentation.marks import Marks, resample, shape_within
 from latticemrf.imaging.segmentation.sketch import Sketch
 
 _CONTEXT = 0.25  # of the box's size, on each side
+# Sketches of these many pixels vote, since one alone can settle on the wrong colours.
 _BOX_SIZES = (20_000, 11_000, 6_000)
-_STROKE_SIZE = 16_000
+_STROKE_SIZE = 24_000
 
 
 def extract_foreground(
@@ -43,7 +42,7 @@ def extract_foreground(
         E(x) = sum_p (-log P(c_p | x_p) + prior_p(x_p))
                + smoothness * sum_(p,q) w_pq [x_p != x_q]
 
-    over eight neighbours. P is a Gaussian mixture for each side, refitted between minimum
+    over neighbouring pixels. P is a Gaussian mixture for each side, refitted between minimum
     cuts. The prior grows with the geodesic distance from a side's strokes, and w is low across
     the photo's edges. The object is found on a small copy, and its outline at full size.
 
@@ -98,11 +97,12 @@ def extract_foreground(
         fore, back = _take_strokes(foreground, background, picture.shape)
         if window is None and not fore.any():
             raise ValueError("there is no object stroke: mark a pixel in foreground, or give a box")
-        with progress_bar("extract foreground", 2, progress) as advance:
+        with progress_bar("extract foreground", 1, progress) as advance:
             if window is None:
-                mask = _from_strokes(picture, fore, back, cutter, advance)
+                mask = _from_strokes(picture, fore, back, cutter)
             else:
-                mask = _from_box(picture, window, fore, back, cutter, advance)
+                mask = _from_box(picture, window, fore, back, cutter)
+            advance()
         return origin.give_back(mask | fore)
 
 
@@ -122,16 +122,14 @@ def _marks(fore: Array, back: Array) -> Marks:
     return Marks.at(marked, fore[marked], 2)
 
 
-def _from_strokes(
-    picture: Picture, fore: Array, back: Array, cutter: Cutter, advance: Callable[[], None]
-) -> Array:
+def _from_strokes(picture: Picture, fore: Array, back: Array, cutter: Cutter) -> Array:
     marks = _marks(fore, back)
     sketch = Sketch(picture.shrink(shape_within(picture.shape, _STROKE_SIZE)))
     strokes = hints = marks.masks(sketch.shape)
     if not strokes[0].any():
         hints = np.stack([guess_background(sketch, strokes[1]), strokes[1]])
     labels = grow_strokes(sketch, strokes, cutter, keep_stroked_objects, hints)
-    return sharpen(picture, labels, marks, cutter, advance) == 1
+    return sharpen(picture, labels, marks, cutter) == 1
 
 
 def _from_box(
@@ -140,7 +138,6 @@ def _from_box(
     fore: Array,
     back: Array,
     cutter: Cutter,
-    advance: Callable[[], None],
 ) -> Array:
     mask = np.zeros(picture.shape, bool)
     crop, inner = _with_context(box)
@@ -152,7 +149,7 @@ def _from_box(
         inside = box_mask(inner, picture.shape, shape)
         found = shrink_box(Sketch(largest.shrink(shape)), inside, marks.masks(shape), cutter)
         votes += resample(found, shapes[0])
-    mask[crop] = sharpen(picture, 2 * votes > len(shapes), marks, cutter, advance, inner) == 1
+    mask[crop] = sharpen(picture, 2 * votes > len(shapes), marks, cutter, inner) == 1
     return mask
 
 

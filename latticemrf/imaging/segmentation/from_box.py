@@ -10,7 +10,7 @@ from latticemrf.imaging.segmentation.sketch import EIGHT_NEIGHBOURS, Sketch
 _N_COMPONENTS = 5
 _MIN_VARIANCE = 0.3
 _COST_LIMIT = 10.0
-_ROUNDS = 6
+_ROUNDS = 4
 _FIRST_SHARE = 0.3
 # The object's mixture also learns the background that the box holds, so it starts behind.
 _HANDICAP = 0.5
@@ -45,11 +45,9 @@ def shrink_box(sketch: Sketch, inside: Array, strokes: Array, cutter: Cutter) ->
 
     background = known_background
     for _ in range(_ROUNDS):
-        back, fore = (
-            sketch.colour_cost(region, _N_COMPONENTS, _MIN_VARIANCE)
-            for region in (background, mask)
-        )
-        score = (back - fore).clip(-_COST_LIMIT, _COST_LIMIT) + prior
+        regions = background, mask
+        back, fore = sketch.colour_costs(regions, _N_COMPONENTS, _MIN_VARIANCE, _COST_LIMIT)
+        score = back - fore + prior
         found = np.zeros_like(mask)
         for bonus in _BONUSES:
             costs = limits[:, *window].copy()

@@ -10,15 +10,15 @@ from latticemrf.imaging.segmentation.geodesic import Terrain
 from latticemrf.imaging.segmentation.sketch import (
     EIGHT_NEIGHBOURS,
     Sketch,
-    clipped_costs,
     pieces_touching,
 )
 
 _N_COMPONENTS = 8
 _MIN_VARIANCE = 1.0
 _COST_LIMIT = 20.0
-_ROUNDS = 4
-_PRIOR = 1.0
+_ROUNDS = 2
+_PRIOR = 1.5
+_SETTLED = 0.001
 # The mean log-likelihood ratio at which a piece with no stroke is believed on colour alone.
 _DECISIVE = 10.0
 
@@ -44,7 +44,7 @@ def grow_strokes(
         costs = _colour_costs(sketch, regions) + prior
         previous = labels
         labels = tidy(cutter.cut(costs, sketch.weights, init=labels), strokes, stroke_costs)
-        if previous is not None and np.array_equal(labels, previous):
+        if previous is not None and (labels != previous).mean() <= _SETTLED:
             break
         regions = hints | (labels == classes)
     return labels
@@ -82,8 +82,7 @@ def absorb_doubtful_islands(labels: Array, strokes: Array, stroke_costs: Array) 
 
 
 def _colour_costs(sketch: Sketch, regions: Array) -> Array:
-    costs = [sketch.colour_cost(region, _N_COMPONENTS, _MIN_VARIANCE) for region in regions]
-    return clipped_costs(costs, _COST_LIMIT)
+    return sketch.colour_costs(regions, _N_COMPONENTS, _MIN_VARIANCE, _COST_LIMIT)
 
 
 def _distance_costs(sketch: Sketch, strokes: Array, colour_costs: Array) -> Array:

@@ -1,95 +1,128 @@
-"""Gaussian mixtures of colours, fitted without randomness."""
+"""Gaussian mixtures of colours, one for each label, fitted together and without randomness."""
 
+import functools
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from latticemrf.backends.arrays import Array
 
-MAX_SAMPLES = 1500
+_N_SAMPLES = 1024
 _EM_STEPS = 3
+# An outlier is rare, and uniform over each channel's 100 units. Costs omit log sqrt(2 pi).
+_COST_OF_OUTLIER = 6.0
+_COST_OF_ANY_VALUE = math.log(100 / math.sqrt(2 * math.pi))
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def monomials(colours: Array) -> Array:
-    """Return 1, x_i and x_i x_j ``(M, N)``, in which a Gaussian's log-density is linear."""
-    flat = colours.reshape(len(colours), -1)
-    products = [flat[i] * flat[j] for i, j in zip(*_pairs(len(flat)), strict=True)]
-    return np.stack([np.ones_like(flat[0]), *flat, *products])
+    """Return 1, x_i and x_i x_j ``(M, ...)``, in which a Gaussian's log-density is linear."""
+    products = [colours[i] * colours[j] for i, j in zip(*_pairs(len(colours)), strict=True)]
+    return np.stack([np.ones_like(colours[0]), *colours, *products])
 
 
 def spread_sample(mask: Array) -> Array:
-    """Return the flat indices of at most `MAX_SAMPLES` pixels from all over `mask`."""
+    """Return a fixed number of flat indices from all over a mask that is not empty."""
     index = np.flatnonzero(mask)
-    if len(index) <= MAX_SAMPLES:
-        return index
-    return index[np.arange(MAX_SAMPLES) * len(index) // MAX_SAMPLES]
+    return index[(_sample_places() * len(index)).astype(np.intp)]
 
 
 @dataclass(frozen=True)
-class Mixture:
-    """Each component's weighted log-density, as `coefficients` ``(K, M)`` of the monomials."""
+class Mixtures:
+    """Each component's weighted log-density, as `coefficients` ``(L, K, M)`` of the monomials.
+
+    No colour costs more than `outlier_cost`, so one that no label has seen favours none.
+    """
 
     coefficients: Array
+    outlier_cost: float
 
-    def cost(self, terms: Array) -> Array:
-        """Return the negative log-density ``(N,)``, up to a constant, from monomials ``(M, N)``."""
-        largest, shares = _relative_densities(self.coefficients.astype(terms.dtype) @ terms)
-        return -largest - np.log(shares.sum(axis=0))
+    def select(self, labels: Array) -> "Mixtures":
+        return Mixtures(self.coefficients[labels], self.outlier_cost)
+
+    def costs(self, terms: Array, limit: float) -> Array:
+        """Return ``-log p`` ``(L, N)`` from monomials ``(M, N)``, less each pixel's smallest.
+
+        No cost passes `limit`, so that colour alone never makes a pixel certain.
+        """
+        costs = np.empty((len(self.coefficients), terms.shape[1]), np.float32)
+        for cost, coefficients in zip(costs, self.coefficients.astype(np.float32), strict=True):
+            largest, densities = _relative_densities(coefficients @ terms)
+            cost[:] = -largest - np.log(densities.sum(axis=0))
+        np.minimum(costs, self.outlier_cost, out=costs)
+        return np.minimum(costs - costs.min(axis=0), limit)
 
 
-def fit_mixture(colours: Array, n_components: int, min_variance: float) -> Mixture:
-    """Fit colours ``(C, N)``: split along principal axes (Orchard and Bouman 1991), then run EM."""
-    colours = colours.astype(np.float64)
-    terms = monomials(colours)
-    clusters = _split(colours, n_components)
-    moments = np.stack([terms[:, cluster].sum(axis=1) for cluster in clusters])
-    for _ in range(_EM_STEPS):
-        _, shares = _relative_densities(_coefficients(moments, len(colours), min_variance) @ terms)
-        moments = (shares / shares.sum(axis=0)) @ terms.T
-    return Mixture(_coefficients(moments, len(colours), min_variance))
+def fit_mixtures(colours: Array, n_components: int, min_variance: float) -> Mixtures:
+    """Fit each label's samples ``(C, L, N)`` by EM."""
+    n_channels = len(colours)
+    terms = monomials(colours.astype(np.float64)).swapaxes(0, 1)
+    shares = _split(terms, n_channels, n_components)
+    for step in range(_EM_STEPS + 1):
+        coefficients = _log_densities(*_gaussians(shares, terms, n_channels), min_variance)
+        if step < _EM_STEPS:
+            _, shares = _relative_densities((coefficients @ terms).astype(np.float32))
+            shares /= shares.sum(axis=1, keepdims=True)
+    return Mixtures(coefficients, n_channels * _COST_OF_ANY_VALUE + _COST_OF_OUTLIER)
 
 
-def _pairs(n_channels: int) -> tuple[list[int], list[int]]:
-    pairs = [(i, j) for i in range(n_channels) for j in range(i, n_channels)]
-    return [i for i, _ in pairs], [j for _, j in pairs]
+@functools.cache
+def _sample_places() -> Array:
+    """Return numbers from 0 to 1, evenly spread but in step with no image's width."""
+    steps = np.arange(_N_SAMPLES)
+    return (steps + steps * _GOLDEN_RATIO % 1) / _N_SAMPLES
+
+
+@functools.cache
+def _pairs(n_channels: int) -> tuple[Array, ...]:
+    return np.triu_indices(n_channels)
 
 
 def _relative_densities(logs: Array) -> tuple[Array, Array]:
-    largest = logs.max(axis=0)
-    logs -= largest
+    """Return the largest of ``(..., K, N)``, and the densities as shares of it."""
+    largest = logs.max(axis=-2)
+    logs -= largest[..., None, :]
     return largest, np.exp(np.maximum(logs, -60, out=logs), out=logs)  # denormals are slow
 
 
-def _split(colours: Array, n_clusters: int) -> list[Array]:
-    """Halve the widest cluster at its mean until there are enough, and return their indices."""
+def _split(terms: Array, n_channels: int, n_clusters: int) -> Array:
+    """Halve the widest clusters across their main axes (Orchard and Bouman 1991).
 
-    def describe(index: Array) -> tuple[float, Array, Array]:
-        centred = colours.take(index, axis=1)
-        centred -= centred.sum(axis=1, keepdims=True) / len(index)
-        spreads, axes = np.linalg.eigh(centred @ centred.T)
-        return float(spreads[-1]), index, axes[:, -1] @ centred > 0
+    Return which of the samples each cluster holds, ``(L, K, N)``.
+    """
+    members = np.ones((len(terms), 1, terms.shape[2]), bool)
+    labels = np.arange(len(terms))[:, None]
+    while (n_missing := n_clusters - members.shape[1]) > 0:
+        counts, means, covariances = _gaussians(members, terms, n_channels)
+        variances, axes = np.linalg.eigh(covariances)
+        widest = labels, np.argsort(-counts * variances[..., -1], kind="stable")[:, :n_missing]
+        axis = axes[widest][..., -1]
+        along = axis @ terms[:, 1 : 1 + n_channels] - (axis * means[widest]).sum(-1)[..., None]
+        upper = members[widest] & (along > 1e-6)
+        members[widest] &= ~upper
+        members = np.concatenate([members, upper], axis=1)
+    return members
 
-    clusters = [describe(np.arange(colours.shape[1]))]
-    while len(clusters) < n_clusters:
-        clusters.sort(key=lambda cluster: cluster[0])
-        spread, index, upper = clusters[-1]
-        if spread < 1e-3:
-            break
-        clusters[-1:] = describe(index[upper]), describe(index[~upper])
-    return [index for _, index, _ in clusters]
+
+def _gaussians(shares: Array, terms: Array, n_channels: int) -> tuple[Array, Array, Array]:
+    """Return the count, mean and covariance of each component's share of the samples."""
+    moments = shares.astype(np.float64) @ terms.swapaxes(1, 2)
+    counts = moments[..., 0] + 1e-30  # an empty component gets no weight
+    moments /= counts[..., None]
+    means, (first, second) = moments[..., 1 : 1 + n_channels], _pairs(n_channels)
+    squares = np.empty((*counts.shape, n_channels, n_channels))
+    squares[..., first, second] = squares[..., second, first] = moments[..., 1 + n_channels :]
+    return counts, means, squares - means[..., :, None] * means[..., None, :]
 
 
-def _coefficients(moments: Array, n_channels: int, min_variance: float) -> Array:
-    """Turn each component's sums of the monomials into its log-density."""
-    first, second = _pairs(n_channels)
-    counts = moments[:, 0]
-    averages = moments / counts[:, None]
-    means = averages[:, 1 : 1 + n_channels]
-    covariances = np.empty((len(moments), n_channels, n_channels))
-    covariances[:, first, second] = covariances[:, second, first] = averages[:, 1 + n_channels :]
-    covariances += min_variance * np.eye(n_channels) - means[:, :, None] * means[:, None]
+def _log_densities(counts: Array, means: Array, covariances: Array, min_variance: float) -> Array:
+    """Return the coefficients of the monomials, up to a constant that all labels share."""
+    first, second = _pairs(means.shape[-1])
+    covariances = covariances + min_variance * np.eye(means.shape[-1])
     precisions = np.linalg.inv(covariances)
     linear = (precisions @ means[..., None])[..., 0]
-    spread = np.linalg.slogdet(covariances)[1] + (linear * means).sum(axis=1)
-    quadratic = precisions[:, first, second] * np.where(np.equal(first, second), -0.5, -1.0)
-    return np.column_stack([np.log(counts / counts.sum()) - spread / 2, linear, quadratic])
+    spread = np.linalg.slogdet(covariances)[1] + (linear * means).sum(axis=-1)
+    constant = np.log(counts / _N_SAMPLES) - spread / 2
+    quadratic = precisions[..., first, second] * np.where(first == second, -0.5, -1.0)
+    return np.concatenate([constant[..., None], linear, quadratic], axis=-1)
