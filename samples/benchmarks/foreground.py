@@ -29,6 +29,7 @@ def opencv(photo: np.ndarray, box: list[int], strokes: np.ndarray | None) -> np.
         mask = np.array([cv2.GC_PR_BGD, cv2.GC_FGD, cv2.GC_BGD], np.uint8)[strokes]
         mode = cv2.GC_INIT_WITH_MASK
     rectangle = left, top, right - left, bottom - top
+    cv2.setRNGSeed(0)  # its k-means is random, so a score would depend on the photos before
     cv2.grabCut(photo, mask, rectangle, np.zeros((1, 65)), np.zeros((1, 65)), 5, mode)
     return np.isin(mask, (cv2.GC_FGD, cv2.GC_PR_FGD))
 
