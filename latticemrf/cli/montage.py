@@ -18,7 +18,7 @@ from latticemrf.cli.roles import choose_photos
 from latticemrf.cli.strokes import read_strokes
 from latticemrf.cli.terminal import say, wants_progress
 from latticemrf.imaging.montage.objectives import OBJECTIVES, find_objective
-from latticemrf.imaging.montage.photomontage import check_smoothness
+from latticemrf.imaging.options import check_smoothness
 
 
 def montage(

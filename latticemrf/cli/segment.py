@@ -18,7 +18,8 @@ from latticemrf.cli.reading import read_quietly
 from latticemrf.cli.roles import NO_OBJECT, Box, choose_object
 from latticemrf.cli.strokes import Strokes, read_strokes
 from latticemrf.cli.terminal import say, wants_progress
-from latticemrf.imaging.segmentation.inputs import check_smoothness, take_box
+from latticemrf.imaging.options import check_smoothness
+from latticemrf.imaging.segmentation.inputs import take_box
 
 
 class Product(StrEnum):

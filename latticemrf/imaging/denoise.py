@@ -22,10 +22,10 @@ from latticemrf.imaging.noise_model import (
     least_smoothness,
     threshold,
 )
+from latticemrf.imaging.options import check_smoothness
 from latticemrf.imaging.smoothness import estimate_smoothness
 from latticemrf.imaging.tiles import representative_tiles
 
-_MAX_SMOOTHNESS = 1e6
 # The costs, the model's copy of them, the messages and the marginals.
 _BYTES_A_PIXEL = 48
 
@@ -138,9 +138,5 @@ def check_parameters(
         if not 0 <= noise < 0.5:
             raise ValueError(f"noise must be at least 0 and below 0.5, not {noise}")
     if smoothness is not None:
-        smoothness = checks.real_number(smoothness, "smoothness")
-        if not 0 <= smoothness <= _MAX_SMOOTHNESS:
-            raise ValueError(
-                f"smoothness must be from 0 to {_MAX_SMOOTHNESS:,.0f}, not {smoothness}"
-            )
+        smoothness = check_smoothness(smoothness)
     return noise, smoothness

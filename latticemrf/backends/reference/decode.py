@@ -1,5 +1,7 @@
 """Turn min-sum messages into labels, each given its decoded neighbours."""
 
+from collections.abc import Iterator
+
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.lattice import Lattice
 from latticemrf.backends.layout import STEPS
@@ -13,14 +15,8 @@ def decode(lattice: Lattice, messages: Array, labels: Array) -> None:
     decoded if neither y nor x + skew * y is larger there, with a skew of 1 for eight
     neighbours. Raster order and a diagonal wavefront then give the same labels.
     """
-    xp, slope = lattice.xp, lattice.n_directions // 4
-    for step in range(lattice.width + slope * (lattice.height - 1)):
-        first_row = max(0, (step - lattice.width) // slope + 1)
-        stop_row = min(lattice.height, step // slope + 1)
-        if first_row == stop_row:
-            continue
-        y = xp.arange(first_row, stop_row)
-        sites = Wavefront(lattice, y, step - slope * y)
+    xp = lattice.xp
+    for sites in wavefronts(lattice):
         costs = sites.costs()
         for direction in sites.directions:
             term = sites.incoming(messages, direction)
@@ -35,6 +31,17 @@ def decode(lattice: Lattice, messages: Array, labels: Array) -> None:
             costs = costs + term
         best = 2 * (costs[:, :, 0] < 0) - 1 if lattice.binary else costs.argmin(axis=2)
         labels[:, sites.rows, sites.columns & 1, 0, sites.columns >> 1] = best[..., 0]
+
+
+def wavefronts(lattice: Lattice) -> Iterator["Wavefront"]:
+    """Yield the diagonals in turn, so that a site comes after its neighbours above and left."""
+    slope = lattice.n_directions // 4
+    for step in range(lattice.width + slope * (lattice.height - 1)):
+        first_row = max(0, (step - lattice.width) // slope + 1)
+        stop_row = min(lattice.height, step // slope + 1)
+        if first_row != stop_row:
+            y = lattice.xp.arange(first_row, stop_row)
+            yield Wavefront(lattice, y, step - slope * y)
 
 
 class Wavefront(Sites):

@@ -16,7 +16,7 @@ from latticemrf.backends.chains import (
 )
 from latticemrf.backends.lattice import Algebra, Lattice
 from latticemrf.backends.memory import require_memory
-from latticemrf.backends.reference.decode import Wavefront
+from latticemrf.backends.reference.decode import Wavefront, wavefronts
 from latticemrf.backends.reference.sites import Edge, Sites
 from latticemrf.backends.reference.transfer import transfer
 
@@ -66,16 +66,10 @@ def round_chains(chains: Chains, labels: Array) -> None:
 
     An earlier neighbour adds its pair cost, and a later one its message.
     """
-    lattice, xp = chains.lattice, chains.lattice.xp
-    slope, blend = lattice.n_directions // 4, sweeping_blend(lattice)
-    for step in range(lattice.width + slope * (lattice.height - 1)):
-        first_row = max(0, (step - lattice.width) // slope + 1)
-        stop_row = min(lattice.height, step // slope + 1)
-        if first_row == stop_row:
-            continue
-        y = xp.arange(first_row, stop_row)
-        x = step - slope * y
-        sites, costs = Wavefront(lattice, y, x), chains.costs[:, y, x]
+    blend = sweeping_blend(chains.lattice)
+    for sites in wavefronts(chains.lattice):
+        y, x = sites.rows, sites.columns
+        costs = chains.costs[:, y, x]
         for index in range(len(chains.kinds)):
             costs += chains.held[index][:, y, x]
         for kind in chains.kinds:

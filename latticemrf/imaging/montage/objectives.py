@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from latticemrf.backends.arrays import Array
+from latticemrf.imaging.grey import LUMA
 from latticemrf.imaging.montage.stack import Stack
 
-_LUMA = np.array([0.2126, 0.7152, 0.0722], np.float32)
+_LUMA = np.array(LUMA, np.float32)
 _BAND_PIXELS = 1 << 18
 _COARSE_STEP = 5
 _COARSE_SHARE = 1 / 3

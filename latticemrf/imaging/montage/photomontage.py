@@ -22,8 +22,8 @@ from latticemrf.imaging.montage.stack import (
     make_stack,
     pinned_outside,
 )
+from latticemrf.imaging.options import check_smoothness
 
-_MAX_SMOOTHNESS = 1e6
 # Bytes a pixel: each photo's costs and coverage; then the labels, the strokes and blending.
 _BYTES_A_PHOTO = 6
 _BYTES_SHARED = 64
@@ -159,14 +159,6 @@ def photomontage(
         energy=total,
         backend=backend,
     )
-
-
-def check_smoothness(smoothness: float | None) -> float:
-    """Return the multiplier of the seams' costs."""
-    multiplier = 1.0 if smoothness is None else checks.real_number(smoothness, "smoothness")
-    if not 0 <= multiplier <= _MAX_SMOOTHNESS:
-        raise ValueError(f"smoothness must be from 0 to {_MAX_SMOOTHNESS:,.0f}, not {multiplier}")
-    return multiplier
 
 
 def _composite(stack: Stack, labels: Array) -> Array:

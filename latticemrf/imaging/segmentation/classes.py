@@ -6,6 +6,7 @@ from latticemrf.backends.arrays import ArrayLike
 from latticemrf.backends.memory import require_memory
 from latticemrf.grid import checks
 from latticemrf.grid.progress import progress_bar
+from latticemrf.imaging.options import check_smoothness
 from latticemrf.imaging.segmentation import inputs
 from latticemrf.imaging.segmentation.boundary import sharpen
 from latticemrf.imaging.segmentation.from_strokes import absorb_doubtful_islands, grow_strokes
@@ -73,7 +74,7 @@ def segment(
     >>> lm.segment([[10, 12, 120, 123, 250, 247]], [[3, 0, 0, 7, 0, 9]])
     array([[3, 3, 7, 7, 9, 9]])
     """
-    smoothness, progress = inputs.check_smoothness(smoothness), checks.flag(progress, "progress")
+    smoothness, progress = check_smoothness(smoothness), checks.flag(progress, "progress")
     with np.errstate(over="ignore", under="ignore"):
         picture, origin = inputs.take_photo(photo, channel_axis)
         cutter = inputs.make_cutter(smoothness, backend, origin)

@@ -5,6 +5,7 @@ import numpy as np
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.grid import checks
 from latticemrf.grid.progress import progress_bar
+from latticemrf.imaging.options import check_smoothness
 from latticemrf.imaging.segmentation import inputs
 from latticemrf.imaging.segmentation.boundary import Window, box_mask, sharpen
 from latticemrf.imaging.segmentation.colours import Picture
@@ -89,7 +90,7 @@ def extract_foreground(
     >>> int(lm.extract_foreground(photo, box=(15, 25, 45, 65)).sum())
     600
     """
-    smoothness, progress = inputs.check_smoothness(smoothness), checks.flag(progress, "progress")
+    smoothness, progress = check_smoothness(smoothness), checks.flag(progress, "progress")
     with np.errstate(over="ignore", under="ignore"):
         picture, origin = inputs.take_photo(photo, channel_axis)
         cutter = inputs.make_cutter(smoothness, backend, origin)

@@ -13,7 +13,6 @@ from latticemrf.imaging.grey import channels_last
 from latticemrf.imaging.segmentation.colours import Picture, to_picture
 from latticemrf.imaging.segmentation.cuts import Cutter
 
-_MAX_SMOOTHNESS = 1e6
 # The 8-bit picture, the marks, and a few planes of labels and masks.
 _BYTES_A_PIXEL = 24
 
@@ -55,14 +54,6 @@ def take_box(box: Any, shape: tuple[int, int]) -> tuple[slice, slice]:
             f"and {shape[1]} columns"
         )
     return slice(top, bottom), slice(left, right)
-
-
-def check_smoothness(smoothness: float | None) -> float:
-    """Return the multiplier of the boundary's cost."""
-    number = 1.0 if smoothness is None else checks.real_number(smoothness, "smoothness")
-    if not 0 <= number <= _MAX_SMOOTHNESS:
-        raise ValueError(f"smoothness must be from 0 to {_MAX_SMOOTHNESS:,.0f}, not {number}")
-    return number
 
 
 def make_cutter(smoothness: float, backend: str | None, origin: Origin) -> Cutter:
