@@ -18,14 +18,25 @@ class Transfers:
 
 @dataclass
 class Counters:
-    """Launches by kernel name, and transfers, since the last reset."""
+    """What has happened since the last reset.
+
+    `launches` counts raw kernels, and `operations` the array operations that write to the device,
+    each by name. CuPy launches at least one kernel or fill for an operation, and for some several.
+    """
 
     launches: Counter[str] = field(default_factory=Counter)
+    operations: Counter[str] = field(default_factory=Counter)
     to_device: Transfers = field(default_factory=Transfers)
     to_host: Transfers = field(default_factory=Transfers)
+    synchronisations: int = 0
+
+    @property
+    def waits(self) -> int:
+        """How often the host has waited for the device, as it does for every copy to the host."""
+        return self.synchronisations + self.to_host.count
 
     def reset(self) -> None:
-        self.launches, self.to_device, self.to_host = Counter(), Transfers(), Transfers()
+        vars(self).update(vars(Counters()))
 
 
 counters = Counters()

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tests.emulator.counters import counters
 from tests.emulator.device import check_allocation
 from tests.emulator.device_array import compute, ndarray, operand, unwrap, upload, wrap
 
@@ -53,33 +54,32 @@ def from_dlpack(array: Any) -> ndarray:
 
 def empty(shape: Any, dtype: Any = float, order: str = "C") -> ndarray:
     """The pool of a GPU hands out used memory, so this one is filled with unlikely values."""
-    return _poison(zeros(shape, dtype, order))
+    return _poison(_allocate(shape, dtype, order))
 
 
 def zeros(shape: Any, dtype: Any = float, order: str = "C") -> ndarray:
-    check_allocation(np.broadcast_to(np.zeros((), dtype), shape).nbytes)
-    return wrap(np.zeros(shape, dtype, order))
+    counters.operations["zeros"] += 1
+    return _allocate(shape, dtype, order)
 
 
 def ones(shape: Any, dtype: Any = float, order: str = "C") -> ndarray:
-    return _filled(zeros(shape, dtype, order), 1)
+    return _filled(_allocate(shape, dtype, order), 1)
 
 
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> ndarray:
     dtype = np.asarray(operand(fill_value)).dtype if dtype is None else dtype
-    return _filled(zeros(shape, dtype, order), fill_value)
+    return _filled(_allocate(shape, dtype, order), fill_value)
 
 
 def empty_like(
     prototype: ndarray, dtype: Any = None, order: str = "K", *, shape: Any = None
 ) -> ndarray:
-    return _poison(zeros_like(prototype, dtype, order, shape=shape))
+    return _poison(_allocate_like(prototype, dtype, order, shape))
 
 
 def zeros_like(a: ndarray, dtype: Any = None, order: str = "K", *, shape: Any = None) -> ndarray:
-    host = np.zeros_like(unwrap(a), dtype, order, shape=shape)
-    check_allocation(host.nbytes)
-    return wrap(host)
+    counters.operations["zeros"] += 1
+    return _allocate_like(a, dtype, order, shape)
 
 
 def ones_like(a: ndarray, dtype: Any = None, order: str = "K", *, shape: Any = None) -> ndarray:
@@ -89,7 +89,18 @@ def ones_like(a: ndarray, dtype: Any = None, order: str = "K", *, shape: Any = N
 def full_like(
     a: ndarray, fill_value: Any, dtype: Any = None, order: str = "K", *, shape: Any = None
 ) -> ndarray:
-    return _filled(zeros_like(a, dtype, order, shape=shape), fill_value)
+    return _filled(_allocate_like(a, dtype, order, shape), fill_value)
+
+
+def _allocate(shape: Any, dtype: Any, order: str) -> ndarray:
+    check_allocation(np.broadcast_to(np.zeros((), dtype), shape).nbytes)
+    return wrap(np.zeros(shape, dtype, order))
+
+
+def _allocate_like(a: ndarray, dtype: Any, order: str, shape: Any) -> ndarray:
+    host = np.zeros_like(unwrap(a), dtype, order, shape=shape)
+    check_allocation(host.nbytes)
+    return wrap(host)
 
 
 def _filled(result: ndarray, value: Any) -> ndarray:
@@ -100,5 +111,7 @@ def _filled(result: ndarray, value: Any) -> ndarray:
 def _poison(result: ndarray) -> ndarray:
     kind = result.dtype.kind
     if kind in "iu":
-        return _filled(result, int.from_bytes(bytes([_POISON_BYTE] * result.itemsize)))
-    return _filled(result, True if kind == "b" else np.nan)
+        unwrap(result).fill(int.from_bytes(bytes([_POISON_BYTE] * result.itemsize)))
+    else:
+        unwrap(result).fill(True if kind == "b" else np.nan)
+    return result

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+from tests.emulator.counters import counters
+
 
 @dataclass
 class Memory:
@@ -66,6 +68,7 @@ class Device:
 
     def synchronize(self) -> None:
         _check_device(self.id)
+        counters.synchronisations += 1
 
     @property
     def mem_info(self) -> tuple[int, int]:
@@ -81,7 +84,7 @@ class Stream:
     """Launches end before they return, so there is never anything to wait for."""
 
     def synchronize(self) -> None:
-        pass
+        counters.synchronisations += 1
 
 
 class MemoryPool:

@@ -73,25 +73,25 @@ class ndarray:
         return compute(np.ndarray.astype, [self], self._host, dtype, order, copy=copy)
 
     def copy(self, order: str = "C") -> "ndarray":
-        return wrap(self._host.copy(order))
+        return compute(np.ndarray.copy, [], self._host, order)
 
     def view(self, dtype: Any = None) -> "ndarray":
         return wrap(self._host.view(self.dtype if dtype is None else dtype))
 
     def reshape(self, *shape: Any, order: str = "C") -> "ndarray":
-        return wrap(self._host.reshape(*shape, order=order))
+        return compute(np.ndarray.reshape, [], self._host, *shape, order=order)
 
     def transpose(self, *axes: Any) -> "ndarray":
         return wrap(self._host.transpose(*axes))
 
     def flatten(self, order: str = "C") -> "ndarray":
-        return wrap(self._host.flatten(order))
+        return compute(np.ndarray.flatten, [], self._host, order)
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> "ndarray":
         return FUNCTIONS["clip"](self, min, max, out)
 
     def sort(self, axis: int = -1) -> None:
-        self._host.sort(axis)
+        compute(np.ndarray.sort, [], self._host, axis)
 
     def fill(self, value: Any) -> None:
         if np.ndim(value) != 0:
@@ -99,7 +99,7 @@ class ndarray:
         self[...] = value
 
     def __getitem__(self, key: Any) -> "ndarray":
-        return wrap(self._host[_host_index(key)])
+        return compute(operator.getitem, [], self._host, _host_index(key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(value, np.ndarray):
@@ -211,6 +211,8 @@ def compute(function: Callable[..., Any], given: list[Any], /, *args: Any, **kwa
     """Call a NumPy function and wrap its result, unless that is one of the arrays `given`."""
     with np.errstate(all="ignore"):  # a GPU does not warn
         result = function(*args, **kwargs)
+    if _writes(function, result, args, kwargs):
+        counters.operations[function.__name__] += 1
     if result is None:
         return None
     if isinstance(result, tuple | list):
@@ -219,6 +221,16 @@ def compute(function: Callable[..., Any], given: list[Any], /, *args: Any, **kwa
         if isinstance(array, ndarray) and array._host is result:
             return array
     return wrap(result)
+
+
+def _writes(function: Any, result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Tell whether a call wrote to memory, and did not merely give another view of it."""
+    if result is None or isinstance(function, np.ufunc) or kwargs.get("out") is not None:
+        return True
+    first = result[0] if isinstance(result, tuple | list) else result
+    if any(first is output for output in args[1:]):
+        return True
+    return np.size(first) > 0 and not (args and np.may_share_memory(first, args[0]))
 
 
 def _host_index(key: Any) -> tuple[Any, ...]:

@@ -1,7 +1,7 @@
 """`cupy`, a stand-in to put in `sys.modules["cupy"]`, whose kernels run on the emulator.
 
 It offers only names that CuPy has, and where the two differ it is the stricter. `counters` holds
-its launches and transfers, and `memory` what its device reports as free.
+its launches, operations and transfers, and `memory` what its device reports as free.
 """
 
 from collections.abc import Iterable
@@ -98,7 +98,7 @@ cupy = _module(
         runtime=_module(
             "cupy.cuda.runtime",
             CUDARuntimeError=device.CUDARuntimeError,
-            deviceSynchronize=lambda: None,
+            deviceSynchronize=device.Device().synchronize,
             driverGetVersion=lambda: 13000,
             getDevice=lambda: 0,
             getDeviceCount=lambda: 1,

@@ -147,6 +147,31 @@ def test_transfers_are_counted():
     assert counters.to_host == Transfers(3, 4 + 1 + 24)
 
 
+@pytest.mark.parametrize(
+    ("expression", "count"),
+    [
+        ("x[1:].T.swapaxes(0, 1), x.reshape(-1), xp.broadcast_to(x, (2, 2, 3))", 0),
+        ("xp.empty(3), xp.empty_like(x), xp.asarray(x), x.astype('f4', copy=False)", 0),
+        ("xp.zeros(3), xp.ones(3), xp.full_like(x, 2), xp.arange(3)", 4),
+        ("x.copy(), x.T.reshape(-1), x.astype('f8'), x[[1, 0]]", 4),
+        ("(2 * x + 1).sum()", 3),
+        ("xp.add(x, 1, out=x), x.clip(0, 1, x), x.fill(0), xp.copyto(x, 1), x.sort()", 5),
+    ],
+)
+def test_operations_are_counted_and_views_are_not(expression, count):
+    counters.reset()
+    evaluate(expression, cupy)
+    assert counters.operations.total() == count
+
+
+def test_waits_are_synchronisations_and_copies_to_the_host():
+    counters.reset()
+    cupy.cuda.get_current_stream().synchronize()
+    cupy.cuda.Device().synchronize()
+    cupy.asarray(HOST).get()
+    assert counters.waits == 3
+
+
 def test_free_memory_can_be_lowered(monkeypatch):
     monkeypatch.setattr(memory, "free", 100)
     with cupy.cuda.Device() as device:
