@@ -5,6 +5,7 @@ import importlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -18,6 +19,8 @@ from latticemrf.backends.cuda import runtime
 NAMES = ("cuda", "numba", "numpy")
 # Below this many values, starting CUDA and launching kernels costs more than it saves.
 SMALL_JOB = 1 << 19
+
+_reference_only = ContextVar("reference_only", default=False)
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Backend:
     @functools.cached_property
     def steps(self) -> ModuleType:
         """The module of steps, which `reference.steps` defines."""
-        folder = "reference" if self.name == "numpy" else self.name
+        folder = "reference" if self.name == "numpy" or _reference_only.get() else self.name
         return importlib.import_module(f"latticemrf.backends.{folder}.steps")
 
     def asarray(self, array: Array) -> Array:
@@ -53,6 +56,16 @@ class Backend:
         device = self.xp.cuda.Device(self.gpu) if self.name == "cuda" else nullcontext()
         with device, np.errstate(over="ignore", under="ignore"):
             yield
+
+
+@contextmanager
+def reference_steps() -> Iterator[None]:
+    """Make the calls that this thread starts run the reference steps on their backend's arrays."""
+    token = _reference_only.set(True)
+    try:
+        yield
+    finally:
+        _reference_only.reset(token)
 
 
 def choose_backend(name: str | None, origin: Origin, size: int) -> Backend:
