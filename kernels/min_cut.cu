@@ -30,8 +30,7 @@ __device__ inline unsigned bit_of_tile(Cell site) {
 }
 
 // One item's arrays in global memory, as seen from one tile. Sites count from the tile's corner.
-template <int D>
-struct Window {
+template <int D> struct Window {
   int *excesses, *capacities, *heights;
   int n_rows, n_columns;
   Cell tile;
@@ -51,8 +50,7 @@ struct Window {
 };
 
 // A warp takes a row, so that copies are coalesced.
-template <int D>
-__device__ Cell copied_site(int part) {
+template <int D> __device__ Cell copied_site(int part) {
   return {int(threadIdx.x / TILE) + part * (THREADS<D> / TILE), int(threadIdx.x % TILE)};
 }
 
@@ -110,8 +108,7 @@ __device__ unsigned store_heights(Tile<D>& tile, const Window<D>& window, int cr
 }
 
 // Returns the tiles to which this thread's sites have sent flow.
-template <int D>
-__device__ unsigned store_flow(Tile<D>& tile, const Window<D>& window) {
+template <int D> __device__ unsigned store_flow(Tile<D>& tile, const Window<D>& window) {
   unsigned woken = 0;
 #pragma unroll
   for (int part = 0; part < D / 2; ++part) {
@@ -188,17 +185,18 @@ __device__ void visit(const Window<D>& window, int* flags, int tile_columns, int
 // Each item has `slots` blocks, enough for the tiles of any one colour. More blocks than fit in
 // one launch come in parts, with the same `now`.
 template <int D>
-__launch_bounds__(THREADS<D>) __global__ void push_relabel(
-    int* terminals, int* capacities, int* heights, int* flags, const Launch* last_schedules,
-    Launch* next_schedules, unsigned long long* n_finished, int slots, int n_rows, int n_columns,
-    int crossing, Launch now, Offset first_item, int first_slot) {
+__launch_bounds__(THREADS<D>) __global__
+    void push_relabel(int* terminals, int* capacities, int* heights, int* flags, Launch* schedules,
+                      unsigned long long* n_finished, int slots, int n_rows, int n_columns,
+                      int crossing, Launch now, Offset first_item, int first_slot) {
   unsigned index = first_slot + blockIdx.x;
   Offset item = first_item + index / slots;
   int slot = index % slots;
 
-  Schedule last = reinterpret_cast<const Schedule*>(last_schedules)[item];
+  Schedule* copies = reinterpret_cast<Schedule*>(schedules) + 2 * item;
+  Schedule last = copies[now & 1];
   Schedule schedule = advance<D / 2>(last, now);
-  Schedule* next = reinterpret_cast<Schedule*>(next_schedules) + item;
+  Schedule* next = copies + (~now & 1);
   if (slot == 0 && threadIdx.x == 0) {
     hand_on(schedule, next);
     if (schedule.phase == FINISHED && last.phase != FINISHED) atomicAdd(n_finished, 1ull);

@@ -16,9 +16,9 @@ _DECODE_LABELS = lattice_kernel(
 def decode(lattice: Lattice, messages: Array, labels: Array) -> None:
     kernel, kind = (_DECODE_SPINS, "Spin") if lattice.binary else (_DECODE_LABELS, "Label")
     arguments = [*lattice_arguments(lattice), messages, labels]
+    launch = kernel.prepare((lattice.n_directions, kind), (TILE,), arguments)
     for diagonal, first, count in tile_diagonals(lattice):
-        blocks, place = lattice.batch * count, (diagonal, first, count)
-        kernel.launch((lattice.n_directions, kind), blocks, (TILE,), [*arguments, *place])
+        launch(lattice.batch * count, diagonal, first, count)
 
 
 def tile_diagonals(lattice: Lattice) -> Iterator[tuple[int, int, int]]:

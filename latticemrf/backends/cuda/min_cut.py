@@ -19,7 +19,7 @@ _MAX_LAUNCHES_UNCHECKED = 64
 _PUSH_RELABEL = Kernel(
     "min_cut",
     "push_relabel",
-    "int32* int32* int32* int32* int64* int64* uint64* int32 int32 int32 int32 int64 int64 int32",
+    "int32* int32* int32* int32* int64* uint64* int32 int32 int32 int32 int64 int64 int32",
     [(4,), (8,)],
 )
 
@@ -44,19 +44,19 @@ def min_cut(terminals: Array, capacities: Array) -> Array:
 
     heights = cupy.empty(terminals.shape, np.int32)
     flags = cupy.zeros((batch, tile_rows, tile_columns), np.int32)
-    last, following = cupy.zeros((2, batch, _SCHEDULE_WORDS), np.int64)
+    schedules = cupy.zeros((batch, 2, _SCHEDULE_WORDS), np.int64)
     n_finished = cupy.zeros((), np.uint64)
-    grids, sizes = [terminals, capacities, heights, flags], [slots, height, width, crossing]
+    first_arguments = [terminals, capacities, heights, flags, schedules, n_finished]
+    launch = _PUSH_RELABEL.prepare(
+        (n_directions,), block, [*first_arguments, slots, height, width, crossing]
+    )
 
     n_launches = 0
     while True:
         # Asking stalls the device, and launches after the end are wasted: keep both shares small.
         for _ in range(min(max(4 * n_colours, n_launches // 4), _MAX_LAUNCHES_UNCHECKED)):
-            arguments = [*grids, last, following, n_finished, *sizes, n_launches]
             for first in range(0, n_blocks, _MAX_BLOCKS):
-                count, place = min(n_blocks - first, _MAX_BLOCKS), divmod(first, slots)
-                _PUSH_RELABEL.launch((n_directions,), count, block, [*arguments, *place])
-            last, following = following, last
+                launch(min(n_blocks - first, _MAX_BLOCKS), n_launches, *divmod(first, slots))
             n_launches += 1
         if int(n_finished) == batch:
             return heights < _UNREACHED

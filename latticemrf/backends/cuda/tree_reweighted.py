@@ -47,9 +47,9 @@ def round_chains(chains: Chains, labels: Array) -> None:
     lanes = _team_size(chains, _ROUNDING_LANES)
     threads = -(-min(TILE, lattice.height) * lanes // _WARP) * _WARP
     arguments = [*lattice_arguments(lattice), chains.costs, chains.held, labels, len(chains.kinds)]
+    launch = _ROUND.prepare((lattice.n_directions,), (threads,), [*arguments, lanes])
     for diagonal, first, count in tile_diagonals(lattice):
-        blocks, place = lattice.batch * count, (lanes, diagonal, first, count)
-        _ROUND.launch((lattice.n_directions,), blocks, (threads,), [*arguments, *place])
+        launch(lattice.batch * count, diagonal, first, count)
 
 
 def _fits_registers(chains: Chains) -> bool:
