@@ -1,12 +1,51 @@
-"""Binary moves on the GPU: the reference's network, cut by push-relabel."""
+"""Launches of kernels/moves.cu, around a cut by push-relabel."""
 
-from latticemrf.backends.arrays import Array
+from typing import Any
+
+import numpy as np
+
+from latticemrf.backends.arrays import Array, to_host
+from latticemrf.backends.cuda import pixels
+from latticemrf.backends.cuda.exact_costs import cost_arguments, cost_kernel
+from latticemrf.backends.cuda.launcher import Kernel
 from latticemrf.backends.cuda.min_cut import min_cut
 from latticemrf.backends.moves import Cut, MoveModel
-from latticemrf.backends.reference.moves import cut_move_with
+
+_LABELINGS = "struct int32* struct int32*"
+_BUILD = cost_kernel("moves", "build_network", f"{_LABELINGS} float64* {'int32* ' * 5} float64*")
+_READ = Kernel("moves", "read_flows", f"struct int32 {'int32* ' * 5} float64*")
+_GAINS = cost_kernel("moves", "move_gains", f"{_LABELINGS} bool* float64*")
 
 
 def cut_move(
     model: MoveModel, current: Array, proposal: Array, scales: Array, flows: Array | None
 ) -> Cut:
-    return cut_move_with(min_cut, model, current, proposal, scales, flows)
+    xp, (batch, height, width), n_directions = model.xp, model.shape, 2 * model.n_kinds
+    deficits, terminals = xp.empty(model.shape, np.int32), xp.empty(model.shape, np.int32)
+    capacities = xp.empty((batch, n_directions, height, width), np.int32)
+    # Pixels read each other's flows, so the arcs that will give the new ones wait elsewhere.
+    full_arcs = None if flows is None else xp.empty_like(flows)
+    network, totals = (
+        (full_arcs, deficits, terminals, capacities),
+        pixels.new_totals(model.shape, 2),
+    )
+
+    move = _move_arguments(model, current, proposal)
+    pixels.launch_runs(
+        _BUILD, (n_directions,), [*move, xp.asarray(scales), flows, *network], totals[1]
+    )
+    takes = min_cut(terminals, capacities)
+    grid = pixels.grid_argument(model.shape)
+    pixels.launch_runs(_READ, (), [grid, model.n_kinds, *network, flows], totals[0])
+    return Cut(takes, *to_host(totals.sum(axis=2)))
+
+
+def move_gains(model: MoveModel, current: Array, proposal: Array, takes: Array) -> Array:
+    gains, move = pixels.new_totals(model.shape)[0], _move_arguments(model, current, proposal)
+    pixels.launch_runs(_GAINS, (2 * model.n_kinds,), [*move, takes], gains)
+    return to_host(gains.sum(axis=1))
+
+
+def _move_arguments(model: MoveModel, current: Array, proposal: Array) -> list[Any]:
+    labelings = *pixels.strided_arguments(current), *pixels.strided_arguments(proposal)
+    return [*cost_arguments(model), *labelings]

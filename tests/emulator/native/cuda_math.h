@@ -66,6 +66,7 @@ inline float __saturatef(float x) { return fminf(fmaxf(x, 0.0f), 1.0f); }
 inline float __fadd_rn(float x, float y) { return x + y; }
 inline float __fsub_rn(float x, float y) { return x - y; }
 inline float __fmul_rn(float x, float y) { return x * y; }
+inline double __dmul_rn(double x, double y) { return x * y; }
 inline float __fdiv_rn(float x, float y) { return x / y; }
 inline float __fmaf_rn(float x, float y, float z) { return fmaf(x, y, z); }
 inline float __frcp_rn(float x) { return 1.0f / x; }
@@ -80,6 +81,13 @@ inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }
 inline int __ffs(int x) { return __builtin_ffs(x); }
 inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 inline unsigned __umulhi(unsigned x, unsigned y) { return emulator::Word(x) * y >> 32; }
+
+// Each of the selector's four low nibbles picks one of the eight bytes of `low` and `high`.
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  const emulator::Word bytes = emulator::Word(high) << 32 | low;
+  const auto pick = [&](int place) { return bytes >> 8 * (selector >> 4 * place & 7) & 0xff; };
+  return pick(0) | pick(1) << 8 | pick(2) << 16 | pick(3) << 24;
+}
 
 namespace emulator {
 
