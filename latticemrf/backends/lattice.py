@@ -1,6 +1,7 @@
 """A grid model as the steps see it: packed, in float32, with every cost at least 0."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
@@ -10,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from latticemrf.backends import layout
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.pieces import assemble
 
 # Stands for an infinite unary cost. Being finite, it makes no NaN in 0 * cost or cost - cost.
 FORBIDDEN = 1e36
@@ -141,17 +143,37 @@ class Lattice:
 
     def unpack_probabilities(self, packed: Array) -> Array:
         """Return probabilities of shape ``(batch, height, width, labels)``."""
-        if packed.shape[3] != self.n_labels:
-            packed = self.xp.concatenate([1 - packed, 1 + packed], axis=3)
-            packed *= 0.5
-        return layout.unpack(packed, self.width)
+        if packed.shape[3] == self.n_labels:
+            return layout.unpack(packed, self.width)
+        return self._unpack_with(self._spin_probabilities, packed, np.float32)
 
     def likeliest_labels(self, packed: Array) -> Array:
         """Return each site's first most probable label, from packed probabilities."""
-        if self.n_labels != 2:
-            best = packed.argmax(axis=3)[:, :, :, None]
-        elif packed.shape[3] == 2:
-            best = packed[:, :, :, 1:] > packed[:, :, :, :1]
-        else:
-            best = 1 + packed > 1 - packed
-        return layout.unpack(best, self.width, np.int32)[..., 0]
+        return self._unpack_with(self._likeliest, packed, np.int32)[..., 0]
+
+    def _spin_probabilities(self, spins: Array) -> Array:
+        probabilities = self.xp.concatenate([1 - spins, 1 + spins], axis=3)
+        probabilities *= 0.5
+        return probabilities
+
+    def _likeliest(self, packed: Array) -> Array:
+        if self.n_labels == 2:
+            if packed.shape[3] == 2:
+                return packed[:, :, :, 1:] > packed[:, :, :, :1]
+            return 1 + packed > 1 - packed
+        if self.xp is not np:
+            return packed.argmax(axis=3)[:, :, :, None]
+        # NumPy's argmax would transpose the planes, which takes several times as long as this.
+        countdown = np.arange(self.n_labels, dtype=np.uint16)[::-1, None]
+        likeliest = packed == packed.max(axis=3, keepdims=True)
+        return countdown[0] - (likeliest * countdown).max(axis=3, keepdims=True)
+
+    def _unpack_with(
+        self, convert: Callable[[Array], Array], packed: Array, dtype: DTypeLike
+    ) -> Array:
+        return assemble(
+            lambda piece: layout.unpack(convert(packed[piece]), self.width, dtype),
+            packed,
+            packed.shape[:2],
+            math.prod(packed.shape[2:]),
+        )

@@ -18,6 +18,6 @@ class BestLabels:
         """Keep the items of `packed` that are no worse, and return its reduced energies."""
         energy = self.run.reduced_energy(packed)
         better = self.run.backend.asarray(energy <= self.energy).reshape(-1, 1, 1, 1, 1)
-        self.packed = self.run.lattice.xp.where(better, packed, self.packed)
+        self.run.lattice.xp.copyto(self.packed, packed, where=better)
         self.energy = np.minimum(energy, self.energy)
         return energy

@@ -1,7 +1,8 @@
 """Reduce a model to the packed, non-negative float32 costs that the steps work on."""
 
+import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from latticemrf.backends.arrays import Array
 from latticemrf.backends.edges import leaving_pixels
 from latticemrf.backends.lattice import MAX_STRENGTH, Form, Lattice
 from latticemrf.backends.memory import require_memory
+from latticemrf.backends.pieces import Piece, assemble, part, pieces, planes_first
 from latticemrf.backends.reference.costs import pack_costs
 from latticemrf.backends.selection import Backend
 from latticemrf.grid.pairwise import Seam, Truncated, recognise
@@ -42,10 +44,15 @@ class _Pairs:
 
 
 def reduce_model(
-    terms: Terms, backend: Backend, temperature: float | None, state_planes: int
+    terms: Terms,
+    backend: Backend,
+    temperature: float | None,
+    state_planes: int,
+    site_bytes: int = 0,
 ) -> Reduction:
-    """Pack `terms` for a solver that keeps `state_planes` values a site and label.
+    """Pack `terms` for a solver, if there is room for them, its state and its result.
 
+    Those take `state_planes` float32 values a site and label, and `site_bytes` more a site.
     With no temperature, only the order of energies matters, and the scale is a power of two.
     """
     xp, (height, width), batch = backend.xp, terms.shape[-2:], math.prod(terms.shape[:-2])
@@ -53,31 +60,33 @@ def reduce_model(
     pairs = _Pairs(Form.EDGE_TABLES, 1.0) if per_edge else _shared_pairs(terms)
     binary = pairs.form is Form.BINARY
     uniform = binary and terms.unary.size <= 2
-    _require_room(terms, backend, pairs.form, state_planes + (not uniform))
+    _require_room(terms, backend, pairs.form, state_planes + (not uniform), site_bytes)
 
     weights = terms.weights and [backend.asarray(weight) for weight in terms.weights]
-    tables: list[Array] = []
     if per_edge:
-        tables, offset = _weighted_tables(terms, backend, weights)
-        weights, least, most = None, 0.0, _extremes(tables)[1]
+        tables = [_EdgeTable(terms, backend, kind, weights) for kind in terms.kinds]
+        weights, least, most = None, 0.0, max(table.span for table in tables)
+        offset = xp.asarray(functools.reduce(xp.add, (table.offset for table in tables)))
     else:
         least, most = sorted(pairs.factor * end for end in _extremes(weights or [np.ones(1)]))
-        offset = _pair_offset(terms, xp, pairs, weights)
+        offset = _pair_offset(terms, xp, pairs, weights, repulsive=least < 0)
     strength = max(-least, most) * pairs.cap
     scale = _choose_scale(strength, temperature)
 
     factor = pairs.factor * scale if strength else 0.0
     fields: dict[str, Any] = {"weight": factor, "cap": pairs.cap}
     if per_edge:
-        flat = [table.reshape(*table.shape[:-2], terms.n_labels**2) for table in tables]
-        fields.update(weight=1.0, table=_pack_edges(terms, xp, flat, scale))
+        shared = all(table.shared for table in tables)
+        edges = _edge_zeros(terms, xp, terms.n_labels**2, shared)
+        while tables:  # each frees its least costs
+            _pack_edges(terms, len(tables) - 1, tables.pop().reduced, scale, edges)
+        fields.update(weight=1.0, table=edges.reshape(-1, *edges.shape[-4:]))
     elif isinstance(terms.pairwise, Seam):
         fields.update(table=_pack_images(backend.asarray(terms.pairwise.images), pairs.factor))
     elif pairs.table is not None:
         fields.update(table=backend.asarray(pairs.table))
     if weights:
-        planes = [weight[..., None] for weight in weights]
-        fields.update(weight=0.0, weights=_pack_edges(terms, xp, planes, factor))
+        fields.update(weight=0.0, weights=_pack_weights(terms, xp, weights, factor))
 
     if uniform:
         site = np.broadcast_to(arrays.to_host(terms.unary).ravel(), (1, 1, 1, 2))
@@ -136,9 +145,16 @@ def _power_of_two_below(number: float) -> float:
 
 def _pack_images(images: Array, factor: float) -> Array:
     """Pack each photo's difference from the first, which is all that a seam's cost needs."""
-    differences = images - images[:, :, :1]
-    differences /= factor
-    return layout.pack(differences.reshape(1, *images.shape[:2], -1))
+    rows = images.reshape(1, *images.shape)
+
+    def pack(piece: Piece) -> Array:
+        photos = planes_first(rows[piece], 2)
+        differences = photos - photos[:1]
+        differences /= factor
+        planes = differences.reshape(-1, *differences.shape[2:])
+        return layout.pack(planes.transpose(1, 2, 3, 0))
+
+    return assemble(pack, rows, rows.shape[:2], math.prod(rows.shape[2:]))
 
 
 def _extremes(values: Iterable[Array]) -> tuple[float, float]:
@@ -161,10 +177,10 @@ def _choose_scale(strength: float, temperature: float | None) -> float:
     return scale
 
 
-def _pair_offset(terms: Terms, xp: Any, pairs: _Pairs, weights: Any) -> Array:
+def _pair_offset(terms: Terms, xp: Any, pairs: _Pairs, weights: Any, repulsive: bool) -> Array:
     """Sum the least cost of every edge."""
     offset = xp.zeros(())
-    for kind in terms.kinds:
+    for kind in terms.kinds if pairs.lowest or repulsive else ():
         weight = weights[kind] if weights else xp.ones((1, 1))
         repelling = xp.minimum(weight, 0) if pairs.factor > 0 else xp.maximum(weight, 0)
         offset = offset + pairs.lowest * _sum_edges(terms, kind, weight)
@@ -172,18 +188,38 @@ def _pair_offset(terms: Terms, xp: Any, pairs: _Pairs, weights: Any) -> Array:
     return offset
 
 
-def _weighted_tables(terms: Terms, backend: Backend, weights: Any) -> tuple[list[Array], Array]:
-    """Fold the weights into the edge tables, and take each table's least cost out."""
-    xp, square = backend.xp, (terms.n_labels, terms.n_labels)
-    tables, offset = [], xp.zeros(())
-    for kind, given in enumerate(terms.pairwise):  # type: ignore[arg-type]
-        table = xp.broadcast_to(backend.asarray(given), (*given.shape[:-2], *square))
-        if weights:
-            table = table * weights[kind].astype(np.float64)[..., None, None]
-        least = table.min(axis=(-2, -1), keepdims=True)
-        tables.append(table - least)
-        offset = offset + _sum_edges(terms, kind, least[..., 0, 0])
-    return tables, offset
+class _EdgeTable:
+    """The tables of one kind of edge, with the weights folded in and each least cost taken out."""
+
+    def __init__(self, terms: Terms, backend: Backend, kind: int, weights: Any) -> None:
+        given = backend.asarray(terms.pairwise[kind])  # type: ignore[index]
+        self._tables = backend.xp.broadcast_to(given, (*given.shape[:-2], *[terms.n_labels] * 2))
+        self._weights = weights[kind] if weights else None
+        edges = np.broadcast_shapes(given.shape[:-2], weights[kind].shape if weights else ())
+        self.shared, self.span = math.prod(edges[:-2]) == 1, 0.0
+        size = edges[-1] * terms.n_labels**2
+        self._least = assemble(self._survey, given, edges[:-1], size)
+        self.offset = _sum_edges(terms, kind, self._least)
+
+    def reduced(self, piece: Piece) -> Array:
+        """Return a piece of the tables, as ``(..., rows, columns, L * L)``."""
+        return self._weighted(piece) - part(self._least, piece)[..., None]
+
+    def _weighted(self, piece: Piece) -> Array:
+        tables = part(self._tables, piece, 3)
+        tables = tables.reshape(*tables.shape[:-2], math.prod(tables.shape[-2:]))
+        if self._weights is None:
+            return tables
+        weights = part(self._weights, piece)[..., None]
+        return arrays.namespace(tables).multiply(tables, weights, dtype=np.float64)
+
+    def _survey(self, piece: Piece) -> Array:
+        """Return each edge's least cost, and widen `span` to its range."""
+        entries = planes_first(self._weighted(piece))
+        least = entries.min(axis=0)
+        if least.size:
+            self.span = max(self.span, float((entries.max(axis=0) - least).max()))
+        return least
 
 
 def _sum_edges(terms: Terms, kind: int, values: Array) -> Array:
@@ -191,37 +227,56 @@ def _sum_edges(terms: Terms, kind: int, values: Array) -> Array:
     return values.sum(axis=(-2, -1), dtype=np.float64) * repeats
 
 
-def _pack_edges(terms: Terms, xp: Any, values: list[Array], factor: float) -> Array:
-    """Pack `factor` times arrays ``(..., h, w, planes)`` at the pixels that their edges leave."""
-    shared = all(math.prod(array.shape[:-3]) == 1 for array in values)
-    batch = (1,) * (len(terms.shape) - 2) if shared else terms.shape[:-2]
-    height, width = terms.shape[-2:]
-    planes = values[0].shape[-1]
-    shape = (*batch, height, 2, len(values) * planes, layout.pitch_for(width))
-    packed = xp.zeros(shape, np.float32)
-    for kind, array in enumerate(values):
-        array = xp.broadcast_to(array, (*batch, *terms.edge_shape(kind), planes))
-        rows, columns = leaving_pixels(kind, terms.periodic)
+def _pack_weights(terms: Terms, xp: Any, weights: Any, factor: float) -> Array:
+    packed = _edge_zeros(terms, xp, 1, all(math.prod(w.shape[:-2]) == 1 for w in weights))
+    for kind, weight in enumerate(weights):
+        values = functools.partial(part, weight[..., None], row_axes=2)
+        _pack_edges(terms, kind, values, factor, packed)
+    return packed.reshape(-1, *packed.shape[-4:])
+
+
+def _edge_zeros(terms: Terms, xp: Any, planes: int, shared: bool) -> Array:
+    """Return a packed array with `planes` for each kind of edge, and the model's batch axes."""
+    *batch, height, width = terms.shape
+    shape = (height, 2, len(terms.kinds) * planes, layout.pitch_for(width))
+    return xp.zeros((*([1] * len(batch) if shared else batch), *shape), np.float32)
+
+
+def _pack_edges(
+    terms: Terms, kind: int, values: Callable[[Piece], Array], factor: float, packed: Array
+) -> None:
+    """Write `factor` times values ``(..., h, w, planes)`` at the pixels that their edges leave."""
+    xp, planes = arrays.namespace(packed), packed.shape[-2] // len(terms.kinds)
+    (rows, columns), count = leaving_pixels(kind, terms.periodic), terms.edge_shape(kind)[1]
+    packed = packed[..., rows, :, kind * planes : (kind + 1) * planes, :]
+    for piece in pieces(packed, packed.shape[:-3], count * planes):
+        target = packed[piece]
+        array = xp.broadcast_to(values(piece), (*target.shape[:-3], count, planes))
         for edge in (0, 1):
             first = edge + (columns.start or 0)  # the column that this edge leaves
-            half, parity = array[..., edge::2, :].swapaxes(-2, -1), first & 1
-            places = slice(first >> 1, (first >> 1) + half.shape[-1])
-            target = packed[..., rows, parity, kind * planes : (kind + 1) * planes, places]
-            target[...] = half if factor == 1 else xp.multiply(half, factor, dtype=np.float64)
-    return packed.reshape(-1, *shape[-4:])
+            half = array[..., edge::2, :].swapaxes(-2, -1)
+            places = target[..., first & 1, :, first >> 1 : (first >> 1) + half.shape[-1]]
+            if factor == 1:
+                places[...] = half
+            else:
+                xp.multiply(half, factor, out=places, dtype=np.float64)
 
 
-def _require_room(terms: Terms, backend: Backend, form: Form, label_planes: int) -> None:
+def _require_room(
+    terms: Terms, backend: Backend, form: Form, label_planes: int, site_bytes: int
+) -> None:
+    """Refuse a job by the formulas of docs/backends.md."""
     n_labels, kinds = terms.n_labels, len(terms.kinds)
     if backend.name == "numpy":
         label_planes += _REFERENCE_TEMPORARIES // 2
-    planes = label_planes * (1 if form is Form.BINARY else n_labels) + 6
-    if form is Form.EDGE_TABLES:
-        planes += 4 * kinds * n_labels**2
+    planes = label_planes * (1 if form is Form.BINARY else n_labels)
+    if form is Form.EDGE_TABLES:  # the GPU makes temporaries of them whole
+        planes += (3 if backend.name == "cuda" else 1) * kinds * n_labels**2
     elif terms.weights:
         planes += kinds
     if isinstance(terms.pairwise, Seam):
-        planes += 2 * terms.pairwise.images.size // math.prod(terms.shape)
+        photos = terms.pairwise.images.size // math.prod(terms.shape)
+        planes += (2 if backend.name == "cuda" else 1) * photos
     sites = math.prod(terms.shape[:-1]) * 2 * layout.pitch_for(terms.shape[-1])
     size = "×".join(map(str, (*terms.shape, n_labels)))
-    require_memory(backend.xp, 4.0 * planes * sites, f"solving this {size} model")
+    require_memory(backend.xp, (4.0 * planes + site_bytes) * sites, f"solving this {size} model")

@@ -22,12 +22,18 @@ from latticemrf.grid.terms import Terms
 
 @contextmanager
 def start(
-    mrf: GridMRF, backend: str | None, *, temperature: float | None, state_planes: int
+    mrf: GridMRF,
+    backend: str | None,
+    *,
+    temperature: float | None,
+    state_planes: int,
+    site_bytes: int = 0,
 ) -> Iterator["Run"]:
     """Choose a backend and pack the model for it. See `reduce_model` for the options."""
     with open_call(mrf, backend) as call:
         terms, chosen = call.terms, call.backend
-        yield Run(terms, chosen, reduce_model(terms, chosen, temperature, state_planes))
+        reduction = reduce_model(terms, chosen, temperature, state_planes, site_bytes)
+        yield Run(terms, chosen, reduction)
 
 
 class Run(Call):

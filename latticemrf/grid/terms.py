@@ -1,6 +1,7 @@
 """The checked copy of a model's arrays, and the energy that they define."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,15 @@ import numpy as np
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
-from latticemrf.backends.edges import EDGE_NAMES, edge_ends, edge_shape, require_even_sides
+from latticemrf.backends.edges import (
+    EDGE_NAMES,
+    edge_ends,
+    edge_shape,
+    leaving_pixels,
+    require_even_sides,
+)
+from latticemrf.backends.layout import STEPS
+from latticemrf.backends.pieces import Piece, assemble, part, pieces, planes_first
 from latticemrf.grid import checks
 from latticemrf.grid.pairwise import EdgeTables, Potts, Seam, Truncated, TruncatedLinear
 
@@ -38,28 +47,36 @@ class Terms:
 
     def unary_costs(self, labels: Array) -> Array:
         """Return the unary cost of each pixel's label."""
-        return _pick(self.unary, labels)
+        return _by_rows(lambda piece: self._unary_costs(labels, piece), labels)
 
     def energy(self, labels: Array) -> Array:
         """Return the float64 energy of checked labels, ``(..., H, W)``."""
-        energy = self.unary_costs(labels).sum(axis=-1, dtype=np.float64).sum(axis=-1)
+        energy = _total(lambda piece: self._unary_costs(labels, piece), labels)
         for kind in self.kinds:
-            ends = edge_ends(labels, kind, self.periodic)
-            if isinstance(self.pairwise, Truncated) and self._is_potts():
-                cut = ends[0] != ends[1]
-                cut = cut if self.weights is None else cut * self.weights[kind]
-                step = self.pairwise.weight * min(self.pairwise.limit, 1)
-                energy = energy + step * cut.sum(axis=-1, dtype=np.float64).sum(axis=-1)
-            else:
-                energy = energy + self.pair_costs(kind, *ends).sum(axis=-1).sum(axis=-1)
+            energy = energy + self._pair_energy(kind, *edge_ends(labels, kind, self.periodic))
         return energy
 
-    def pair_costs(self, kind: int, first: Array, second: Array) -> Array:
-        """Return the weighted float64 cost of each edge of a kind, given its ends' labels."""
-        costs = self.unweighted_costs(kind, first, second).astype(np.float64, copy=False)
+    def pair_costs(self, kind: int, first: Array, second: Array, piece: Piece = ()) -> Array:
+        """Return the weighted float64 cost of each edge of a kind, given its ends' labels.
+
+        The labels may be those of a `piece` of the edges.
+        """
+        costs = self.unweighted_costs(kind, first, second, piece).astype(np.float64, copy=False)
         if self.weights is not None:
-            costs *= self.weights[kind]
+            costs *= part(self.weights[kind], piece)
         return costs
+
+    def _unary_costs(self, labels: Array, piece: Piece) -> Array:
+        return _pick(part(self.unary, piece, 2), labels[piece])
+
+    def _pair_energy(self, kind: int, first: Array, second: Array) -> Array:
+        def cut(piece: Piece) -> Array:
+            differ = first[piece] != second[piece]
+            return differ if self.weights is None else differ * part(self.weights[kind], piece)
+
+        if isinstance(self.pairwise, Truncated) and self._is_potts():
+            return self.pairwise.weight * min(self.pairwise.limit, 1) * _total(cut, first)
+        return _total(lambda at: self.pair_costs(kind, first[at], second[at], at), first)
 
     def shared_costs(self) -> Array | None:
         """Return V if all edges share it: ``(L, L)``, or ``(L,)`` by the labels' distance."""
@@ -70,39 +87,45 @@ class Terms:
     def _is_potts(self) -> bool:
         return self.n_labels <= 2 or getattr(self.pairwise, "limit", 2) <= 1
 
-    def unweighted_costs(self, kind: int, first: Array, second: Array) -> Array:
+    def unweighted_costs(self, kind: int, first: Array, second: Array, piece: Piece = ()) -> Array:
         """Return V on each edge of a kind."""
         pairwise, xp = self.pairwise, arrays.namespace(first)
         if isinstance(pairwise, Truncated):
             return pairwise._costs(xp.arange(self.n_labels), 0).take(abs(first - second))
         if isinstance(pairwise, Seam):
-            return self._seam_costs(pairwise.images, kind, first, second)
+            return self._seam_costs(pairwise.images, kind, first, second, piece)
         entry = first.astype(np.intp) * self.n_labels + second
         if isinstance(pairwise, tuple):
-            tables = pairwise[kind]
+            tables = part(pairwise[kind], piece, 3)
             tables = xp.broadcast_to(tables, (*tables.shape[:-2], self.n_labels, self.n_labels))
             return _pick(tables.reshape(*tables.shape[:-2], self.n_labels**2), entry)
         return pairwise.take(entry)
 
-    def _seam_costs(self, images: Array, kind: int, first: Array, second: Array) -> Array:
+    def _seam_costs(
+        self, images: Array, kind: int, first: Array, second: Array, piece: Piece
+    ) -> Array:
         xp, costs = arrays.namespace(first), 0.0
-        pixels = xp.arange(math.prod(images.shape[:2])).reshape(images.shape[:2])
-        for end in edge_ends(pixels * self.n_labels, kind, self.periodic):
-            one, other = (end + first) * images.shape[3], (end + second) * images.shape[3]
-            squares = sum(
-                xp.square(
-                    images.take(one + channel).astype(np.float64) - images.take(other + channel)
-                )
-                for channel in range(images.shape[3])
-            )
-            costs = costs + xp.sqrt(squares)
+        (height, width, n_labels, channels), (dy, dx) = images.shape, STEPS[2 * kind]
+        rows, columns = leaving_pixels(kind, self.periodic)
+        y, x = part(xp.arange(height)[rows, None], piece), xp.arange(width)[columns]
+        colours = images.reshape(-1, channels)
+        for end in (y * width + x, (y + dy) % height * width + (x + dx) % width):
+            end = end * n_labels
+            gaps = colours.take(end + first, axis=0).astype(np.float64, copy=False)
+            gaps -= colours.take(end + second, axis=0)
+            gaps *= gaps
+            costs = costs + xp.sqrt(planes_first(gaps).sum(axis=0))
         return costs
 
 
 def seam_ceiling(images: Array) -> float:
     """Return a cost that no seam between images ``(H, W, L, C)`` passes."""
-    spans = images.max(axis=2).astype(np.float64) - images.min(axis=2)
-    ceiling = 2 * math.sqrt(float((spans * spans).sum(axis=2).max()))
+    largest = 0.0
+    for piece in pieces(images, images.shape[:1], math.prod(images.shape[1:])):
+        photos = planes_first(images[piece], 2)
+        spans = photos.max(axis=0).astype(np.float64) - photos.min(axis=0)
+        largest = max(largest, float((spans * spans).sum(axis=0).max()))
+    ceiling = 2 * math.sqrt(largest)
     if math.isinf(ceiling):
         raise ValueError("Seam's images span more than float64 can square: scale them down")
     return ceiling
@@ -138,7 +161,9 @@ def _check_unary(unary: Array) -> Array:
         rule = "a cost is a number, or +inf to forbid a label"
         checks.refuse_where(~(unary > -math.inf), unary, "unary", rule)
     if float(unary.max()) == math.inf:
-        pixel = arrays.first_index(xp.isinf(unary).all(axis=-1))
+        rows, size = unary.shape[:-2], math.prod(unary.shape[-2:])
+        hopeless = assemble(lambda at: xp.isinf(unary[at]).all(axis=-1), unary, rows, size)
+        pixel = arrays.first_index(hopeless)
         if pixel is not None:
             raise ValueError(f"unary forbids every label of pixel {pixel}: all its costs are +inf")
     return unary
@@ -215,10 +240,20 @@ def _check_edge_arrays(
     return tuple(checked)
 
 
+def _by_rows(compute: Callable[[Piece], Array], labels: Array) -> Array:
+    # A label's cost takes several temporaries of 8 bytes.
+    return assemble(compute, labels, labels.shape[:-1], 4 * labels.shape[-1])
+
+
+def _total(costs: Callable[[Piece], Array], labels: Array) -> Array:
+    """Sum the costs of the pieces of `labels` over each item, in float64."""
+    return _by_rows(lambda at: costs(at).sum(axis=-1, dtype=np.float64), labels).sum(axis=-1)
+
+
 def _pick(values: Array, index: Array) -> Array:
     """Return ``values[..., index]`` pixel by pixel, where `values` may be broadcast."""
     xp, depth = arrays.namespace(values), values.shape[-1]
     if depth == 2:  # this needs no array of addresses
         return xp.where(index, values[..., 1], values[..., 0])
-    starts = xp.arange(values.size // depth).reshape(values.shape[:-1]) * depth
+    starts = xp.arange(0, values.size, depth).reshape(values.shape[:-1])
     return values.take(starts + (index if depth > 1 else 0 * index))

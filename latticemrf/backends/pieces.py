@@ -1,0 +1,60 @@
+"""Do array operations on the host a few rows at a time.
+
+Their temporaries then take no room to speak of, and stay in the cache. On the GPU the whole
+array is one piece, since each further piece would cost launches.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+import numpy as np
+
+from latticemrf.backends.arrays import Array, on_gpu
+
+# A slice for each of an array's leading axes, of which the last counts the rows. () is all.
+Piece: TypeAlias = tuple[slice, ...]
+
+_VALUES = 1 << 16  # in a piece, unless one row has more
+_ALL = slice(None)
+
+
+def pieces(like: Array, rows: tuple[int, ...], row_size: int) -> Iterator[Piece]:
+    """Cover leading axes of shape `rows` with contiguous pieces, for the device of `like`."""
+    if on_gpu(like) or math.prod(rows) * row_size <= _VALUES:
+        return iter([(_ALL,) * len(rows)])
+    room, slices = max(1, _VALUES // row_size), []
+    for length in reversed(rows):
+        slices.append([slice(first, first + room) for first in range(0, length, room)])
+        room = max(1, room // length)
+    return itertools.product(*reversed(slices))
+
+
+def part(array: Array, piece: Piece, row_axes: int = 1) -> Array:
+    """Return a piece of an array whose rows span `row_axes` axes. The others may broadcast."""
+    leading = array.shape[: array.ndim - row_axes] if piece else ()
+    own = zip(piece[len(piece) - len(leading) :], leading, strict=True)
+    return array[tuple(chosen if length > 1 else _ALL for chosen, length in own)]
+
+
+def assemble(
+    compute: Callable[[Piece], Array], like: Array, rows: tuple[int, ...], row_size: int
+) -> Array:
+    """Return the array whose every piece is ``compute(piece)``."""
+    whole = None
+    for piece in pieces(like, rows, row_size):
+        values = compute(piece)
+        if values.shape[: len(rows)] == rows:
+            return values
+        if whole is None:
+            whole = np.empty((*rows, *values.shape[len(rows) :]), values.dtype)
+        whole[piece] = values
+    return whole
+
+
+def planes_first(array: Array, n_axes: int = 1) -> Array:
+    """Move the last axes to the front, where NumPy reduces short ones many times faster."""
+    first = array.ndim - n_axes
+    moved = array.transpose(*range(first, array.ndim), *range(first))
+    return moved if on_gpu(array) else np.ascontiguousarray(moved)
