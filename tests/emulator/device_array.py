@@ -230,7 +230,9 @@ def _writes(function: Any, result: Any, args: tuple[Any, ...], kwargs: dict[str,
     first = result[0] if isinstance(result, tuple | list) else result
     if any(first is output for output in args[1:]):
         return True
-    return np.size(first) > 0 and not (args and np.may_share_memory(first, args[0]))
+    source = args[0] if args else None
+    is_view = isinstance(source, np.ndarray) and np.may_share_memory(first, source)
+    return np.size(first) > 0 and not is_view
 
 
 def _host_index(key: Any) -> tuple[Any, ...]:

@@ -155,6 +155,7 @@ def test_transfers_are_counted():
         ("xp.zeros(3), xp.ones(3), xp.full_like(x, 2), xp.arange(3)", 4),
         ("x.copy(), x.T.reshape(-1), x.astype('f8'), x[[1, 0]]", 4),
         ("(2 * x + 1).sum()", 3),
+        ("xp.concatenate([x, x[:, :1]], axis=1)", 1),
         ("xp.add(x, 1, out=x), x.clip(0, 1, x), x.fill(0), xp.copyto(x, 1), x.sort()", 5),
     ],
 )
