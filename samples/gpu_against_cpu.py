@@ -1,7 +1,7 @@
 """Time whole calls of the Gibbs sampler on each backend that works, as the grid grows.
 
 The times include set-up and the copy of the labels to the host, which also waits for the GPU.
-`latticemrf bench` times the sweeps alone, for more solvers.
+`latticemrf bench` also times the sweeps alone, for every solver.
 """
 
 from time import perf_counter

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from latticemrf import __version__
-from latticemrf.cli.bench import bench
+from latticemrf.cli.bench.command import bench
 from latticemrf.cli.binarize import binarize
 from latticemrf.cli.demo import demo
 from latticemrf.cli.denoise import denoise

@@ -1,0 +1,36 @@
+"""What ``bench`` compares: each backend, and the reference steps on CuPy arrays."""
+
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+
+from latticemrf.backends import selection
+from latticemrf.backends.selection import Backend
+from latticemrf.cli.info import describe
+
+
+@dataclass(frozen=True)
+class Engine:
+    """A backend and its steps. The larger of `sides` keeps it busy, yet finishes soon."""
+
+    name: str
+    backend: Backend
+    sides: tuple[int, int]
+
+    @property
+    def borrows_steps(self) -> bool:
+        """Whether the reference steps run in place of the backend's own."""
+        return self.name != self.backend.name
+
+    def activate(self) -> AbstractContextManager[None]:
+        """Return a context in which solvers use this engine's steps."""
+        return selection.reference_steps() if self.borrows_steps else nullcontext()
+
+    def describe(self) -> str:
+        return "the reference steps on CuPy arrays" if self.borrows_steps else describe(self.name)
+
+
+CUDA = Engine("cuda", Backend("cuda"), (512, 2048))
+CUPY = Engine("cupy", Backend("cuda"), (512, 2048))
+NUMBA = Engine("numba", Backend("numba"), (256, 1024))
+NUMPY = Engine("numpy", Backend("numpy"), (64, 256))
+ENGINES = (CUDA, CUPY, NUMBA, NUMPY)
