@@ -10,6 +10,7 @@ from latticemrf.grid import checks
 from latticemrf.grid.best import BestLabels
 from latticemrf.grid.call import CHECK_INTERVAL, Callback, check_stopping, relative
 from latticemrf.grid.model import GridMRF
+from latticemrf.grid.pyramid import check_levels, coarse_start
 from latticemrf.grid.results import Labeling, Marginals
 from latticemrf.grid.run import Run, start
 from latticemrf.grid.scales import pair_cost_scales
@@ -22,6 +23,7 @@ def sum_product(
     mrf: GridMRF,
     *,
     init: ArrayLike | None = None,
+    levels: int = 1,
     temperature: float = 1.0,
     damping: float = 0.0,
     max_iter: int = 100,
@@ -44,6 +46,9 @@ def sum_product(
     init : array_like of shape (..., H, W), optional
         Labels. The first messages are those that pixels fixed to them would send. The
         default is uniform messages.
+    levels : int
+        Above 1, the first messages come from ``levels - 1`` coarser grids, as in
+        `max_product`. `init` must then be None.
     temperature : float
     damping : float
         The share, from 0 to below 1, of the old log message that is kept. Try 0.5 if the
@@ -70,10 +75,14 @@ def sum_product(
     """
     (max_iter, tol), damping = check_stopping(max_iter, tol), _check_damping(damping)
     temperature = checks.positive_number(temperature, "temperature")
-    with start(mrf, backend, temperature=temperature, state_planes=_state_planes(mrf)) as run:
+    levels = check_levels(levels, mrf)
+    if init is not None and levels > 1:
+        raise ValueError(f"init and levels={levels} both set the first messages: give only one")
+    planes = _state_planes(mrf, levels, spare=True)
+    with start(mrf, backend, temperature=temperature, state_planes=planes, site_bytes=8) as run:
         lattice = run.lattice
         labels = None if init is None else lattice.pack_labels(run.initial_labels(init))
-        messages, per_site = _initial_messages(run, labels), lattice.zeros()
+        messages, per_site = _initial_messages(run, labels, levels, soft=True), lattice.zeros()
         probabilities = lattice.zeros(lattice.n_labels)
 
         def iteration(n_iter: int, check: bool) -> Array | None:
@@ -103,6 +112,7 @@ def max_product(
     mrf: GridMRF,
     *,
     init: ArrayLike | None = None,
+    levels: int = 1,
     damping: float = 0.0,
     max_iter: int = 100,
     tol: float = 1e-5,
@@ -126,6 +136,11 @@ def max_product(
     init : array_like of shape (..., H, W), optional
         Labels, which set the first messages as in `sum_product`. The result is never worse
         than they are.
+    levels : int
+        Above 1, the first messages come from ``levels - 1`` coarser grids, and not from `init`
+        (Felzenszwalb and Huttenlocher 2006). Each merges the 2×2 blocks of the one before,
+        and gets 8 sweeps that `n_iter` does not count. Try 5 where neighbours attract. The
+        sides of a periodic grid must be multiples of ``2**levels``.
     damping : float
         The share, from 0 to below 1, of the old message that is kept.
     max_iter : int
@@ -149,11 +164,13 @@ def max_product(
     2.0
     """
     (max_iter, tol), damping = check_stopping(max_iter, tol), _check_damping(damping)
-    with start(mrf, backend, temperature=None, state_planes=_state_planes(mrf)) as run:
+    levels = check_levels(levels, mrf)
+    planes = _state_planes(mrf, levels, spare=init is not None)
+    with start(mrf, backend, temperature=None, state_planes=planes, site_bytes=12) as run:
         lattice, best = run.lattice, BestLabels(run)
         if init is not None:
             best.offer(lattice.pack_labels(run.initial_labels(init)))
-        messages = _initial_messages(run, None if init is None else best.packed)
+        messages = _initial_messages(run, None if init is None else best.packed, levels, soft=False)
         labels, changes = lattice.zeros(1, lattice.label_dtype), lattice.zeros()
         has_loops = min(lattice.height, lattice.width) > 1
         # Damped messages only approach their fixed point.
@@ -191,8 +208,10 @@ def max_product(
         return run.labeling(best.packed, outcome)
 
 
-def _state_planes(mrf: GridMRF) -> int:
-    return getattr(mrf, "connectivity", 0) + 2
+def _state_planes(mrf: GridMRF, levels: int, spare: bool) -> int:
+    """Count the messages, and beside them the coarser ones or a `spare` set of planes."""
+    directions: int = getattr(mrf, "connectivity", 0)
+    return directions + (directions // 4 if levels > 1 else spare)
 
 
 def _check_damping(damping: float) -> float:
@@ -202,12 +221,20 @@ def _check_damping(damping: float) -> float:
     return damping
 
 
-def _initial_messages(run: Run, labels: Array | None) -> Array:
+def _initial_messages(run: Run, labels: Array | None, levels: int, soft: bool) -> Array:
+    if labels is None or levels > 1:
+        return coarse_start(run, levels, soft)
     lattice = run.lattice
-    messages = lattice.zeros(lattice.n_directions * lattice.planes)
-    if labels is not None:
-        others = -labels if lattice.binary else labels != lattice.xp.arange(lattice.planes)[:, None]
-        fixed = replace(lattice, costs=others.astype(np.float32) * FORBIDDEN)
-        for colour in lattice.colours:
-            run.steps.send_messages(fixed, messages, colour, False, 0.0, None)
+    messages, costs = (
+        lattice.zeros(lattice.n_directions * lattice.planes),
+        lattice.zeros(lattice.planes),
+    )
+    if lattice.binary:
+        lattice.xp.negative(labels, out=costs)
+    else:
+        every_label = lattice.xp.arange(lattice.planes, dtype=labels.dtype)[:, None]
+        lattice.xp.not_equal(labels, every_label, out=costs)
+    costs *= FORBIDDEN
+    for colour in lattice.colours:
+        run.steps.send_messages(replace(lattice, costs=costs), messages, colour, False, 0.0, None)
     return messages
