@@ -69,7 +69,7 @@ def anneal(
     )
     if hot and cold and cold > hot:
         raise ValueError(f"end_temperature ({cold}) is above start_temperature ({hot})")
-    with start(mrf, backend, temperature=None, state_planes=2) as run:
+    with start(mrf, backend, temperature=None, state_planes=0, site_bytes=10) as run:
         first, last = _schedule(run.lattice, hot and hot * run.scale, cold and cold * run.scale)
         chain, best = GibbsChain(run, init, rng, 1 / first), BestLabels(run)
         if init is not None:

@@ -51,7 +51,7 @@ def icm(
     array([[0, 0, 0]], dtype=int32)
     """
     max_iter, tol = check_stopping(max_iter, tol)
-    with start(mrf, backend, temperature=None, state_planes=2) as run:
+    with start(mrf, backend, temperature=None, state_planes=0, site_bytes=8) as run:
         lattice = run.lattice
         if init is None:
             labels = lattice.zeros(1, lattice.label_dtype)

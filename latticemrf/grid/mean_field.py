@@ -61,7 +61,7 @@ def mean_field(
     """
     max_iter, tol = check_stopping(max_iter, tol)
     temperature = checks.positive_number(temperature, "temperature")
-    with start(mrf, backend, temperature=temperature, state_planes=3) as run:
+    with start(mrf, backend, temperature=temperature, state_planes=2, site_bytes=12) as run:
         distributions, per_site = _initial_distributions(run, init), run.lattice.zeros()
 
         def iteration(n_iter: int, check: bool) -> Array | None:
@@ -94,7 +94,7 @@ def _initial_distributions(run: Run, init: ArrayLike | None) -> Array:
     as_probabilities = values.shape[-3:] == full[-3:] and checks.broadcasts_to(values.shape, full)
     if as_labels and not (as_probabilities and values.dtype.kind == "f"):
         one_hot = run.initial_labels(values)[..., None] == lattice.xp.arange(terms.n_labels)
-        return lattice.pack_probabilities(one_hot.astype(np.float32))
+        return lattice.pack_probabilities(one_hot.view(np.int8))
     if not as_probabilities:
         raise ValueError(
             f"init must be labels of shape {terms.shape} or probabilities of shape {full}, "
@@ -105,7 +105,8 @@ def _initial_distributions(run: Run, init: ArrayLike | None) -> Array:
     checks.refuse_where(~((values >= 0) & (values < math.inf)), values, "init", "not a probability")
     totals = values.sum(axis=-1)
     checks.refuse_where(abs(totals - 1) > 0.01, totals, "the sum of init", "it must be 1")
-    values = xp.broadcast_to(values / totals[..., None], full)
+    values /= totals[..., None]
+    values = xp.broadcast_to(values, full)
     forbidden = (values > 0) & (terms.unary == math.inf)
     checks.refuse_where(forbidden, values, "init", "unary forbids that label, so it must be 0")
     return lattice.pack_probabilities(run.backend.asarray(values.reshape(-1, *full[-3:])))

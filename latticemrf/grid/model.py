@@ -107,7 +107,8 @@ class GridMRF:
             field = checks.exact_copy(field, "field")
             checks.refuse_where(xp.isnan(field), field, "field", "it must be a number")
             unary = xp.stack([field, -field], axis=-1)
-            unary = xp.where(unary == -np.inf, 0, unary)  # a pinned spin costs nothing
+            del field  # makes room for the model's copy
+            xp.copyto(unary, 0, where=unary == -np.inf)  # a pinned spin costs nothing
             mrf = cls(
                 xp.broadcast_to(unary, (*full, 2)),
                 [[-coupling, coupling], [coupling, -coupling]],

@@ -59,7 +59,7 @@ def sample(
     """
     n_sweeps = checks.whole_number(n_sweeps, "n_sweeps")
     temperature = checks.positive_number(temperature, "temperature")
-    with start(mrf, backend, temperature=temperature, state_planes=0) as run:
+    with start(mrf, backend, temperature=temperature, state_planes=0, site_bytes=6) as run:
         chain = GibbsChain(run, init, rng)
         chain.advance("sample", n_sweeps, callback, progress)
         return run.give_back(chain.labels())
@@ -110,7 +110,7 @@ def gibbs(
     n_sweeps = checks.whole_number(n_sweeps, "n_sweeps", 1, MAX_KEPT_SWEEPS)
     burn_in = checks.whole_number(burn_in, "burn_in")
     temperature = checks.positive_number(temperature, "temperature")
-    with start(mrf, backend, temperature=temperature, state_planes=3) as run:
+    with start(mrf, backend, temperature=temperature, state_planes=2, site_bytes=10) as run:
         chain = GibbsChain(run, init, rng)
         counts = run.lattice.zeros(run.lattice.planes)
         chain.advance("burn-in", burn_in, None, progress)

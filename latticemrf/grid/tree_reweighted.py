@@ -1,6 +1,5 @@
 """Tree-reweighted message passing: labels, and a lower bound on the energy."""
 
-import functools
 import math
 from collections.abc import Iterator
 
@@ -126,13 +125,16 @@ class TreeMessages:
     def __init__(self, run: Run) -> None:
         self.run, self.kinds = run, chain_kinds(run.lattice)
         self.best_bound = np.zeros(run.lattice.batch)  # no cost on the lattice is below 0
+        self._least_sums = self._sum_least_costs()  # while there is room for its temporaries
         self._chains = run.steps.open_chains(with_label_planes(run.lattice))
 
     @staticmethod
-    def open_run(call: Call) -> Run:
-        """Reduce a call's model, if there is room for it and for these messages."""
+    def open_run(call: Call, site_bytes: int = 0) -> Run:
+        """Reduce a call's model, if there is room for it, these messages and `site_bytes` more."""
         terms, backend = call.terms, call.backend
-        return Run(terms, backend, reduce_model(terms, backend, None, terms.connectivity + 1))
+        site_bytes += 2 * terms.connectivity + 16  # the chains' own weights, and labels
+        reduction = reduce_model(terms, backend, None, terms.connectivity + 1, site_bytes)
+        return Run(terms, backend, reduction)
 
     def sweep(self) -> None:
         """Update every message once."""
@@ -164,8 +166,7 @@ class TreeMessages:
         """Turn a bound on the lattice's energy into one on the model's."""
         return sum_from_below(np.stack([*self._least_sums, reduced_bound / self.run.scale], axis=1))
 
-    @functools.cached_property
-    def _least_sums(self) -> list[Array]:
+    def _sum_least_costs(self) -> list[Array]:
         """Sum again what the reduction took out, since its own total may have been rounded up."""
         batch_shape, sums = self.run.terms.shape[:-2], []
         for costs, count in _least_costs(self.run.terms):
