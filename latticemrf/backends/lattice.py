@@ -120,7 +120,9 @@ class Lattice:
 
     def zeros(self, planes: int = 1, dtype: DTypeLike = np.float32) -> Array:
         """Return a packed array of zeros."""
-        return self.xp.zeros((self.batch, self.height, 2, planes, self.pitch), dtype)
+        return layout.aligned_zeros(
+            self.xp, (self.batch, self.height, 2, planes, self.pitch), dtype
+        )
 
     @property
     def label_dtype(self) -> type:

@@ -5,6 +5,9 @@ A packed array has shape ``(batch, height, 2, planes, pitch)``, and holds plane 
 adjacent in memory, and so are their neighbours in any one direction. Padding stays zero.
 """
 
+import math
+from typing import Any
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -13,6 +16,7 @@ from latticemrf.backends.arrays import Array, namespace
 # (dy, dx) to each neighbour. Direction 2k follows edge kind k, which is right, down,
 # down_right or down_left, and direction d ^ 1 is the opposite of d.
 STEPS = ((0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, -1), (1, -1), (-1, 1))
+_CACHE_LINE = 64
 
 
 def half_width(width: int, parity: int) -> int:
@@ -27,10 +31,19 @@ def pitch_for(width: int) -> int:
     return -(-count // multiple) * multiple
 
 
+def aligned_zeros(xp: Any, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
+    """Return zeros that start on a cache line, as CuPy's always do and NumPy's do not."""
+    if xp is not np:
+        return xp.zeros(shape, dtype)
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, offset=-memory.ctypes.data % _CACHE_LINE)
+
+
 def pack(array: Array, dtype: DTypeLike = np.float32) -> Array:
     """Turn ``(batch, height, width, planes)`` into a packed array."""
     batch, height, width, planes = array.shape
-    packed = namespace(array).zeros((batch, height, 2, planes, pitch_for(width)), dtype)
+    packed = aligned_zeros(namespace(array), (batch, height, 2, planes, pitch_for(width)), dtype)
     for parity in (0, 1):
         columns = array[:, :, parity::2].swapaxes(2, 3)
         packed[:, :, parity, :, : half_width(width, parity)] = columns

@@ -18,7 +18,7 @@ GRIDS = {
     "odd": {"shape": (2, 5, 67), "weights": "positive"},
     "torus": {"shape": (4, 64), "periodic": True, "weights": "mixed"},
     "odd, eight": {"shape": (35, 33), "connectivity": 8},
-    "torus, eight": {"shape": (2, 4, 38), "connectivity": 8, "periodic": True, "weights": "shared"},
+    "torus, eight": {"shape": (2, 4, 70), "connectivity": 8, "periodic": True, "weights": "shared"},
     "wide, strong": {"shape": (2, 530), "strength": 64.0},
 }
 

@@ -33,18 +33,18 @@ def apply(function, values):
     return rows.ravel()
 
 
-def test_exp_of_lanes():
-    values = np.linspace(-86, 87, 16_000, dtype=np.float32)
-    values[:3] = 0, -87, -np.inf
-    found = apply(functions.exp, values)
+def test_decay_of_lanes():
+    values = np.linspace(-87, 86, 16_000, dtype=np.float32)
+    values[:3] = 0, 88, np.inf
+    found = apply(functions.decay, values)
     assert found[:3].tolist() == [1, 0, 0]
-    assert_allclose(found[3:], np.exp(values[3:].astype(float)), rtol=4e-7)
+    assert_allclose(found[3:], np.exp(-values[3:].astype(float)), rtol=4e-7)
 
 
-def test_log_of_lanes():
+def test_neg_log_of_lanes():
     values = np.concatenate([np.geomspace(1e-37, 1e37, 8000), np.linspace(0.5, 2, 8000)])
     values = values.astype(np.float32)
-    assert_allclose(apply(functions.log, values), np.log(values.astype(float)), rtol=4e-7)
+    assert_allclose(apply(functions.neg_log, values), -np.log(values.astype(float)), rtol=4e-7)
 
 
 def test_the_launcher_refuses_what_cupy_would_misread(cupy):

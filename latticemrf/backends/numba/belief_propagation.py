@@ -12,7 +12,7 @@ from latticemrf.backends.numba.columns import (
     write_back,
 )
 from latticemrf.backends.numba.compiling import entry_point, inlined, subroutine
-from latticemrf.backends.numba.functions import exp, log
+from latticemrf.backends.numba.functions import decay, neg_log
 from latticemrf.backends.numba.lanes import (
     N_LANES,
     Lanes,
@@ -88,7 +88,7 @@ def _send(
             for direction in range(model.n_directions):
                 if direction % 4 == 0:
                     _four_cavities(model, run, messages, direction, scratch)
-                target = own_column(messages, run, direction * model.n_labels, buffer)
+                target = own_column(model, messages, run, direction * model.n_labels, buffer)
                 _message(model, run, direction, algebra, scratch, message if compare else target)
                 for label in range(model.n_labels if compare else 0):
                     new = get(message, label)
@@ -122,7 +122,7 @@ def _beliefs(
                     _four_cavities(model, run, messages, direction, scratch)
                 removed += _message(model, run, direction, algebra, scratch, as_view(belief))
             _add_incoming(model, run, messages, 0, model.n_directions, belief, buffer)
-            target = own_column(probabilities, run, 0, buffer)
+            target = own_column(model, probabilities, run, 0, buffer)
             site_energy = normalise(belief, smallest_of(belief), target)
             write_back(probabilities, run, 0, buffer)
             write(energies, run, 0, site_energy * (1 - model.n_directions / 2) + 0.5 * removed)
@@ -131,7 +131,7 @@ def _beliefs(
 @inlined
 def _incoming(model: Model, run: Run, messages: Array, direction: int, buffer: Array) -> View:
     link = link_to(model, run, direction)
-    return column_across(messages, run.item, link, (direction ^ 1) * model.n_labels, buffer)
+    return column_across(model, messages, run.item, link, (direction ^ 1) * model.n_labels, buffer)
 
 
 @subroutine
@@ -139,7 +139,7 @@ def _add_incoming(
     model: Model, run: Run, messages: Array, first: int, stop: int, total: Array, buffer: Array
 ) -> None:
     """Fill `total` with the unary costs plus the messages from directions `first` to `stop`."""
-    costs = own_column(model.costs, run, 0, total)
+    costs = own_column(model, model.costs, run, 0, total)
     for direction in range(first, stop):
         incoming = _incoming(model, run, messages, direction, buffer)
         for label in range(model.n_labels):
@@ -150,7 +150,7 @@ def _add_incoming(
 @inlined
 def _four_cavities(model: Model, run: Run, messages: Array, first: int, scratch: Array) -> None:
     """Sum the costs and all messages but one, for four directions from `first` on."""
-    base = own_column(model.costs, run, 0, scratch[_MESSAGE])
+    base = own_column(model, model.costs, run, 0, scratch[_MESSAGE])
     if model.n_directions == 8:
         _add_incoming(model, run, messages, 4 - first, 8 - first, scratch[_MESSAGE], scratch[0])
         base = as_view(scratch[_MESSAGE])
@@ -189,15 +189,15 @@ def _message(
         return smallest
     total = spread(0.0)
     for label in range(model.n_labels):
-        mass = exp(smallest - get(cavity, label))
+        mass = decay(get(cavity, label) - smallest)
         put(cavity, label, mass)
         total += mass
-    crossing = exp(0.0 - weight)
+    crossing = decay(weight)
     peak = 1.0 - crossing + crossing * total
     own_share, shared = (1.0 - crossing) / peak, crossing * total / peak
     for label in range(model.n_labels):
-        put(target, label, 0.0 - log(get(cavity, label) * own_share + shared))
-    return smallest - log(peak)
+        put(target, label, neg_log(get(cavity, label) * own_share + shared))
+    return smallest + neg_log(peak)
 
 
 @subroutine
@@ -214,10 +214,10 @@ def _any_message(
     link = link_to(model, run, direction)
     for label in range(model.n_labels):
         cost = get(cavity, label)
-        put(cavity, label, exp(smallest - cost) if algebra == EXP else cost - smallest)
+        put(cavity, label, decay(cost - smallest) if algebra == EXP else cost - smallest)
     if needs_envelope(model, algebra):
         lower_envelope(model, edge_weight(model, run, link), cavity, message, hull)
     else:
         transfer(model, run, link, algebra, True, cavity, message)
     for label in range(model.n_labels if algebra == EXP else 0):
-        put(message, label, 0.0 - log(get(message, label)))
+        put(message, label, neg_log(get(message, label)))

@@ -3,7 +3,7 @@
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.lattice import ROUNDING
 from latticemrf.backends.numba.compiling import entry_point, inlined
-from latticemrf.backends.numba.functions import exp, log, softmin
+from latticemrf.backends.numba.functions import decay, neg_log, softmin
 from latticemrf.backends.numba.lanes import (
     N_LANES,
     Lanes,
@@ -20,9 +20,11 @@ from latticemrf.backends.numba.model import Model
 from latticemrf.backends.numba.sites import (
     Run,
     across,
+    as_inner,
     binary_cost,
     edge_weight,
     half_row,
+    is_inner,
     link_to,
     own,
     run_at,
@@ -48,14 +50,17 @@ def send_binary_messages(
         row = half_row(model, colour, index)
         for start in range(0, row.size, N_LANES):
             run, largest = run_at(row, start), spread(0.0)
-            _gather(model, run, messages, scratch)
+            if is_inner(model, run):
+                _gather(model, as_inner(run), messages, scratch)
+            else:
+                _gather(model, run, messages, scratch)
             for direction in range(len(cavities)):
                 cavity, weight = get(cavities, direction), get(weights, direction)
                 pull, limit = absolute(cavity), absolute(weight)
                 size = minimum(pull, limit)
                 if algebra != MIN:
-                    apart, together = exp(0.0 - absolute(pull - limit)), exp(0.0 - pull - limit)
-                    size += log((1.0 + together) / (1.0 + apart))
+                    apart, together = decay(absolute(pull - limit)), decay(pull + limit)
+                    size += neg_log((1.0 + apart) / (1.0 + together))
                 message = times_sign(times_sign(size, cavity), weight)
                 if damping or changes.size:
                     change = own(messages, run, direction) - message
@@ -84,7 +89,7 @@ def binary_beliefs(
         for start in range(0, row.size, N_LANES):
             run = run_at(row, start)
             field = _gather(model, run, messages, scratch)
-            odds = exp(0.0 - absolute(field))
+            odds = decay(absolute(field))
             likelier = 1.0 / (1.0 + odds)
             write(probabilities, run, 0, where(field < 0.0, odds * likelier, likelier))
             write(probabilities, run, 1, where(field < 0.0, likelier, odds * likelier))
@@ -95,7 +100,7 @@ def binary_beliefs(
             for direction in range(len(cavities)):
                 zero += maximum(0.0 - get(incoming, direction), 0.0)
                 one += maximum(get(incoming, direction), 0.0)
-            energy = site_energy = minimum(zero, one) + log(likelier)
+            energy = site_energy = minimum(zero, one) - neg_log(likelier)
             for direction in range(len(cavities)):
                 message = get(incoming, direction)
                 smallest = minimum(zero - maximum(0.0 - message, 0.0), one - maximum(message, 0.0))

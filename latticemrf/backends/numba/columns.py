@@ -2,34 +2,44 @@
 
 Inside the grid the column is the packed array itself, so the loops over labels test for no
 border. At a border it is a copy in a scratch column, the `buffer`.
+
+A run touches more planes at once than the processor's prefetcher follows. So each access to a
+column also asks for a line of the next half row, in the order of its addresses.
 """
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.numba.compiling import inlined, subroutine
-from latticemrf.backends.numba.functions import exp, log
+from latticemrf.backends.numba.functions import decay, neg_log
 from latticemrf.backends.numba.lanes import N_LANES, Lanes, View, get, minimum, put, spread, view
+from latticemrf.backends.numba.model import Model
 from latticemrf.backends.numba.sites import Link, Run, across, write
 
 
 @inlined
 def as_view(column: Array) -> View:
-    return view(column, (0, 0))
+    address, stride = view(column, (0, 0))
+    return address, stride, address
 
 
 @inlined
-def column_across(packed: Array, item: int, link: Link, first_plane: int, buffer: Array) -> View:
+def column_across(
+    model: Model, packed: Array, item: int, link: Link, first_plane: int, buffer: Array
+) -> View:
     """Return the neighbours' planes from `first_plane` on."""
     if link.stop - link.first == N_LANES:
-        return view(packed, (item, link.y, link.parity, first_plane, link.start))
+        address, stride = view(packed, (item, link.y, link.parity, first_plane, link.start))
+        step = model.n_directions // 4  # to the colour's next half row
+        ahead, _ = view(packed, (item, link.y + step, (link.parity + step) & 1, first_plane, 0))
+        return address, stride, ahead + ((link.start + 1) & -N_LANES) * 4 * len(buffer)
     _copy_across(packed, item, link, first_plane, buffer)
     return as_view(buffer)
 
 
 @inlined
-def own_column(packed: Array, run: Run, first_plane: int, buffer: Array) -> View:
+def own_column(model: Model, packed: Array, run: Run, first_plane: int, buffer: Array) -> View:
     """Return the run's planes from `first_plane` on. After writing to them, call `write_back`."""
     itself = Link(0, run.y, run.parity, run.start, 0, run.size, -1, 0)
-    return column_across(packed, run.item, itself, first_plane, buffer)
+    return column_across(model, packed, run.item, itself, first_plane, buffer)
 
 
 @inlined
@@ -57,10 +67,10 @@ def normalise(costs: Array, smallest: Lanes, result: View) -> Lanes:
     """Write the distribution exp(-costs) / Z, and return -log Z. `costs` is overwritten."""
     total = spread(0.0)
     for label in range(len(costs)):
-        mass = exp(smallest - get(costs, label))
+        mass = decay(get(costs, label) - smallest)
         put(costs, label, mass)
         total += mass
     share = 1.0 / total
     for label in range(len(costs)):
         put(result, label, get(costs, label) * share)
-    return smallest - log(total)
+    return smallest + neg_log(total)

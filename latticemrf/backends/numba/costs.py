@@ -5,28 +5,29 @@ import numpy as np
 from latticemrf.backends import layout
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.lattice import FORBIDDEN
-from latticemrf.backends.numba.compiling import entry_point
+from latticemrf.backends.numba.compiling import entry_point, inlined
 from latticemrf.backends.numba.threads import for_each_band
 
-# Pixels transposed at a time: enough to fill a cache line of each plane of both half rows.
-_TILE = 32
+# The pixels of each half row that are transposed at a time.
+_TILE = 64
 
 
 def pack_costs(unary: Array, scale: float, binary: bool) -> tuple[Array, Array]:
     batch, height, width, n_labels = unary.shape
     costs = np.zeros((batch, height, 2, 1 if binary else n_labels, layout.pitch_for(width)), "f4")
     floors = np.empty((batch, height))
-    for_each_band(
-        lambda first, stop: _pack_rows(unary, scale, first, stop, np.empty(_TILE), costs, floors),
-        batch * height,
-        4 * width * n_labels,
-    )
+
+    def pack_band(first: int, stop: int) -> None:
+        tile = np.empty((n_labels + 1, min(_TILE, width)), unary.dtype)
+        _pack_rows(unary, scale, first, stop, tile, costs, floors)
+
+    for_each_band(pack_band, batch * height, 4 * width * n_labels)
     return costs, floors.sum(axis=1)
 
 
 @entry_point
 def _pack_rows(
-    unary: Array, scale: float, first: int, stop: int, smallest: Array, costs: Array, floors: Array
+    unary: Array, scale: float, first: int, stop: int, tile: Array, costs: Array, floors: Array
 ) -> None:
     _, height, width, n_labels = unary.shape
     for index in range(first, stop):
@@ -38,19 +39,31 @@ def _pack_rows(
                 packed[x & 1, 0, x >> 1] = max(min((one - zero) * scale, FORBIDDEN), -FORBIDDEN)
                 floor += min(zero, one)
         else:
-            for start in range(0, width, _TILE):
-                tile = row[start : start + _TILE]
-                smallest[:] = np.inf
-                for label in range(n_labels):
-                    for x in range(len(tile)):
-                        smallest[x] = (
-                            tile[x, label] if tile[x, label] < smallest[x] else smallest[x]
-                        )
-                for x in range(len(tile)):
-                    floor += smallest[x]
-                for label in range(n_labels):
-                    for x in range(len(tile)):
-                        cost = (tile[x, label] - smallest[x]) * scale
-                        place = np.uintp((start + x) >> 1)
-                        packed[x & 1, label, place] = cost if cost < FORBIDDEN else FORBIDDEN
+            for start in range(0, width, 2 * _TILE):
+                for parity in range(2):
+                    pixels = row[start + parity : start + 2 * _TILE]
+                    floor += _pack_tile(pixels, scale, tile, packed[parity], start >> 1)
         floors[item, y] = floor
+
+
+@inlined
+def _pack_tile(pixels: Array, scale: float, tile: Array, planes: Array, first: int) -> float:
+    """Pack every second pixel, and sum their smallest costs. Only the first loop is scalar."""
+    count, n_labels = (len(pixels) + 1) >> 1, pixels.shape[1]
+    smallest, floor = tile[n_labels], 0.0
+    for label in range(n_labels):
+        for x in range(count):
+            tile[label, x] = pixels[np.uintp(2 * x), label]
+    smallest[:] = np.inf
+    for label in range(n_labels):
+        values = tile[label]
+        for x in range(count):
+            smallest[x] = values[x] if values[x] < smallest[x] else smallest[x]
+    for label in range(n_labels):
+        values, plane = tile[label], planes[label, first:]
+        for x in range(count):
+            cost = (np.float64(values[x]) - smallest[x]) * scale
+            plane[x] = cost if cost < FORBIDDEN else FORBIDDEN
+    for x in range(count):
+        floor += smallest[x]
+    return floor

@@ -4,9 +4,11 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.lattice import Lattice
-from latticemrf.backends.numba.compiling import entry_point, inlined
+from latticemrf.backends.numba.columns import as_view, column_across, own_column
+from latticemrf.backends.numba.compiling import entry_point, inlined, subroutine
+from latticemrf.backends.numba.lanes import N_LANES, get, put, spread
 from latticemrf.backends.numba.model import Model, as_model
-from latticemrf.backends.numba.sites import STEP_X, STEP_Y
+from latticemrf.backends.numba.sites import STEP_X, STEP_Y, Run, is_inner, link_to
 from latticemrf.backends.numba.threads import for_each_band
 from latticemrf.backends.numba.transfer import BINARY, EDGE_TABLES, QUADRATIC, SEAM, TABLE
 
@@ -20,45 +22,88 @@ def decode(lattice: Lattice, messages: Array, labels: Array) -> None:
 
     def decode_items(first_item: int, stop_item: int) -> None:
         costs, stop = np.empty(lattice.planes, np.float32), stop_item * height
+        ahead = np.empty((2, lattice.planes, N_LANES), np.float32)
         stretch = max(1, _STRETCH // row_work)
         for first in range(first_item * height, stop, stretch):
-            _decode_rows(model, first, min(first + stretch, stop), costs, messages, labels)
+            _decode_rows(model, first, min(first + stretch, stop), costs, ahead, messages, labels)
 
     for_each_band(decode_items, lattice.batch, height * row_work)
 
 
 @entry_point
 def _decode_rows(
-    model: Model, first: int, stop: int, costs: Array, messages: Array, labels: Array
+    model: Model, first: int, stop: int, costs: Array, ahead: Array, messages: Array, labels: Array
 ) -> None:
-    planes, skew = len(costs), model.n_directions // 8
     for index in range(first, stop):
         item, y = divmod(index, model.height)
-        for x in range(model.width):
-            for plane in range(planes):
-                costs[plane] = (
-                    value_at(model.costs, item, y, x, plane) if model.costs.size else model.field
-                )
-            for direction in range(model.n_directions):
-                other_y = _wrapped(y + STEP_Y[direction], model.height, model.periodic)
-                other_x = _wrapped(x + STEP_X[direction], model.width, model.periodic)
-                if other_y < 0 or other_x < 0:
-                    continue
-                if other_y <= y and other_x + skew * other_y <= x + skew * y:
-                    holder_y, holder_x = (other_y, other_x) if direction & 1 else (y, x)
-                    other = int(value_at(labels, item, other_y, other_x, 0))
-                    _add_pair_costs(model, item, holder_y, holder_x, direction, other, costs)
-                    continue
-                first_plane = (direction ^ 1) * planes
-                for plane in range(planes):
-                    costs[plane] += value_at(messages, item, other_y, other_x, first_plane + plane)
-            best, smallest = 0, costs[0]
-            for plane in range(1, planes):
-                if costs[plane] < smallest:
-                    best, smallest = plane, costs[plane]
-            if model.form == BINARY:
-                best = 1 if smallest < 0 else -1
-            labels[item, y, x & 1, 0, x >> 1] = best
+        for start in range(0, model.width, 2 * N_LANES):
+            even = Run(item, y, 0, start >> 1, N_LANES, True)
+            odd = Run(item, y, 1, start >> 1, N_LANES, True)
+            inner = is_inner(model, even) and is_inner(model, odd)
+            if inner:
+                _sum_ahead(model, even, messages, ahead[0])
+                _sum_ahead(model, odd, messages, ahead[1])
+            for x in range(start, min(start + 2 * N_LANES, model.width)):
+                if inner:
+                    _inner_costs(model, item, y, x, ahead, labels, costs)
+                else:
+                    _any_costs(model, item, y, x, messages, labels, costs)
+                best, smallest = 0, costs[0]
+                for plane in range(1, len(costs)):
+                    if costs[plane] < smallest:
+                        best, smallest = plane, costs[plane]
+                if model.form == BINARY:
+                    best = 1 if smallest < 0 else -1
+                labels[item, y, x & 1, 0, x >> 1] = best
+
+
+@inlined
+def _sum_ahead(model: Model, run: Run, messages: Array, total: Array) -> None:
+    """Sum the costs and the messages of undecoded neighbours, which lie in even directions."""
+    put(total, 0, spread(model.field))
+    costs = own_column(model, model.costs, run, 0, total) if model.costs.size else as_view(total)
+    for direction in range(0, model.n_directions, 2):
+        link = link_to(model, run, direction)
+        incoming = column_across(
+            model, messages, run.item, link, (direction + 1) * len(total), total
+        )
+        for plane in range(len(total)):
+            put(total, plane, get(costs, plane) + get(incoming, plane))
+        costs = as_view(total)
+
+
+@inlined
+def _inner_costs(
+    model: Model, item: int, y: int, x: int, ahead: Array, labels: Array, costs: Array
+) -> None:
+    for plane in range(len(costs)):
+        costs[plane] = ahead[x & 1, plane, (x >> 1) & (N_LANES - 1)]
+    for direction in range(1, model.n_directions, 2):
+        other_y, other_x = y + STEP_Y[direction], x + STEP_X[direction]
+        other = int(value_at(labels, item, other_y, other_x, 0))
+        _add_pair_costs(model, item, other_y, other_x, direction, other, costs)
+
+
+@subroutine
+def _any_costs(
+    model: Model, item: int, y: int, x: int, messages: Array, labels: Array, costs: Array
+) -> None:
+    planes, skew = len(costs), model.n_directions // 8
+    for plane in range(planes):
+        costs[plane] = value_at(model.costs, item, y, x, plane) if model.costs.size else model.field
+    for direction in range(model.n_directions):
+        other_y = _wrapped(y + STEP_Y[direction], model.height, model.periodic)
+        other_x = _wrapped(x + STEP_X[direction], model.width, model.periodic)
+        if other_y < 0 or other_x < 0:
+            continue
+        if other_y <= y and other_x + skew * other_y <= x + skew * y:
+            holder_y, holder_x = (other_y, other_x) if direction & 1 else (y, x)
+            other = int(value_at(labels, item, other_y, other_x, 0))
+            _add_pair_costs(model, item, holder_y, holder_x, direction, other, costs)
+            continue
+        first_plane = (direction ^ 1) * planes
+        for plane in range(planes):
+            costs[plane] += value_at(messages, item, other_y, other_x, first_plane + plane)
 
 
 @inlined

@@ -7,9 +7,11 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.lattice import Lattice
-from latticemrf.backends.numba.columns import own_column, smallest_of
-from latticemrf.backends.numba.compiling import entry_point, inlined, subroutine
-from latticemrf.backends.numba.functions import exp
+from latticemrf.backends.numba.columns import smallest_of
+from latticemrf.backends.numba.compiling import entry_point, inlined
+from latticemrf.backends.numba.conditionals import conditional_costs
+from latticemrf.backends.numba.functions import decay
+from latticemrf.backends.numba.ising import draw_uniform_spins, is_uniform_ising
 from latticemrf.backends.numba.lanes import (
     N_LANES,
     Lanes,
@@ -25,7 +27,6 @@ from latticemrf.backends.numba.lanes import (
 from latticemrf.backends.numba.model import Model, or_absent, run_rows
 from latticemrf.backends.numba.philox import CHUNK, fill_uniforms
 from latticemrf.backends.numba.sites import (
-    Link,
     Run,
     across,
     binary_cost,
@@ -37,7 +38,6 @@ from latticemrf.backends.numba.sites import (
     run_at,
     write,
 )
-from latticemrf.backends.numba.transfer import QUADRATIC, TABLE, anchor_of, edge_entry
 from latticemrf.backends.reference.philox import Key
 
 
@@ -50,6 +50,9 @@ def draw_labels(
     sweep: int,
     counts: Array | None,
 ) -> None:
+    if counts is None and is_uniform_ising(lattice):
+        draw_uniform_spins(lattice, labels, colour, beta, key, sweep)
+        return
     draw: Callable[..., None] = _draw_spins if lattice.binary else _draw_labels
 
     def step(*arguments: Any) -> None:
@@ -86,7 +89,7 @@ def _draw_spins(
         row = half_row(model, colour, index)
         for start in range(0, row.size, N_LANES):
             run = run_at(row, start)
-            odds = exp(binary_field(model, run, spins) * -beta)
+            odds = decay(maximum(binary_field(model, run, spins) * beta, -87.0))
             uniform = _uniform(uniforms, row, start, key, sweep)
             spin = where(uniform * (1.0 + odds) >= 1.0, 1.0, -1.0)
             write(spins, run, 0, spin)
@@ -113,10 +116,10 @@ def _draw_labels(
         row = half_row(model, colour, index)
         for start in range(0, row.size, N_LANES):
             run = run_at(row, start)
-            _conditional_costs(model, run, labels, 1.0, scratch)
+            conditional_costs(model, run, labels, 1.0, scratch)
             smallest, total = smallest_of(column), spread(0.0)
             for label in range(model.n_labels):
-                total += exp((smallest - get(column, label)) * beta)
+                total += decay((get(column, label) - smallest) * beta)
                 put(column, label, total)
             threshold, drawn = _uniform(uniforms, row, start, key, sweep) * total, spread(0.0)
             for label in range(model.n_labels - 1):
@@ -157,7 +160,7 @@ def _improve_labels(
         row = half_row(model, colour, index)
         for start in range(0, row.size, N_LANES):
             run = run_at(row, start)
-            _conditional_costs(model, run, labels, 1.0, scratch)
+            conditional_costs(model, run, labels, 1.0, scratch)
             best = own(labels, run, 0)
             current = smallest = _cost_of(column, best)
             for label in range(model.n_labels):
@@ -193,7 +196,7 @@ def _label_energies(
         row = half_row(model, colour, index)
         for start in range(0, row.size, N_LANES):
             run = run_at(row, start)
-            _conditional_costs(model, run, labels, 0.5, scratch)
+            conditional_costs(model, run, labels, 0.5, scratch)
             write(energies, run, 0, _cost_of(scratch[0], own(labels, run, 0)))
 
 
@@ -222,45 +225,3 @@ def _cost_of(column: Array, chosen: Lanes) -> Lanes:
     for label in range(1, len(column)):
         cost = where(chosen >= label, get(column, label), cost)
     return cost
-
-
-@subroutine
-def _conditional_costs(model: Model, run: Run, labels: Array, share: float, scratch: Array) -> None:
-    """Fill ``scratch[0]`` with each label's unary cost plus `share` of its pair costs."""
-    column = scratch[0]
-    costs = own_column(model.costs, run, 0, column)
-    for label in range(model.n_labels):
-        put(column, label, get(costs, label))
-    for direction in range(model.n_directions):
-        link = link_to(model, run, direction)
-        weight, other = edge_weight(model, run, link) * share, across(labels, run.item, link, 0)
-        anchor = anchor_of(model, weight)
-        if model.form >= TABLE:
-            _look_up(model, run, link, other, scratch[1])
-            for label in range(model.n_labels):
-                put(column, label, get(column, label) + weight * (get(scratch[1], label) - anchor))
-            continue
-        for label in range(model.n_labels):
-            value = other * other if model.form == QUADRATIC else absolute(other)
-            put(column, label, get(column, label) + weight * (minimum(value, model.cap) - anchor))
-            other -= 1.0
-
-
-@subroutine
-def _look_up(model: Model, run: Run, link: Link, other: Lanes, values: Array) -> None:
-    """Fill `values` with V between each label and the neighbours' labels."""
-    n_labels, leaves = model.n_labels, link.direction & 1 == 0
-    if model.form == TABLE:
-        table = model.table[0, 0, 0]
-        put(values, 0, other)
-        for lane in range(N_LANES):
-            chosen = np.uintp(values[0, lane])
-            for label in range(n_labels):
-                values[label, lane] = table[label, chosen] if leaves else table[chosen, label]
-        return
-    for label in range(n_labels):
-        value = spread(0.0)
-        for candidate in range(n_labels):
-            row, column = (label, candidate) if leaves else (candidate, label)
-            value = where(other >= candidate, edge_entry(model, run, link, row, column), value)
-        put(values, label, value)

@@ -15,7 +15,8 @@ from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 Lanes: TypeAlias = Any
-# The address of a column's first row, and the bytes from one row to the next.
+# The address of a column's first row, and the bytes from one row to the next. A third number is
+# the address of lines to prefetch, one for each row that is read or written.
 View: TypeAlias = Any
 
 # An intrinsic takes types and returns code, so its callers see another signature.
@@ -24,8 +25,7 @@ intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrin
 N_LANES = 16
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), N_LANES), ir.VectorType(ir.IntType(32), N_LANES)
 _MANTISSA_BITS = 23
-# A step walks along more planes at once than the processor's own prefetcher follows.
-_PREFETCH_BYTES = 128
+_ROOT_HALF_BITS = 0x3F3504F3  # the float32 sqrt(1 / 2)
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
@@ -79,7 +79,7 @@ def _comparison(symbol: str) -> Callable[..., Any]:
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     _define_operator(getattr(operator, _name), _lanes, _arithmetic(_instruction))
     _define_operator(getattr(operator, f"i{_name}"), _lanes, _arithmetic(_instruction))
-for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
+for _name, _symbol in {"eq": "==", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
     _define_operator(getattr(operator, _name), _mask, _comparison(_symbol))
 
 
@@ -145,24 +145,34 @@ def times_sign(typing: Any, value: Any, signed: Any) -> Any:
 
 
 @intrinsic
-def add_to_exponent(typing: Any, value: Any, holder: Any) -> Any:
-    """Multiply `value` by 2 ** n, where n is the integer in the low bits of `holder`."""
+def as_exponent(typing: Any, holder: Any) -> Any:
+    """Return the power of 2 whose biased exponent is in the low bits of `holder`, or 0 for 0."""
+    shift = _integers(_MANTISSA_BITS)
+    return _lanes(holder), _on_bits(lambda builder, bits: builder.shl(bits, shift))
 
-    def emit(builder: Any, bits: Any, power: Any) -> Any:
-        return builder.add(bits, builder.shl(power, _integers(_MANTISSA_BITS)))
 
-    return _lanes(value, holder), _on_bits(emit)
+def _power(builder: Any, bits: Any) -> Any:
+    return builder.ashr(builder.sub(bits, _integers(_ROOT_HALF_BITS)), _integers(_MANTISSA_BITS))
 
 
 @intrinsic
 def exponent(typing: Any, value: Any) -> Any:
-    """Return floor(log2(value)) for positive, normal values."""
+    """Return the whole number nearest to log2(value), for positive, normal values."""
 
     def emit(builder: Any, value: Any) -> Any:
-        biased = builder.lshr(builder.bitcast(value, _INTEGERS), _integers(_MANTISSA_BITS))
-        return builder.sitofp(builder.sub(biased, _integers(127)), _FLOATS)
+        return builder.sitofp(_power(builder, builder.bitcast(value, _INTEGERS)), _FLOATS)
 
     return _lanes(value), _lowering(emit)
+
+
+@intrinsic
+def mantissa(typing: Any, value: Any) -> Any:
+    """Return ``value / 2 ** exponent(value)``."""
+
+    def emit(builder: Any, bits: Any) -> Any:
+        return builder.sub(bits, builder.shl(_power(builder, bits), _integers(_MANTISSA_BITS)))
+
+    return _lanes(value), _on_bits(emit)
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -246,11 +256,13 @@ def _row_address(context: Any, builder: Any, signature: Any, values: Any) -> Any
     if isinstance(signature.args[0], types.Array):
         data = context.make_array(signature.args[0])(context, builder, values[0]).data
         return builder.gep(builder.bitcast(data, _FLOATS.as_pointer()), [values[1]])
-    address, stride = cgutils.unpack_tuple(builder, values[0])
+    address, stride, *ahead = cgutils.unpack_tuple(builder, values[0])
+    for first_line in ahead:
+        line = builder.gep(builder.inttoptr(first_line, _FLOATS.as_pointer()), [values[1]])
+        emit_prefetch(builder, builder.bitcast(line, cgutils.voidptr_t))
     start = builder.gep(
         builder.inttoptr(address, cgutils.voidptr_t), [builder.mul(values[1], stride)]
     )
-    emit_prefetch(builder, builder.gep(start, [cgutils.intp_t(_PREFETCH_BYTES)]))
     return builder.bitcast(start, _FLOATS.as_pointer())
 
 

@@ -11,7 +11,7 @@ from latticemrf.backends.numba.columns import (
     write_back,
 )
 from latticemrf.backends.numba.compiling import entry_point, inlined, subroutine
-from latticemrf.backends.numba.functions import exp, p_log_p
+from latticemrf.backends.numba.functions import decay, entropy_term
 from latticemrf.backends.numba.gibbs import binary_energy
 from latticemrf.backends.numba.lanes import N_LANES, absolute, get, maximum, put, spread, times_sign
 from latticemrf.backends.numba.model import Model, or_absent, run_rows
@@ -55,7 +55,7 @@ def _update_spins(
         for start in range(0, row.size, N_LANES):
             run = run_at(row, start)
             field = binary_field(model, run, spins)
-            odds = exp(0.0 - absolute(field))
+            odds = decay(absolute(field))
             spin = times_sign((odds - 1.0) / (odds + 1.0), field)
             if changes.size:
                 write(changes, run, 0, 0.5 * absolute(spin - own(spins, run, 0)))
@@ -81,7 +81,7 @@ def _update(
                 _potts_costs(model, run, distributions, scratch)
             else:
                 _expected_costs(model, run, distributions, 1.0, scratch)
-            target = own_column(distributions, run, 0, buffer)
+            target = own_column(model, distributions, run, 0, buffer)
             normalise(costs, smallest_of(costs), as_view(costs) if changes.size else target)
             if changes.size:
                 change = spread(0.0)
@@ -107,7 +107,11 @@ def _spin_free_energies(
         for start in range(0, row.size, N_LANES):
             run = run_at(row, start)
             half = 0.5 * own(spins, run, 0)
-            energy = binary_energy(model, run, spins) + p_log_p(0.5 - half) + p_log_p(0.5 + half)
+            energy = (
+                binary_energy(model, run, spins)
+                - entropy_term(0.5 - half)
+                - entropy_term(0.5 + half)
+            )
             write(energies, run, 0, energy)
 
 
@@ -128,18 +132,18 @@ def _free_energies(
             _expected_costs(model, run, distributions, 0.5, scratch)
             for label in range(model.n_labels):
                 probability = own(distributions, run, label)
-                energy += probability * get(scratch[0], label) + p_log_p(probability)
+                energy += probability * get(scratch[0], label) - entropy_term(probability)
             write(energies, run, 0, energy)
 
 
 @inlined
 def _potts_costs(model: Model, run: Run, distributions: Array, scratch: Array) -> None:
     """Fill ``scratch[0]`` with each label's expected cost, up to a constant."""
-    costs = own_column(model.costs, run, 0, scratch[0])
+    costs = own_column(model, model.costs, run, 0, scratch[0])
     for direction in range(0, model.n_directions, 2):
         ahead, behind = link_to(model, run, direction), link_to(model, run, direction + 1)
-        first = column_across(distributions, run.item, ahead, 0, scratch[1])
-        second = column_across(distributions, run.item, behind, 0, scratch[2])
+        first = column_across(model, distributions, run.item, ahead, 0, scratch[1])
+        second = column_across(model, distributions, run.item, behind, 0, scratch[2])
         first_weight, second_weight = (
             edge_weight(model, run, ahead),
             edge_weight(model, run, behind),
@@ -155,10 +159,14 @@ def _expected_costs(
     model: Model, run: Run, distributions: Array, share: float, scratch: Array
 ) -> None:
     """Fill ``scratch[0]`` with each label's unary cost plus `share` of its expected pair costs."""
-    costs, neighbour, expected = own_column(model.costs, run, 0, scratch[0]), scratch[1], scratch[2]
+    costs, neighbour, expected = (
+        own_column(model, model.costs, run, 0, scratch[0]),
+        scratch[1],
+        scratch[2],
+    )
     for direction in range(model.n_directions):
         link = link_to(model, run, direction)
-        source = column_across(distributions, run.item, link, 0, neighbour)
+        source = column_across(model, distributions, run.item, link, 0, neighbour)
         for label in range(model.n_labels):
             put(neighbour, label, get(source, label))
         transfer(model, run, link, MEAN, False, neighbour, expected)

@@ -7,12 +7,12 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.lattice import Form, Lattice
+from latticemrf.backends.layout import aligned_zeros
 from latticemrf.backends.numba.lanes import N_LANES
 from latticemrf.backends.numba.threads import for_each_band
 
 # Stands for None, so that an optional array does not compile a second version of a step.
 ABSENT = np.zeros((0,) * 5, np.float32)
-_CACHE_LINE = 64
 
 
 class Model(NamedTuple):
@@ -68,21 +68,11 @@ def run_rows(
     `scratch` holds `columns` arrays with a row of lanes for each label, or for each direction
     if the lattice is binary.
     """
-    model = as_model(lattice)
+    model, rows = as_model(lattice), lattice.n_directions if lattice.binary else lattice.planes
 
     def run_band(first: int, stop: int) -> None:
-        scratch = _aligned_columns(
-            columns, lattice.n_directions if lattice.binary else lattice.planes
-        )
-        step(model, colour, first, stop, scratch, *arguments)
+        step(model, colour, first, stop, aligned_zeros(np, (columns, rows, N_LANES)), *arguments)
 
     reach = lattice.n_labels if lattice.form >= Form.TABLE else lattice.window
     row_work = max(lattice.pitch, N_LANES) * lattice.planes * lattice.n_directions * reach
     for_each_band(run_band, lattice.batch * lattice.colour_rows, row_work)
-
-
-def _aligned_columns(columns: int, rows: int) -> Array:
-    size = columns * rows * N_LANES
-    memory = np.zeros(size + _CACHE_LINE // 4, np.float32)
-    skip = -memory.ctypes.data % _CACHE_LINE // 4
-    return memory[skip : skip + size].reshape(columns, rows, N_LANES)

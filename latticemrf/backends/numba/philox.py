@@ -1,32 +1,80 @@
 """The random numbers of `reference.philox`, for one half row."""
 
-import numpy as np
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.numba.compiling import subroutine
+from latticemrf.backends.numba.lanes import intrinsic
 from latticemrf.backends.numba.sites import Run
 from latticemrf.backends.reference.philox import KEY_STEPS, MULTIPLIERS, ROUNDS, WORD, Key
 
-_FIRST, _SECOND = map(np.uint64, MULTIPLIERS)
-_STEP_0, _STEP_1 = map(np.uint64, KEY_STEPS)
-_WORD, _HALF, _DROPPED = np.uint64(WORD), np.uint64(32), np.uint64(9)
-_UNIT, _MIDDLE = np.float32(2.0**-23), np.float32(2.0**-24)
-# Callers fill this many at a time. It is long enough for the loop to be vectorised.
-CHUNK = 256
+# Counters in flight: fewer would wait on each round's latency, and more would spill.
+_COUNTERS = 16
+_BLOCK = 4 * _COUNTERS
+# Callers fill this many numbers at a time.
+CHUNK = 4 * _BLOCK
+
+# A word lies in the low half of 64 bits, where the widening multiplication wants it.
+_WIDE = ir.VectorType(ir.IntType(64), _COUNTERS)
+_WORDS, _UNIFORMS = (ir.VectorType(kind, _BLOCK) for kind in (ir.IntType(32), ir.FloatType()))
+_ONE_BITS = 0x3F800000
 
 
 @subroutine
 def fill_uniforms(uniforms: Array, row: Run, start: int, key: Key, sweep: int) -> None:
     """Write the numbers of up to `CHUNK` sites of a half row, from site `start` on."""
-    for group in range((min(CHUNK, row.size - start) + 3) >> 2):
-        a, b = np.uint64((start >> 2) + group) & _WORD, np.uint64(2 * row.y + row.parity)
-        c, d = np.uint64(sweep) & _WORD, np.uint64(row.item)
-        key_0, key_1 = np.uint64(key[0]), np.uint64(key[1])
-        for _ in range(ROUNDS):
-            first, second = (a & _WORD) * _FIRST, (c & _WORD) * _SECOND
-            a, b, c, d = (second >> _HALF) ^ b ^ key_0, second, (first >> _HALF) ^ d ^ key_1, first
-            key_0, key_1 = key_0 + _STEP_0, key_1 + _STEP_1
-        uniforms[4 * group] = np.float32(np.int32((a & _WORD) >> _DROPPED)) * _UNIT + _MIDDLE
-        uniforms[4 * group + 1] = np.float32(np.int32((b & _WORD) >> _DROPPED)) * _UNIT + _MIDDLE
-        uniforms[4 * group + 2] = np.float32(np.int32((c & _WORD) >> _DROPPED)) * _UNIT + _MIDDLE
-        uniforms[4 * group + 3] = np.float32(np.int32((d & _WORD) >> _DROPPED)) * _UNIT + _MIDDLE
+    for place in range(0, min(CHUNK, row.size - start), _BLOCK):
+        counter = ((start + place) >> 2, 2 * row.y + row.parity, sweep, row.item)
+        _fill_block(uniforms, place, counter, key)
+
+
+@intrinsic
+def _fill_block(typing: Any, uniforms: Any, place: Any, counter: Any, key: Any) -> Any:
+    """Write, from `place` on, the numbers of `counter` and of those after it."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        a, b, c, d, key_0, key_1 = (
+            _everywhere(builder, word)
+            for words in values[2:]
+            for word in cgutils.unpack_tuple(builder, words)
+        )
+        a = builder.add(a, _WIDE(list(range(_COUNTERS))))
+        for index in range(ROUNDS):
+            first, second = (
+                builder.mul(builder.and_(word, _WIDE(WORD)), _WIDE(multiplier))
+                for word, multiplier in zip((a, c), MULTIPLIERS, strict=True)
+            )
+            a = _mix(builder, second, b, builder.add(key_0, _WIDE(index * KEY_STEPS[0])))
+            c = _mix(builder, first, d, builder.add(key_1, _WIDE(index * KEY_STEPS[1])))
+            b, d = second, first
+        words = _interleave(builder, _join(builder, a, b), _join(builder, c, d))
+        bits = builder.lshr(builder.bitcast(words, _WORDS), _WORDS(9))
+        above_one = builder.bitcast(builder.or_(bits, _WORDS(_ONE_BITS)), _UNIFORMS)
+        data = context.make_array(uniforms)(context, builder, values[0]).data
+        target = builder.bitcast(builder.gep(data, [values[1]]), _UNIFORMS.as_pointer())
+        builder.store(builder.fsub(above_one, _UNIFORMS(1 - 2.0**-24)), target, align=4)
+
+    words = (types.UniTuple(types.int64, count) for count in (4, 2))
+    return types.void(uniforms, types.intp, *words), lower
+
+
+def _everywhere(builder: Any, word: Any) -> Any:
+    first = builder.insert_element(_WIDE(ir.Undefined), word, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), _COUNTERS)(None))
+
+
+def _mix(builder: Any, product: Any, word: Any, key: Any) -> Any:
+    return builder.xor(builder.lshr(product, _WIDE(32)), builder.xor(word, key))
+
+
+def _join(builder: Any, low: Any, high: Any) -> Any:
+    return builder.or_(builder.and_(low, _WIDE(WORD)), builder.shl(high, _WIDE(32)))
+
+
+def _interleave(builder: Any, even: Any, odd: Any) -> Any:
+    order = [index // 2 + index % 2 * _COUNTERS for index in range(2 * _COUNTERS)]
+    return builder.shuffle_vector(even, odd, ir.VectorType(ir.IntType(32), len(order))(order))

@@ -22,6 +22,7 @@ class Run(NamedTuple):
     parity: int
     start: int
     size: int
+    inner: bool  # whether it is known to be full, and to touch no border
 
 
 class Link(NamedTuple):
@@ -49,18 +50,34 @@ def half_row(model: Model, colour: int, index: int) -> Run:
         parity = (y + colour) & 1
     else:
         y, parity = 2 * y + (colour >> 1), colour & 1
-    return Run(item, y, parity, 0, (model.width + 1 - parity) >> 1 if y < model.height else 0)
+    return Run(
+        item, y, parity, 0, (model.width + 1 - parity) >> 1 if y < model.height else 0, False
+    )
 
 
 @inlined
 def run_at(row: Run, start: int) -> Run:
-    return Run(row.item, row.y, row.parity, start, min(N_LANES, row.size - start))
+    return Run(row.item, row.y, row.parity, start, min(N_LANES, row.size - start), False)
+
+
+@inlined
+def is_inner(model: Model, run: Run) -> bool:
+    x = 2 * run.start + run.parity
+    return bool(0 < run.y < model.height - 1 and 0 < x <= model.width - 2 * N_LANES)
+
+
+@inlined
+def as_inner(run: Run) -> Run:
+    """Return a run that `is_inner`. Code inlined with it loses all its tests for borders."""
+    return Run(run.item, run.y, run.parity, run.start, N_LANES, True)
 
 
 @inlined
 def link_to(model: Model, run: Run, direction: int) -> Link:
     y, x = run.y + STEP_Y[direction], run.parity + STEP_X[direction]
     start, size = run.start + (x >> 1), (model.width + 1 - (x & 1)) >> 1
+    if run.inner:
+        return Link(direction, y, x & 1, start, 0, N_LANES, -1, 0)
     first, stop = max(0, -start), min(run.size, size - start)
     wrap, wrap_start = -1, 0
     if model.periodic:
@@ -122,6 +139,13 @@ def binary_cost(model: Model, run: Run) -> Lanes:
 @inlined
 def binary_field(model: Model, run: Run, spins: Array) -> Lanes:
     """Return the cost of spin +1 less that of spin -1, given the neighbours' (mean) spins."""
+    if is_inner(model, run):
+        return _binary_field(model, as_inner(run), spins)
+    return _binary_field(model, run, spins)
+
+
+@inlined
+def _binary_field(model: Model, run: Run, spins: Array) -> Lanes:
     # Written out, so that each direction's offsets are constants.
     field = binary_cost(model, run) - _pull(model, run, spins, 0) - _pull(model, run, spins, 1)
     field = field - _pull(model, run, spins, 2) - _pull(model, run, spins, 3)

@@ -5,7 +5,7 @@ import numpy as np
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.lattice import ENVELOPE_WINDOW, FORBIDDEN, Algebra, Form
 from latticemrf.backends.numba.compiling import inlined, subroutine
-from latticemrf.backends.numba.functions import exp, softmin
+from latticemrf.backends.numba.functions import decay, softmin
 from latticemrf.backends.numba.lanes import (
     N_LANES,
     Lanes,
@@ -42,7 +42,7 @@ def edge_entry(model: Model, run: Run, link: Link, row: int, column: int) -> Lan
 
 @subroutine
 def _seam(photos: Array, channels: int, run: Run, link: Link, first: int, second: int) -> Lanes:
-    shared = Run(0, run.y, run.parity, run.start, run.size)
+    shared = Run(0, run.y, run.parity, run.start, run.size, run.inner)
     here, there = spread(0.0), spread(0.0)
     for channel in range(channels):
         one, other = first * channels + channel, second * channels + channel
@@ -122,7 +122,7 @@ def _zero(algebra: int) -> Lanes:
 
 @inlined
 def _factor(algebra: int, cost: Lanes) -> Lanes:
-    return exp(0.0 - cost) if algebra == EXP else cost
+    return decay(cost) if algebra == EXP else cost
 
 
 @inlined
