@@ -15,13 +15,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array, namespace, to_host
+from latticemrf.backends.arrays import Array, on_gpu, to_host
+from latticemrf.backends.cuda import runtime
+from latticemrf.backends.cuda.sums import lowered_sums
 from latticemrf.backends.lattice import Form, Lattice
 
 # The relative errors of one rounding.
 FLOAT32_ERROR, FLOAT64_ERROR = 2.0**-24, 2.0**-53
 # The most roundings between a cost of the model and its part in a value of `Blend`.
 _ROUNDINGS = 12
+# The float64 roundings that a sum allows for besides its own additions.
+_SPARE_ROUNDINGS = 12
 
 
 class Blend(NamedTuple):
@@ -83,9 +87,10 @@ def sum_from_below(values: Array) -> Array:
 
     The margin also covers a few float64 roundings of each value, and of the total.
     """
-    xp, count = namespace(values), values.shape[-1]
-    values = values.astype(np.float64)
-    values -= xp.abs(values) * ((math.log2(count) + 12) * FLOAT64_ERROR)
+    if on_gpu(values) and runtime.failure() is None:
+        return to_host(lowered_sums(values, _SPARE_ROUNDINGS, FLOAT64_ERROR))
+    values, count = values.astype(np.float64), values.shape[-1]
+    values -= abs(values) * ((math.log2(count) + _SPARE_ROUNDINGS) * FLOAT64_ERROR)
     # Folding in halves fixes the number of additions that a value passes through.
     while count > 1:
         half = count // 2

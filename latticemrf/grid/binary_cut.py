@@ -24,32 +24,33 @@ def binary_cut(moves: Moves, batch_shape: tuple[int, ...]) -> tuple[Array, Array
 def _check_couplings(moves: Moves, batch_shape: tuple[int, ...]) -> tuple[Array, Array]:
     """Return each item's largest coupling, and the total of the tiny negative ones let through."""
     largest, overstated = np.zeros((2, moves.model.shape[0]))
+    shared = moves.terms.shared_host_costs()
     for kind in moves.terms.kinds:
-        coupling, allowance = _coupling(moves, kind)
+        coupling, allowance = _coupling(moves, kind, shared)
         if moves.terms.weights:
             weight = moves.terms.weights[kind]
-            coupling = coupling * weight
+            coupling = arrays.beside(coupling, weight) * weight
         largest = np.maximum(largest, over_edges(coupling, len(largest), "max"))
         if coupling.size and float(coupling.min()) < 0:
-            allowance = allowance * abs(weight) if moves.terms.weights else allowance
+            if moves.terms.weights:
+                allowance = arrays.beside(allowance, weight) * abs(weight)
             _refuse_repulsion(coupling < -allowance, kind, batch_shape)
             shape = (len(coupling), *moves.terms.edge_shape(kind))
-            repulsion = moves.backend.xp.broadcast_to(coupling.clip(None, 0), shape)
+            repulsion = arrays.namespace(coupling).broadcast_to(coupling.clip(None, 0), shape)
             overstated -= over_edges(repulsion, len(largest), "sum")
     return largest, overstated
 
 
-def _coupling(moves: Moves, kind: int) -> tuple[Array, Array]:
+def _coupling(moves: Moves, kind: int, shared: Array | None) -> tuple[Array, Array]:
     """Return each edge's V(0, 1) + V(1, 0) - V(0, 0) - V(1, 1), unweighted, and its error."""
-    terms, xp = moves.terms, moves.backend.xp
+    terms = moves.terms
     rows, columns = terms.edge_shape(kind)
-    shared = terms.shared_costs()
     if shared is not None:
-        table = shared if shared.ndim == 2 else xp.stack([shared, shared[::-1]])
-        tables = xp.broadcast_to(table, (1, min(rows, 1), min(columns, 1), 2, 2))
+        table = shared if shared.ndim == 2 else np.stack([shared, shared[::-1]])
+        tables = np.broadcast_to(table, (1, min(rows, 1), min(columns, 1), 2, 2))
     elif isinstance(terms.pairwise, Seam):
         zero, one = (moves.constant(label)[:, :rows, :columns] for label in (0, 1))
-        return 2 * terms.unweighted_costs(kind, zero, one), 0.0
+        return 2 * terms.unweighted_costs(kind, zero, one), np.float64(0)
     else:
         tables = moves.model.edge_tables[kind]
     ends = [tables[..., a, b].astype(np.float64) for a in (0, 1) for b in (0, 1)]

@@ -23,9 +23,9 @@ def pair_cost_ranges(terms: Terms) -> list[tuple[Array, Array]]:
     They broadcast to ``(..., rows, columns)``.
     """
     xp, pairwise, ranges = arrays.namespace(terms.unary), terms.pairwise, []
-    shared = terms.shared_costs()
+    shared = terms.shared_host_costs()
     if isinstance(pairwise, Seam):  # the lattice rounds this ceiling to float32
-        shared = xp.asarray([0.0, seam_ceiling(pairwise.images) * (1 + 2 * FLOAT32_ERROR)])
+        shared = np.array([0.0, seam_ceiling(pairwise.images) * (1 + 2 * FLOAT32_ERROR)])
     for kind in terms.kinds:
         if isinstance(pairwise, tuple):
             *edges, rows, columns = pairwise[kind].shape

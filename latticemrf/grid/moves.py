@@ -14,7 +14,7 @@ from latticemrf.grid.pairwise import Seam, Truncated
 from latticemrf.grid.terms import Terms
 
 # Bytes a pixel for each kind of edge: the network, and what builds or solves it.
-_NETWORK_BYTES = {"numba": 24, "cuda": 64, "numpy": 240}
+_NETWORK_BYTES = {"numba": 24, "cuda": 24, "numpy": 240}
 # A cut is redone only at a scale that is at least this much finer.
 _WORTH_REDOING = 16
 

@@ -9,6 +9,8 @@ import numpy as np
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
+from latticemrf.backends.cuda.energy import energy as cuda_energy
+from latticemrf.backends.cuda.exact_costs import ExactCosts
 from latticemrf.backends.edges import (
     EDGE_NAMES,
     edge_ends,
@@ -51,6 +53,10 @@ class Terms:
 
     def energy(self, labels: Array) -> Array:
         """Return the float64 energy of checked labels, ``(..., H, W)``."""
+        if arrays.on_gpu(labels):
+            fused = cuda_energy(self._exact_costs(), labels, len(self.kinds), self.periodic)
+            if fused is not None:
+                return fused
         energy = _total(lambda piece: self._unary_costs(labels, piece), labels)
         for kind in self.kinds:
             energy = energy + self._pair_energy(kind, *edge_ends(labels, kind, self.periodic))
@@ -81,8 +87,19 @@ class Terms:
     def shared_costs(self) -> Array | None:
         """Return V if all edges share it: ``(L, L)``, or ``(L,)`` by the labels' distance."""
         if isinstance(self.pairwise, Truncated):
-            return self.pairwise._costs(arrays.namespace(self.unary).arange(self.n_labels), 0)
+            return arrays.beside(self.shared_host_costs(), self.unary)
         return None if isinstance(self.pairwise, tuple | Seam) else self.pairwise
+
+    def shared_host_costs(self) -> Array | None:
+        """Return `shared_costs` on the host, where work on so small an array is cheaper."""
+        if isinstance(self.pairwise, Truncated):
+            return self.pairwise._costs(np.arange(self.n_labels), 0)
+        return None if isinstance(self.pairwise, tuple | Seam) else arrays.to_host(self.pairwise)
+
+    def _exact_costs(self) -> ExactCosts:
+        tables = self.pairwise if isinstance(self.pairwise, tuple) else ()
+        photos = self.pairwise.images if isinstance(self.pairwise, Seam) else None
+        return ExactCosts(self.unary, self.weights or (), self.shared_costs(), tables, photos)
 
     def _is_potts(self) -> bool:
         return self.n_labels <= 2 or getattr(self.pairwise, "limit", 2) <= 1

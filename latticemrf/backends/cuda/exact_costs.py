@@ -1,13 +1,15 @@
 """Hand a model's exact costs to the kernels that include kernels/exact_costs.cuh."""
 
+import math
+from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from latticemrf.backends.arrays import Array
 from latticemrf.backends.cuda.launcher import Kernel
 from latticemrf.backends.cuda.pixels import GRID, STRIDES, compact
-from latticemrf.backends.moves import MoveModel
 
 _KINDS = 4
 _LAYOUT = np.dtype(
@@ -29,24 +31,43 @@ class TableKind(IntEnum):
     BY_PHOTOS = 2
 
 
+class ExactCosts(NamedTuple):
+    """The arrays of a `MoveModel`, but with any number of batch axes. Any axis may broadcast."""
+
+    unary: Array
+    weights: tuple[Array, ...]
+    table: Array | None
+    edge_tables: tuple[Array, ...]
+    photos: Array | None
+
+    def batch_sizes(self) -> set[int]:
+        """Return the numbers of items that the arrays hold."""
+        groups = ((self.unary,), 3), (self.weights, 2), (self.edge_tables, 4)
+        return {math.prod(array.shape[:-n_axes]) for group, n_axes in groups for array in group}
+
+
 def cost_kernel(file: str, name: str, signature: str) -> Kernel:
     """Declare a kernel that starts with COST_PARAMETERS, for 4 and for 8 neighbours."""
     return Kernel(file, name, f"struct {'void* ' * (1 + 2 * _KINDS)}{signature}", [(4,), (8,)])
 
 
-def cost_arguments(model: MoveModel) -> list[Any]:
-    """Return the values of COST_PARAMETERS."""
+def cost_arguments(costs: ExactCosts, shape: Sequence[int], periodic: bool = False) -> list[Any]:
+    """Return the values of COST_PARAMETERS for a grid of shape ``(batch, height, width)``."""
     kind, channels = TableKind.BY_LABELS, 0
-    if model.photos is not None:
-        kind, channels = TableKind.BY_PHOTOS, model.photos.shape[-1]
-        tables = [compact(model.photos, skipped_axes=1)] * _KINDS
-    elif model.table is not None:
-        kind = TableKind.BY_DISTANCE if model.table.ndim == 1 else kind
-        tables = [compact(model.table, skipped_axes=3)] * _KINDS
+    if costs.photos is not None:
+        kind, channels = TableKind.BY_PHOTOS, costs.photos.shape[-1]
+        tables = [compact(costs.photos, skipped_axes=1)] * _KINDS
+    elif costs.table is not None:
+        kind = TableKind.BY_DISTANCE if costs.table.ndim == 1 else kind
+        tables = [compact(costs.table, skipped_axes=3)] * _KINDS
     else:
-        tables = [compact(table) for table in model.edge_tables]
-    entries = [compact(model.unary)]
-    for group in ([compact(weight) for weight in model.weights], tables):
+        tables = [_with_one_batch_axis(table, 4) for table in costs.edge_tables]
+    entries = [_with_one_batch_axis(costs.unary, 3)]
+    for group in ([_with_one_batch_axis(weight, 2) for weight in costs.weights], tables):
         entries += [*group, *[_ABSENT] * (_KINDS - len(group))]
     strides, pointers = zip(*entries, strict=True)
-    return [np.array([((*model.shape, False), kind, channels, list(strides))], _LAYOUT), *pointers]
+    return [np.array([((*shape, periodic), kind, channels, list(strides))], _LAYOUT), *pointers]
+
+
+def _with_one_batch_axis(array: Array, n_axes: int) -> tuple[tuple[int, ...], Array]:
+    return compact(array.reshape(math.prod(array.shape[:-n_axes]), *array.shape[-n_axes:]))

@@ -6,7 +6,7 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array, to_host
 from latticemrf.backends.cuda import pixels
-from latticemrf.backends.cuda.exact_costs import cost_arguments, cost_kernel
+from latticemrf.backends.cuda.exact_costs import ExactCosts, cost_arguments, cost_kernel
 from latticemrf.backends.cuda.launcher import Kernel
 from latticemrf.backends.cuda.min_cut import min_cut
 from latticemrf.backends.moves import Cut, MoveModel
@@ -48,4 +48,5 @@ def move_gains(model: MoveModel, current: Array, proposal: Array, takes: Array) 
 
 def _move_arguments(model: MoveModel, current: Array, proposal: Array) -> list[Any]:
     labelings = *pixels.strided_arguments(current), *pixels.strided_arguments(proposal)
-    return [*cost_arguments(model), *labelings]
+    costs = ExactCosts(model.unary, model.weights, model.table, model.edge_tables, model.photos)
+    return [*cost_arguments(costs, model.shape), *labelings]

@@ -12,7 +12,7 @@ from latticemrf.backends.cuda.launcher import Kernel
 # As in kernels/pixels.cuh.
 GRID = np.dtype([(name, np.int32) for name in ("batch", "height", "width", "periodic")])
 STRIDES = np.dtype([(name, np.int64) for name in ("item", "y", "x", "row", "column", "itemsize")])
-_WARP, _RUN = 32, 128
+_WARP, RUN = 32, 128
 
 _WARPS_A_BLOCK = 4
 
@@ -44,7 +44,7 @@ def strided_arguments(array: Array) -> tuple[Array, Array]:
 def new_totals(shape: Sequence[int], count: int = 1) -> Array:
     """Return room for `count` launches' partial totals, as ``(count, batch, runs)``."""
     batch, height, width = shape
-    return runtime.cupy().empty((count, batch, -(-height * width // _RUN)), np.float64)
+    return runtime.cupy().empty((count, batch, -(-height * width // RUN)), np.float64)
 
 
 def launch_runs(

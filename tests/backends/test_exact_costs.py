@@ -1,5 +1,6 @@
 """The kernels that work on a model's exact costs, against the reference and the oracle."""
 
+import math
 import re
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from latticemrf.backends.chains import sum_from_below
 from latticemrf.backends.cuda import exact_costs, loader, pixels
 from latticemrf.backends.selection import Backend
 from latticemrf.grid.moves import Moves
@@ -100,3 +102,37 @@ def test_python_and_cuda_agree_on_the_structs_and_the_enum():
     assert words("Grid") == ["int", *pixels.GRID.names]
     assert words("Strides") == ["Offset", *pixels.STRIDES.names]
     assert words("TableKind") == [kind.name for kind in exact_costs.TableKind]
+
+
+@pytest.mark.parametrize("periodic", [False, True])
+@pytest.mark.parametrize(("connectivity", "weights"), [(4, None), (8, "shared"), (8, "mixed")])
+@pytest.mark.parametrize("form", FORMS)
+def test_the_energy_is_the_oracles(form, connectivity, weights, periodic, cupy):
+    options = {"weights": weights, "connectivity": connectivity, "periodic": periodic}
+    case = make_case(form, (2, 2, 6, 22), **options)
+    labels = np.random.default_rng(3).integers(case.unary.shape[-1], size=(2, 2, 6, 22))
+    case.unary[1, 1, 2, 3, labels[1, 1, 2, 3]] = np.inf
+    expected = [case.oracle(item).energy(labels[item]) for item in np.ndindex(2, 2)]
+    assert_allclose(case.mrf(cupy.asarray(case.unary)).energy(labels).get().ravel(), expected)
+
+
+@pytest.mark.parametrize("batch", [(3, 2), (1, 2), (5, 3, 2)], ids=str)
+@pytest.mark.parametrize("axis", range(5))
+def test_the_energy_of_broadcast_arrays_is_that_on_the_host(axis, batch, cupy):
+    case = make_case("table", (3, 2, 4, 5), weights="shared")
+    distinct, full = case.unary.take([0], axis), case.unary.shape
+    case.weights[0] = np.broadcast_to(case.weights[0][:1], (4, 4))
+    labels = np.random.default_rng(4).integers(4, size=(*batch, 4, 5))
+    found = case.mrf(cupy.broadcast_to(cupy.asarray(distinct), full)).energy(labels)
+    assert_allclose(found.get(), case.mrf(np.broadcast_to(distinct, full)).energy(labels))
+
+
+@pytest.mark.parametrize("count", [1, 128, 129, 128**2 + 1])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_sums_from_below_are_below_and_close(count, dtype, cupy):
+    rng = np.random.default_rng(2)
+    values = (rng.normal(size=(2, 1, count)) * 10.0 ** rng.integers(-8, 8, count)).astype(dtype)
+    totals = sum_from_below(cupy.asarray(values))
+    assert totals.shape == (2, 1)
+    for total, row in zip(totals.ravel(), values[:, 0].tolist(), strict=True):
+        assert 0 < math.fsum([*row, -total]) < 1e-14 * math.fsum(map(abs, row))
