@@ -13,6 +13,8 @@ from latticemrf.backends.lattice import Form, Lattice
 from latticemrf.backends.layout import STEPS, half_width
 
 ALL = slice(None)
+# The sites that NumPy takes at a time. It keeps a step's temporaries small, and in the cache.
+_BAND = 1 << 14
 
 
 class Sites(ABC):
@@ -113,20 +115,23 @@ class Edge:
 
 
 class Subgrid(Sites):
-    """Every second site of every second row. What `own` returns is a view."""
+    """Every second site of every second row of a band. What `own` returns is a view."""
 
-    def __init__(self, lattice: Lattice, first_row: int, parity: int) -> None:
-        y = lattice.xp.arange(first_row, lattice.height, 2).reshape(-1, 1, 1)
+    def __init__(self, lattice: Lattice, first_row: int, stop_row: int, parity: int) -> None:
+        y = lattice.xp.arange(first_row, stop_row, 2).reshape(-1, 1, 1)
         super().__init__(lattice, y, lattice.xp.arange(parity, lattice.width, 2))
-        self.first_row, self.parity = first_row, parity
+        self.first_row, self.stop_row, self.parity = first_row, stop_row, parity
         self.n_rows, self.count = y.shape[0], half_width(lattice.width, parity)
 
     def own(self, packed: Array, planes: slice = ALL) -> Array:
-        return packed[:, self.first_row :: 2, self.parity, planes, : self.count]
+        return packed[:, self.first_row : self.stop_row : 2, self.parity, planes, : self.count]
 
     def across(self, packed: Array, direction: int, planes: slice = ALL) -> Array:
         y, x = self.first_row + STEPS[direction][0], self.parity + STEPS[direction][1]
         source = packed[:, y & 1 :: 2, x & 1, planes, : half_width(self.lattice.width, x & 1)]
+        if self.lattice.periodic and self.n_rows < source.shape[1]:
+            band = (np.arange(self.n_rows) + (y >> 1)) % source.shape[1]
+            return np.roll(source[:, band], -(x >> 1), axis=3)
         if self.lattice.periodic:
             return self.xp.roll(source, (-(y >> 1), -(x >> 1)), axis=(1, 3))
         shape = (source.shape[0], self.n_rows, source.shape[2], self.count)
@@ -139,10 +144,12 @@ class Subgrid(Sites):
 
 def subgrids(lattice: Lattice, colour: int) -> Iterator[Subgrid]:
     """Yield the subgrids that make up a colour."""
-    four = lattice.n_directions == 4
+    four, rows = lattice.n_directions == 4, lattice.height
+    if lattice.xp is np:
+        rows = 2 * max(1, _BAND // (lattice.batch * lattice.pitch))
     for first_row, parity in [(0, colour), (1, 1 - colour)] if four else [divmod(colour, 2)]:
-        if first_row < lattice.height and parity < lattice.width:
-            yield Subgrid(lattice, first_row, parity)
+        for first in range(first_row, lattice.height, rows) if parity < lattice.width else ():
+            yield Subgrid(lattice, first, min(first + rows, lattice.height), parity)
 
 
 def _overlap(count: int, source_count: int, shift: int) -> tuple[slice, slice]:
