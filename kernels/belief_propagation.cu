@@ -1,18 +1,9 @@
-// Belief propagation for any number of labels, as backends/reference/belief_propagation.py
-// defines it.
+// Belief propagation for any form, as backends/reference/belief_propagation.py defines it.
 //
 // A block is (sites, DIRECTIONS). Its threads first share out the labels, so that each incoming
 // message is read once, and leave every direction's cavity in shared memory. Then each thread
-// turns one cavity into one message.
+// turns one cavity into one message. It needs two columns, or three for a lower ENVELOPE.
 #include "transfer.cuh"
-
-// How a message is computed, and so the columns that a thread needs.
-enum Rule {
-  ATTRACTIVE_POTTS,    // one column
-  DISTANCE_TRANSFORM,  // one
-  ANY_FORM,            // two
-  LOWER_ENVELOPE,      // three
-};
 
 __device__ inline Column column_of(int direction, int n_labels, int index = 0) {
   return shared_column(index, n_labels, direction * blockDim.x + threadIdx.x);
@@ -58,39 +49,19 @@ template <int DIRECTIONS> struct Incoming {
 };
 
 // Turns this thread's cavity into its message, and returns what normalising took out.
-template <int ALGEBRA, int RULE, class Model>
+template <int ALGEBRA, bool ENVELOPE, class Model>
 __device__ float make_message(const Model& lattice, Site site) {
   int direction = threadIdx.y, n_labels = lattice.n_labels;
   Edge edge = lattice.edge(site, lattice.neighbour(site, direction), direction);
   Column column = column_of(direction, n_labels);
   float smallest = smallest_of(column, n_labels);
-  if (RULE == ATTRACTIVE_POTTS && ALGEBRA == MIN) {
-    for (int label = 0; label < n_labels; ++label) {
-      column[label] = fminf(column[label] - smallest, edge.weight);
-    }
-    return smallest;
-  }
-  if (RULE == ATTRACTIVE_POTTS) {
-    float total = exponentiate(column, n_labels, smallest), crossing = __expf(-edge.weight);
-    float peak = 1.f - crossing + crossing * total;
-    float own_share = (1.f - crossing) / peak, shared = crossing * total / peak;
-    for (int label = 0; label < n_labels; ++label) {
-      column[label] = -__logf(column[label] * own_share + shared);
-    }
-    return smallest - __logf(peak);
-  }
-
   if (ALGEBRA == EXP) {
     exponentiate(column, n_labels, smallest);
   } else {
     for (int label = 0; label < n_labels; ++label) column[label] -= smallest;
   }
-  if (RULE == DISTANCE_TRANSFORM) {
-    distance_transform(column, n_labels, edge.weight, lattice.cap);
-    return smallest;
-  }
   Column result = column_of(direction, n_labels, 1);
-  if (RULE == LOWER_ENVELOPE) {
+  if (ENVELOPE) {
     Column hull = column_of(direction, n_labels, 2);
     lower_envelope(column, n_labels, edge.weight, lattice.cap, result, hull);
   } else {
@@ -104,7 +75,7 @@ __device__ float make_message(const Model& lattice, Site site) {
   return smallest + floor;
 }
 
-template <int DIRECTIONS, int ALGEBRA, int RULE>
+template <int DIRECTIONS, int ALGEBRA, bool ENVELOPE>
 __global__ void send_messages(LATTICE_PARAMETERS, float* messages, float damping, float* changes) {
   auto lattice = LATTICE;
   Site site = lattice.locate(thread_index());
@@ -112,7 +83,7 @@ __global__ void send_messages(LATTICE_PARAMETERS, float* messages, float damping
   if (site.exists) Incoming<DIRECTIONS>(lattice, site, messages).write_cavities(n_labels);
   __syncthreads();
   if (site.exists) {
-    make_message<ALGEBRA, RULE>(lattice, site);
+    make_message<ALGEBRA, ENVELOPE>(lattice, site);
     Column column = column_of(direction, n_labels);
     Strided<float> sent =
         lattice.planes(messages, site, DIRECTIONS * n_labels, direction * n_labels);
@@ -146,7 +117,7 @@ __global__ void beliefs(LATTICE_PARAMETERS, const float* messages, float* probab
   if (site.exists) Incoming<DIRECTIONS>(lattice, site, messages).write_cavities(n_labels);
   __syncthreads();
   Column column = column_of(threadIdx.y, n_labels);
-  if (site.exists) column[0] = make_message<ALGEBRA, ANY_FORM>(lattice, site);
+  if (site.exists) column[0] = make_message<ALGEBRA, false>(lattice, site);
   __syncthreads();
   if (!site.exists || threadIdx.y > 0) return;
 

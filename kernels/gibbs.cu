@@ -7,8 +7,9 @@ __global__ void draw_spins(LATTICE_PARAMETERS, Spin* spins, float beta, unsigned
                            unsigned key_1, unsigned sweep, float* counts) {
   Quads<DIRECTIONS> quads(LATTICE);
   if (!quads.site.exists) return;
-  Quad field = quads.field(spins), uniform = uniforms(quads.site, key_0, key_1, sweep), spin;
-  EACH_LANE spin[lane] = uniform[lane] * (1.f + __expf(-beta * field[lane])) >= 1.f ? 1.f : -1.f;
+  Quad field = quads.field(spins), spin;
+  Words random = random_words(quads.site, key_0, key_1, sweep);
+  EACH_LANE spin[lane] = draws_up(uniform_of(random.values[lane]), field[lane], beta) ? 1.f : -1.f;
   quads.write(spins, spin);
   if (counts) {
     Quad count = quads.own(counts);
@@ -54,7 +55,10 @@ template <int DIRECTIONS> struct Conditional {
   }
 
   __device__ float cost(int label, float pair_share = 1.f) const {
-    float total = unary[label];
+    return add_pair_costs(unary[label], label, pair_share);
+  }
+
+  __device__ float add_pair_costs(float total, int label, float pair_share = 1.f) const {
 #pragma unroll
     for (int direction = 0; direction < DIRECTIONS; ++direction) {
       total += pair_share * lattice.pair_cost(edges[direction], label, others[direction]);
@@ -63,27 +67,50 @@ template <int DIRECTIONS> struct Conditional {
   }
 };
 
-// Needs one column of shared memory.
-template <int DIRECTIONS>
+#define EACH_OF_BATCH _Pragma("unroll") for (int index = 0; index < BATCH; ++index)
+
+// Needs one column of shared memory, long enough for whole batches of labels. A batch's loads are
+// in flight at once. The other forms have too much code to repeat.
+template <int DIRECTIONS, bool IS_POTTS>
 __global__ void draw_labels(LATTICE_PARAMETERS, Label* labels, float beta, unsigned key_0,
                             unsigned key_1, unsigned sweep, float* counts) {
+  constexpr int BATCH = IS_POTTS ? 8 : 1;
+  if (IS_POTTS) shape.form = POTTS;
   auto lattice = LATTICE;
   Site site = lattice.locate(thread_index());
   if (!site.exists) return;
   Conditional<DIRECTIONS> conditional(lattice, site, labels);
   Column column = shared_column(0, shape.n_labels, threadIdx.x);
   float smallest = 10 * FORBIDDEN, total = 0.f;
-  for (int label = 0; label < shape.n_labels; ++label) {
-    smallest = fminf(smallest, column[label] = conditional.cost(label));
+  const float* next = conditional.unary.first;
+#pragma unroll 1
+  for (int first = 0; first < shape.n_labels; first += BATCH) {
+    float unary[BATCH];
+    EACH_OF_BATCH {
+      unary[index] = first + index < shape.n_labels ? *next : 10 * FORBIDDEN;
+      next += shape.pitch;
+    }
+    EACH_OF_BATCH {
+      float cost = column[first + index] = conditional.add_pair_costs(unary[index], first + index);
+      smallest = fminf(smallest, cost);
+    }
   }
-  for (int label = 0; label < shape.n_labels; ++label) {
-    column[label] = total += __expf((smallest - column[label]) * beta);
+#pragma unroll 1
+  for (int first = 0; first < shape.n_labels; first += BATCH) {
+    float weights[BATCH];
+    EACH_OF_BATCH weights[index] = __expf((smallest - column[first + index]) * beta);
+    EACH_OF_BATCH column[first + index] = total += weights[index];
   }
-  Quad uniform = uniforms(site, key_0, key_1, sweep);
-  float threshold = 0.f;
-  EACH_LANE if (lane == (site.x >> 1 & 3)) threshold = uniform[lane] * total;
+  Words random = random_words(site, key_0, key_1, sweep);
+  unsigned even = site.x & 4 ? random.values[2] : random.values[0];
+  unsigned odd = site.x & 4 ? random.values[3] : random.values[1];
+  float threshold = uniform_of(site.x & 2 ? odd : even) * total;
   int drawn = 0;
-  for (int label = 0; label < shape.n_labels - 1; ++label) drawn += column[label] <= threshold;
+#pragma unroll 1
+  for (int first = 0; first < shape.n_labels; first += BATCH) {
+    EACH_OF_BATCH drawn += column[first + index] <= threshold;
+  }
+  drawn = min(drawn, shape.n_labels - 1);
   lattice.at(labels, site) = drawn;
   if (counts) lattice.planes(counts, site, shape.n_labels)[drawn] += 1.f;
 }

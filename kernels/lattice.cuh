@@ -72,18 +72,19 @@ template <int DIRECTIONS> struct Lattice : Shape {
   // A missing neighbour keeps the site's own coordinates, so that its address is still valid.
   __device__ Site neighbour(Site site, int direction) const {
     int y = site.y + step_y(direction), x = site.x + step_x(direction);
-    if (periodic) {
-      y = y < 0 ? height - 1 : y == height ? 0 : y;
-      x = x < 0 ? width - 1 : x == width ? 0 : x;
-    }
+    // With no branch, which the compiler would answer with two copies of the caller.
+    if (step_y(direction)) y += periodic * (y < 0 ? height : y == height ? -height : 0);
+    if (step_x(direction)) x += periodic * (x < 0 ? width : x == width ? -width : 0);
     bool inside = unsigned(y) < unsigned(height) && unsigned(x) < unsigned(width);
     return {site.item, inside ? y : site.y, inside ? x : site.x, inside};
   }
 
   template <class T>
   __device__ Strided<T> planes(T* packed, Site site, Offset n_planes, Offset first = 0) const {
-    Offset half_row = (Offset(site.item) * height + site.y) * 2 + (site.x & 1);
-    return {packed + (half_row * n_planes + first) * pitch + (site.x >> 1), pitch};
+    // Unsigned factors spare the instructions that extend signs to 64 bits.
+    unsigned item = site.item, x = site.x, length = pitch;
+    Offset half_row = Offset(item) * (2u * height) + (2u * site.y + (x & 1));
+    return {packed + (half_row * n_planes + first) * length + (x >> 1), length};
   }
 
   template <class T> __device__ T& at(T* packed, Site site) const {
@@ -131,6 +132,10 @@ template <int DIRECTIONS> struct Lattice : Shape {
   }
 
   __device__ float pair_cost(const Edge& edge, int own, int other) const {
+    if (form == POTTS) {
+      float differing = fmaxf(edge.weight, 0.f), same = differing - edge.weight;
+      return own == other ? same : differing;
+    }
     return form >= TABLE ? edge.weigh(entry(edge, own, other)) : at_distance(edge, own - other);
   }
 };

@@ -1,5 +1,6 @@
 // Mean-field steps, which backends/reference/mean_field.py defines.
 #include "quads.cuh"
+#include "strips.cuh"
 #include "transfer.cuh"
 
 template <int DIRECTIONS>
@@ -28,28 +29,27 @@ __global__ void spin_free_energies(LATTICE_PARAMETERS, const float* spins, float
   quads.write(energies, energy);
 }
 
-// Each label's expected cost up to a constant, in one pass and one column.
+// Up to a constant, a neighbour lowers each label's cost as it does a spin's.
 template <int DIRECTIONS>
-__device__ void potts_costs(const Lattice<DIRECTIONS>& lattice, Site site,
-                            const float* distributions, Column column) {
-  Strided<const float> unary = lattice.planes(lattice.costs, site, lattice.n_labels);
-  Strided<const float> others[DIRECTIONS];
-  float weights[DIRECTIONS];
-#pragma unroll
-  for (int direction = 0; direction < DIRECTIONS; ++direction) {
-    Site other = lattice.neighbour(site, direction);
-    others[direction] = lattice.planes(distributions, other, lattice.n_labels);
-    weights[direction] = lattice.edge(site, other, direction).weight;
+__global__ void update_potts_strips(LATTICE_PARAMETERS, float* distributions, float* changes) {
+  Strips<DIRECTIONS> strips(LATTICE);
+  Strip<DIRECTIONS> updated[1] = {strips.costs()}, others[DIRECTIONS];
+  EACH_DIRECTION others[direction] = strips.across(distributions, direction);
+  EACH_DIRECTION {
+    float weight = strips.weight(direction);
+    EACH_LABEL updated[0][label] -= weight * others[direction][label];
   }
-#pragma unroll 4
-  for (int label = 0; label < lattice.n_labels; ++label) {
-    float cost = unary[label];
-#pragma unroll
-    for (int direction = 0; direction < DIRECTIONS; ++direction) {
-      cost -= weights[direction] * others[direction][label];
-    }
-    column[label] = cost;
+  float totals[1];
+  exponentiate(updated, totals);
+  float share = __fdividef(1.f, totals[0]);
+  EACH_LABEL updated[0][label] *= share;
+  if (changes) {
+    Strip<DIRECTIONS> old = strips.own(distributions);
+    float change = 0.f;
+    EACH_LABEL change = fmaxf(change, fabsf(updated[0][label] - old[label]));
+    strips.write_largest(changes, change);
   }
+  strips.write(distributions, updated[0]);
 }
 
 // Each label's unary cost plus `share` of its expected pair costs. Needs two more columns.
@@ -72,18 +72,14 @@ __device__ void expected_costs(const Lattice<DIRECTIONS>& lattice, Site site,
   }
 }
 
-// Needs one column of shared memory if IS_POTTS, else three.
-template <int DIRECTIONS, bool IS_POTTS>
+// Needs three columns of shared memory.
+template <int DIRECTIONS>
 __global__ void update_distributions(LATTICE_PARAMETERS, float* distributions, float* changes) {
   auto lattice = LATTICE;
   Site site = lattice.locate(thread_index());
   if (!site.exists) return;
   Column column = shared_column(0, shape.n_labels, threadIdx.x);
-  if (IS_POTTS) {
-    potts_costs(lattice, site, distributions, column);
-  } else {
-    expected_costs(lattice, site, distributions, 1.f, column);
-  }
+  expected_costs(lattice, site, distributions, 1.f, column);
   float share = 1.f / exponentiate(column, shape.n_labels, smallest_of(column, shape.n_labels));
   Strided<float> own = lattice.planes(distributions, site, shape.n_labels);
   float change = 0.f;

@@ -52,19 +52,6 @@ __device__ void transfer(const Model& lattice, const Edge& edge, Column source, 
   }
 }
 
-// Min-sum with a truncated linear form, in place. The smallest value must be 0.
-__device__ inline void distance_transform(Column column, int n_labels, float slope, float cap) {
-  float ceiling = slope * cap, running = ceiling;
-  for (int label = 0; label < n_labels; ++label) {
-    column[label] = running = fminf(running + slope, column[label]);
-  }
-  running = ceiling;
-  for (int label = n_labels - 1; label >= 0; --label) {
-    running = fminf(running + slope, column[label]);
-    column[label] = fminf(running, ceiling);
-  }
-}
-
 // 2 * slope times the place where the parabolas of two labels cross.
 __device__ inline float crossing(Column values, float slope, int left, int right) {
   return (values[right] - values[left]) / (right - left) + slope * (left + right);

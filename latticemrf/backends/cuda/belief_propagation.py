@@ -1,41 +1,30 @@
-"""Launches of kernels/belief_propagation.cu and kernels/binary_messages.cu."""
-
-from enum import IntEnum
+"""Launches of kernels/belief_propagation.cu, strip_messages.cu and binary_messages.cu."""
 
 from latticemrf.backends.arrays import Array
-from latticemrf.backends.cuda.model import fits_shared_memory, lattice_kernel, launch_colour
+from latticemrf.backends.cuda.model import (
+    count_strips,
+    fits_shared_memory,
+    fits_strips,
+    lattice_kernel,
+    launch_colour,
+)
 from latticemrf.backends.lattice import ENVELOPE_WINDOW, Algebra, Form, Lattice
 from latticemrf.backends.reference import belief_propagation as reference
 
-
-class Rule(IntEnum):
-    """How a message is computed. The kernel uses the same numbers."""
-
-    ATTRACTIVE_POTTS = 0
-    DISTANCE_TRANSFORM = 1
-    ANY_FORM = 2
-    LOWER_ENVELOPE = 3
-
-    @property
-    def columns(self) -> int:
-        return max(1, int(self))
-
-
+_COLUMNS = 2  # a cavity and a result
 _SENDING, _BELIEVING = "float32* float32 float32*", "float32* float32* float32*"
 _SEND_BINARY = lattice_kernel(
     "binary_messages", "send_binary_messages", _SENDING, [(False,), (True,)]
 )
 _BINARY_BELIEFS = lattice_kernel("binary_messages", "binary_beliefs", _BELIEVING)
+_SEND_STRIPS = lattice_kernel(
+    "strip_messages", "send_strip_messages", _SENDING, [(False,), (True,)]
+)
 _SEND = lattice_kernel(
     "belief_propagation",
     "send_messages",
     _SENDING,
-    [
-        *((Algebra.MIN, rule) for rule in Rule),
-        (Algebra.EXP, Rule.ATTRACTIVE_POTTS),
-        (Algebra.EXP, Rule.ANY_FORM),
-        (Algebra.LOG, Rule.ANY_FORM),
-    ],
+    [(Algebra.MIN, False), (Algebra.MIN, True), (Algebra.EXP, False), (Algebra.LOG, False)],
 )
 _BELIEFS = lattice_kernel(
     "belief_propagation", "beliefs", _BELIEVING, [(Algebra.EXP,), (Algebra.LOG,)]
@@ -51,17 +40,27 @@ def send_messages(
     changes: Array | None,
 ) -> None:
     algebra = lattice.sum_algebra if soft else Algebra.MIN
-    rule = _rule(lattice, algebra)
+    envelope = _needs_envelope(lattice, algebra)
+    columns = _COLUMNS + envelope
     if lattice.binary:
         launch_colour(_SEND_BINARY, lattice, colour, messages, damping, changes, variant=(soft,))
-    elif fits_shared_memory(lattice, rule.columns * lattice.n_directions):
+    elif _has_strip_rule(lattice, algebra) and fits_strips(lattice):
+        launch_colour(
+            _SEND_STRIPS,
+            lattice,
+            colour,
+            *(messages, damping, changes),
+            variant=(soft,),
+            threads_a_site=count_strips(lattice),
+        )
+    elif fits_shared_memory(lattice, columns * lattice.n_directions):
         launch_colour(
             _SEND,
             lattice,
             colour,
             *(messages, damping, changes),
-            variant=(algebra, rule),
-            columns=rule.columns,
+            variant=(algebra, envelope),
+            columns=columns,
             threads_a_site=lattice.n_directions,
         )
     else:
@@ -73,26 +72,26 @@ def beliefs(
 ) -> None:
     if lattice.binary:
         launch_colour(_BINARY_BELIEFS, lattice, colour, messages, probabilities, energies)
-    elif fits_shared_memory(lattice, Rule.ANY_FORM.columns * lattice.n_directions):
+    elif fits_shared_memory(lattice, _COLUMNS * lattice.n_directions):
         launch_colour(
             _BELIEFS,
             lattice,
             colour,
             *(messages, probabilities, energies),
             variant=(lattice.sum_algebra,),
-            columns=Rule.ANY_FORM.columns,
+            columns=_COLUMNS,
             threads_a_site=lattice.n_directions,
         )
     else:
         reference.beliefs(lattice, messages, colour, probabilities, energies)
 
 
-def _rule(lattice: Lattice, algebra: Algebra) -> Rule:
+def _has_strip_rule(lattice: Lattice, algebra: Algebra) -> bool:
     if lattice.repulsive or algebra is Algebra.LOG:
-        return Rule.ANY_FORM
-    if lattice.form is Form.POTTS:
-        return Rule.ATTRACTIVE_POTTS
-    if algebra is Algebra.MIN and lattice.form is Form.LINEAR:
-        return Rule.DISTANCE_TRANSFORM
+        return False
+    return lattice.form is Form.POTTS or (algebra is Algebra.MIN and lattice.form is Form.LINEAR)
+
+
+def _needs_envelope(lattice: Lattice, algebra: Algebra) -> bool:
     wide = lattice.form is Form.QUADRATIC and lattice.window > ENVELOPE_WINDOW
-    return Rule.LOWER_ENVELOPE if wide and algebra is Algebra.MIN else Rule.ANY_FORM
+    return wide and algebra is Algebra.MIN and not lattice.repulsive

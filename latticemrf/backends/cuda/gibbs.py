@@ -1,14 +1,28 @@
-"""Launches of kernels/gibbs.cu."""
+"""Launches of kernels/gibbs.cu and kernels/binary_gibbs.cu."""
 
 from latticemrf.backends.arrays import Array
-from latticemrf.backends.cuda.model import fits_shared_memory, lattice_kernel, launch_colour
-from latticemrf.backends.lattice import Lattice
+from latticemrf.backends.cuda.model import (
+    THREADS,
+    fits_shared_memory,
+    lattice_arguments,
+    lattice_kernel,
+    launch_colour,
+)
+from latticemrf.backends.lattice import Form, Lattice
 from latticemrf.backends.reference import gibbs as reference
 from latticemrf.backends.reference.philox import Key
 
-_DRAW = "float32 uint32 uint32 uint32 float32*"
-_DRAW_SPINS = lattice_kernel("gibbs", "draw_spins", f"int8* {_DRAW}")
-_DRAW_LABELS = lattice_kernel("gibbs", "draw_labels", f"uint16* {_DRAW}")
+SPAN, ROWS = 16, 4  # a thread's sites in binary_gibbs.cu
+POTTS_BATCH = 8  # BATCH in gibbs.cu
+
+_DRAW = "float32 uint32 uint32 uint32"
+_DRAW_SPANS = lattice_kernel(
+    "binary_gibbs", "draw_spin_spans", f"int8* {_DRAW}", [(False,), (True,)], directions=(4,)
+)
+_DRAW_SPINS = lattice_kernel("gibbs", "draw_spins", f"int8* {_DRAW} float32*")
+_DRAW_LABELS = lattice_kernel(
+    "gibbs", "draw_labels", f"uint16* {_DRAW} float32*", [(False,), (True,)]
+)
 _IMPROVE_SPINS = lattice_kernel("gibbs", "improve_spins", "int8* float32*")
 _IMPROVE_LABELS = lattice_kernel("gibbs", "improve_labels", "uint16* float32*")
 _SPIN_ENERGIES = lattice_kernel("gibbs", "spin_energies", "int8* float32*")
@@ -24,10 +38,28 @@ def draw_labels(
     sweep: int,
     counts: Array | None,
 ) -> None:
-    if lattice.binary:
-        launch_colour(_DRAW_SPINS, lattice, colour, labels, beta, *key, sweep, counts)
+    arguments = (labels, beta, *key, sweep)
+    if _fits_spans(lattice) and counts is None:
+        threads = lattice.batch * (lattice.height // ROWS + 1) * (lattice.pitch // SPAN)
+        _DRAW_SPANS.launch(
+            (lattice.n_directions, lattice.costs is None),
+            -(-threads // THREADS),
+            (THREADS,),
+            [*lattice_arguments(lattice, colour), *arguments],
+        )
+    elif lattice.binary:
+        launch_colour(_DRAW_SPINS, lattice, colour, *arguments, counts)
     elif fits_shared_memory(lattice, 1):
-        launch_colour(_DRAW_LABELS, lattice, colour, labels, beta, *key, sweep, counts, columns=1)
+        potts = lattice.form is Form.POTTS
+        launch_colour(
+            _DRAW_LABELS,
+            lattice,
+            colour,
+            *(*arguments, counts),
+            variant=(potts,),
+            columns=1,
+            label_batch=POTTS_BATCH if potts else 1,
+        )
     else:
         reference.draw_labels(lattice, labels, colour, beta, key, sweep, counts)
 
@@ -40,3 +72,8 @@ def improve_labels(lattice: Lattice, labels: Array, colour: int, gains: Array | 
 def label_energies(lattice: Lattice, labels: Array, colour: int, energies: Array) -> None:
     kernel = _SPIN_ENERGIES if lattice.binary else _LABEL_ENERGIES
     launch_colour(kernel, lattice, colour, labels, energies)
+
+
+def _fits_spans(lattice: Lattice) -> bool:
+    plain = lattice.binary and lattice.n_directions == 4 and lattice.weights is None
+    return plain and lattice.pitch % SPAN == 0

@@ -15,15 +15,19 @@ SHAPE = np.dtype(
     [(name, np.int32) for name in _INTEGERS.split()]
     + [(name, np.float32) for name in ("field", "weight", "cap")]
 )
-_THREADS = 256
+THREADS = 256  # of a block; MAX_STRIP_THREADS in kernels/strips.cuh
 
 
 def lattice_kernel(
-    file: str, name: str, signature: str, variants: Sequence[tuple[int | str, ...]] = ((),)
+    file: str,
+    name: str,
+    signature: str,
+    variants: Sequence[tuple[int | str, ...]] = ((),),
+    directions: Sequence[int] = (4, 8),
 ) -> Kernel:
-    """Declare a kernel that starts with LATTICE_PARAMETERS, for 4 and for 8 neighbours."""
-    both = [(directions, *variant) for directions in (4, 8) for variant in variants]
-    return Kernel(file, name, f"struct float32* float32* float32* {signature}", both)
+    """Declare a kernel that starts with LATTICE_PARAMETERS, for each count of neighbours."""
+    every = [(count, *variant) for count in directions for variant in variants]
+    return Kernel(file, name, f"struct float32* float32* float32* {signature}", every)
 
 
 def lattice_arguments(lattice: Lattice, colour: int = 0) -> list[Any]:
@@ -41,6 +45,16 @@ def fits_shared_memory(lattice: Lattice, columns: int) -> bool:
     return 4 * columns * lattice.n_labels <= SHARED_BYTES
 
 
+def count_strips(lattice: Lattice) -> int:
+    """Count the threads that share a site's labels in kernels/strips.cuh."""
+    return -(-lattice.n_labels * lattice.n_directions // 32)
+
+
+def fits_strips(lattice: Lattice) -> bool:
+    """Tell whether one site's strips fit a block."""
+    return count_strips(lattice) <= THREADS
+
+
 def launch_colour(
     kernel: Kernel,
     lattice: Lattice,
@@ -49,13 +63,15 @@ def launch_colour(
     variant: tuple[int, ...] = (),
     columns: int = 0,
     threads_a_site: int = 1,
+    label_batch: int = 1,
 ) -> None:
     """Launch over a colour's sites, with `columns` of shared memory for each thread.
 
-    A binary lattice's thread takes four sites.
+    A column holds whole batches of labels. A binary lattice's thread takes four sites.
     """
-    site_bytes = 4 * columns * lattice.n_labels * threads_a_site
-    sites = _THREADS // threads_a_site
+    site_bytes = 4 * columns * -(-lattice.n_labels // label_batch) * label_batch * threads_a_site
+    # A power of two, so that a warp's loads are whole sectors.
+    sites = 1 << (THREADS // threads_a_site).bit_length() - 1
     while sites * site_bytes > SHARED_BYTES and sites > 1:
         sites //= 2
     total = lattice.batch * lattice.colour_rows * lattice.pitch // (4 if lattice.binary else 1)
