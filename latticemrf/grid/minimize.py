@@ -14,7 +14,7 @@ from latticemrf.grid.call import Call, Callback, check_stopping, open_call, rela
 from latticemrf.grid.expansion import Expansion
 from latticemrf.grid.graph_cut import cut_once
 from latticemrf.grid.model import GridMRF
-from latticemrf.grid.moves import Moves
+from latticemrf.grid.moves import Moves, pixel_bytes
 from latticemrf.grid.results import Labeling
 from latticemrf.grid.tree_reweighted import TreeMessages
 
@@ -120,7 +120,8 @@ class _Search:
         self, call: Call, expansion: Expansion, tol: float, out_of_time: Callable[[], bool]
     ) -> None:
         self.expansion, self.tol, self.out_of_time = expansion, tol, out_of_time
-        self.messages = TreeMessages(TreeMessages.open_run(call))
+        for_cuts = pixel_bytes(call.terms, call.backend)  # which they take only later
+        self.messages = TreeMessages(TreeMessages.open_run(call, for_cuts))
         self.bound: Array | None = None
         self.from_messages = self.from_expansions = self.last_round = expansion.excess
 

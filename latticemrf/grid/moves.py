@@ -13,8 +13,8 @@ from latticemrf.backends.selection import Backend
 from latticemrf.grid.pairwise import Seam, Truncated
 from latticemrf.grid.terms import Terms
 
-# Bytes a pixel for each kind of edge: the network, and what builds or solves it.
-_NETWORK_BYTES = {"numba": 24, "cuda": 24, "numpy": 240}
+# Bytes a pixel, and more for each kind of edge: the network, and what builds or solves it.
+_NETWORK_BYTES = {"numba": (32, 8), "cuda": (0, 24), "numpy": (0, 240)}
 # A cut is redone only at a scale that is at least this much finer.
 _WORTH_REDOING = 16
 
@@ -49,6 +49,13 @@ class Moves:
             scales, flows = np.where(redo, finer, scales), None
 
 
+def pixel_bytes(terms: Terms, backend: Backend) -> int:
+    """Return the memory that moves take for each pixel."""
+    fixed, network = _NETWORK_BYTES[backend.name]
+    flows = 4 * (terms.n_labels + 1) if terms.n_labels > 2 else 0  # each label's flow is kept
+    return fixed + (network + flows) * len(terms.kinds)
+
+
 def _scales_for(largest: Array) -> Array:
     """Return the greatest powers of two that keep `largest` within an arc's range."""
     if not np.isfinite(largest).all():
@@ -61,11 +68,8 @@ def _flattened(terms: Terms, backend: Backend) -> Terms:
     """Return the terms on the backend, contiguous, with one batch axis that may have length 1."""
     xp, batch, (height, width) = backend.xp, terms.shape[:-2], terms.shape[-2:]
     size = "×".join(map(str, (*terms.shape, terms.n_labels)))
-    pixel_bytes = _NETWORK_BYTES[backend.name] * len(terms.kinds)
-    if terms.n_labels > 2:  # each label's flow is kept
-        pixel_bytes += 4 * len(terms.kinds) * terms.n_labels
     padded = math.prod(terms.shape) + 4 * width  # the margins and the scratch rows
-    require_memory(xp, float(pixel_bytes) * padded, f"solving this {size} model")
+    require_memory(xp, float(pixel_bytes(terms, backend)) * padded, f"solving this {size} model")
 
     def flatten(array: Array, core: tuple[int, ...], dtype: np.dtype) -> Array:
         leading = array.shape[: -len(core)]
