@@ -43,7 +43,8 @@ def quick(request, monkeypatch):
         monkeypatch.setattr(timing, "_MAX_SWEEPS", 0)
         monkeypatch.setattr(timing, "CALL_SWEEPS", 2)
         monkeypatch.setattr(timing, "_COPY_BYTES", 1 << 12)
-        monkeypatch.setattr(agreement, "_CHECK_SIDE", 12)
+        monkeypatch.setattr(agreement, "_CHECK_SIDE", 8)
+        monkeypatch.setattr(agreement, "_CHECK_SWEEPS", 2)
 
 
 @pytest.fixture
@@ -91,17 +92,18 @@ def test_every_solver_of_the_library_has_a_workload():
     assert solvers <= called
 
 
-def test_the_cupy_rows_launch_no_raw_kernel(run, emulated):
+def test_the_cupy_rows_launch_no_step_s_kernel(run, emulated):
     lm.available_backends()  # its probe is a raw kernel
     counters.reset()
     solvers = [name for name in BYTES if name != "anneal"]  # which is Gibbs and ICM, at length
     options = [f"--solver={name}" for name in solvers]
     rows = report_of(run(*SMALL, "--json", "--backend", "cupy", *options))["results"]
     assert [row["solver"] for row in rows] == [name for name in solvers if name not in CUTS]
-    assert not counters.launches
-    assert counters.to_device.count > 0
+    shared = {"energy", "sum_runs"}  # the model's energy and the sum of a bound are not steps
+    assert {name.partition("<")[0] for name in counters.launches} <= shared
+    assert counters.operations.total() > 1000
     lm.icm(lm.GridMRF(np.zeros((2, 2, 3)), lm.Potts(1.0)), backend="cuda")
-    assert counters.launches
+    assert any(name.startswith("improve") for name in counters.launches)
 
 
 @pytest.mark.parametrize("name", ["uniform Ising", "mean-field"])
@@ -120,11 +122,11 @@ def test_only_the_time_with_transfers_has_them(emulated, monkeypatch, name):
 
 
 def test_the_table_has_a_line_for_each_size_label_count_and_backend(run):
-    result = run(*SMALL, "--size", "5", "--labels", "2", "--solver", "MEAN_field")
+    result = run(*SMALL, "--size", "5", "--labels", "4", "--solver", "MEAN_field")
     lines = [line.split()[:4] for line in result.out.splitlines() if line.startswith("mean-field")]
     names = lm.available_backends()
     assert [line for line in lines if line[1] != "cupy"] == [
-        ["mean-field", name, size, labels] for labels in "23" for name in names for size in "45"
+        ["mean-field", name, size, labels] for labels in "34" for name in names for size in "45"
     ]
     assert (result.status, result.out.splitlines()[-1]) == (0, "The backends agree.")
 
@@ -137,6 +139,12 @@ def test_the_defaults_sweep_sizes_and_label_counts():
         *((256, 8), (1024, 8), (256, 32)),
         *((64, 8), (256, 8), (64, 32)),
     ]
+
+
+def test_steps_that_loop_in_python_get_a_small_grid_that_the_others_share():
+    cases = measurement.plan([BY_NAME["tree-reweighted"]], engines.ENGINES[:2], (), [8])
+    sides = [(case.engine.name, case.side) for case in cases]
+    assert sides == [("cuda", 64), ("cuda", 512), ("cuda", 2048), ("cupy", 64)]
 
 
 @pytest.mark.parametrize(

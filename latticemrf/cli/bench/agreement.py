@@ -17,8 +17,8 @@ _CHECK_SIDE, _CHECK_SWEEPS = 48, 5
 
 def small_answer(workload: Workload, n_labels: int, engine: Engine) -> Array:
     """Solve a small model, which also compiles the kernels. The answer is on the host."""
-    # The cuts of NumPy are slow, and take many passes over each label.
-    side = _CHECK_SIDE // 2 if workload.cuts else _CHECK_SIDE
+    # The reference steps are slow at these.
+    side = _CHECK_SIDE // 2 if workload.cuts or workload.walks else _CHECK_SIDE
     mrf = workload.model(side, engine.backend.asarray(workload.costs(side, n_labels)))
     with engine.activate():
         return arrays.to_host(workload.solve(mrf, _CHECK_SWEEPS, engine.backend.name))

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from latticemrf.cli.bench import timing
 from latticemrf.cli.bench.agreement import compare, small_answer
-from latticemrf.cli.bench.engines import NUMPY, Engine
+from latticemrf.cli.bench.engines import CUPY, NUMPY, Engine
 from latticemrf.cli.bench.workloads import Workload
 
 DEFAULT_LABELS = (8, 32)
+_WALKED_SIDE = 64
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ def plan(
             if workload.cuts and engine.borrows_steps:
                 continue  # the reference cut is SciPy's, on the host
             defaults = [side // workload.shrink for side in engine.sides]
+            if workload.walks:
+                defaults = [_WALKED_SIDE, *(() if engine in (CUPY, NUMPY) else defaults)]
             if not label_counts and n_labels != counts[0]:
                 del defaults[1:]  # this corner would take longer than all the rest
             for side in sorted(set(sides or defaults)):
@@ -108,4 +111,4 @@ def _time(case: Case) -> tuple[float, float, float | None]:
     # A model on the host is copied over by the call, and every array of its result comes back.
     mrf = workload.model(case.side, on_host)
     call = functools.partial(workload.solve, mrf, timing.CALL_SWEEPS, backend.name)
-    return step, whole, timing.best_seconds(call, backend)
+    return step, whole, timing.best_seconds(call, backend, 1)

@@ -27,8 +27,9 @@ def draw(rows: Sequence[Measurement]) -> NDArray[np.uint8]:
 
     solvers = list(dict.fromkeys(row.solver for row in rows))
     n_columns, n_rows = min(len(solvers), _COLUMNS), -(-len(solvers) // _COLUMNS)
-    figure = Figure((3.2 * n_columns + 2.2, 2.6 * n_rows + 0.6), dpi=110, layout="constrained")
-    label_counts, legend = sorted({row.labels for row in rows}), {}
+    figure: Any = Figure((3.2 * n_columns + 2.2, 2.6 * n_rows + 0.6), dpi=110, layout="constrained")
+    label_counts = sorted({row.labels for row in rows})
+    legend: dict[tuple[str, int], Any] = {}
     for place, solver in enumerate(solvers, 1):
         axes = figure.add_subplot(n_rows, n_columns, place)
         legend |= _draw_panel(axes, [row for row in rows if row.solver == solver], label_counts)
@@ -56,6 +57,7 @@ def _draw_panel(
     sides = sorted({row.size for row in rows})
     axes.set_xticks(sides, map(str, sides))
     axes.set_xticks([], minor=True)
+    axes.tick_params(axis="y", which="minor", labelsize="x-small")
     axes.set_title(f"{rows[0].solver}, {'a sweep' if rows[0].sweeps else 'a whole solve'}")
     axes.grid(alpha=0.3)
     return lines

@@ -17,7 +17,8 @@ class Workload:
 
     ``solve(mrf, n_sweeps, backend)`` returns labels, probabilities or an energy. `site_bytes` maps
     the number of labels to a sweep's compulsory traffic. A workload that has none is solved to its
-    end, and ignores `n_sweeps`. `shrink` divides the default sides.
+    end, and ignores `n_sweeps`. `shrink` divides the default sides. `walks` marks reference steps
+    that loop in Python along the rows and columns, and so suit only a small grid.
     """
 
     name: str
@@ -26,6 +27,7 @@ class Workload:
     is_binary: bool = False
     is_uniform: bool = False
     cuts: bool = False
+    walks: bool = False
     shrink: int = 1
 
     def costs(self, side: int, n_labels: int) -> Array:
@@ -86,7 +88,9 @@ WORKLOADS = (
     SUM_PRODUCT,
     MAX_PRODUCT,
     Workload("ICM", _iterate(lm.icm, "labels"), _traffic(4, 2)),
-    Workload("tree-reweighted", _iterate(lm.tree_reweighted, "energy"), lambda n: 80 * n, shrink=2),
+    Workload(
+        "tree-reweighted", _iterate(lm.tree_reweighted, "energy"), lambda n: 80 * n, walks=True
+    ),
     Workload("anneal", _finish(lm.anneal, rng=0), shrink=4),
     Workload("exact cut", _finish(lm.graph_cut), is_binary=True, cuts=True),
     Workload("expansion", _finish(lm.graph_cut), cuts=True, shrink=4),
