@@ -1,0 +1,144 @@
+"""Measure the CUDA backend against the targets that were set for an H100.
+
+    python scripts/gpu_targets.py
+
+Every model is on the GPU before the clock starts. Those that sweep are several times the size of
+the L2 cache, and their set-up is left out. Cuts are whole calls, raced against PyMaxflow if it
+is installed. A missed target is reported, and only an error fails the run.
+"""
+
+import runpy
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from skimage import data
+
+import latticemrf as lm
+from latticemrf.backends import arrays, selection
+from latticemrf.backends.cuda.runtime import one_line
+from latticemrf.cli.bench import timing, workloads
+from latticemrf.cli.bench.workloads import Workload
+from latticemrf.cli.info import describe
+
+GPU, HOST = selection.Backend("cuda"), selection.Backend("numpy")
+CUTS = runpy.run_path(str(Path(__file__).resolve().parents[1] / "samples/benchmarks/graph_cuts.py"))
+
+
+def verdict(is_met: bool) -> str:
+    return "met" if is_met else "MISSED"
+
+
+def sweep_rate(workload: Workload, side: int, n_labels: int, target: float, copy: float) -> str:
+    mrf = workload.model(side, GPU.asarray(workload.costs(side, n_labels)))
+    seconds, _ = timing.time_sweeps(lambda n: workload.solve(mrf, n, "cuda"), GPU)
+    rate, n_bytes = side**2 / seconds / 1e9, side**2 * workload.site_bytes(n_labels)
+    share, met = n_bytes / seconds / copy, verdict(rate >= target)
+    return (
+        f"{side}×{side}×{n_labels}, {n_bytes / 1e6:,.0f} MB a sweep: {rate:.4g} sites/ns, "
+        f"{share:.0%} of the copy rate. Target {target}: {met}"
+    )
+
+
+def stereo_sweep(shape: tuple[int, int, int], target: float) -> str:
+    unary = GPU.asarray(20 * np.random.default_rng(0).random(shape, np.float32))
+    mrf = lm.GridMRF(unary, lm.TruncatedLinear(1.0, shape[2] / 8))
+    ms = 1e3 * timing.time_sweeps(lambda n: workloads.MAX_PRODUCT.solve(mrf, n, "cuda"), GPU)[0]
+    size = "×".join(map(str, shape))
+    return f"{size}: {ms:.3g} ms. Target {target} ms: {verdict(ms <= target)}"
+
+
+def race_cuts(
+    unary: np.ndarray, weight: int, weights: list[np.ndarray] | None
+) -> tuple[float, float | None]:
+    """Time the cuts of a batch on the GPU, and in PyMaxflow, which must find the same energies."""
+    resident = weights and [GPU.asarray(edges) for edges in weights]
+    mrf = lm.GridMRF(GPU.asarray(unary), lm.Potts(weight), weights=resident)
+    ours = timing.best_seconds(partial(lm.graph_cut, mrf), GPU, 3)
+    if find_spec("maxflow") is None:
+        return ours, None
+    # PyMaxflow gets integers in the shapes that it wants, outside the clock.
+    costs, labels = unary.astype(int), np.zeros(unary.shape[:-1], np.int32)
+    padded = [
+        np.pad(edges, [(0, n) for n in np.subtract(labels.shape, edges.shape)]).astype(int)
+        for edges in weights or ()
+    ]
+
+    def peer() -> None:
+        for item in range(len(costs)):
+            labels[item] = CUTS["pymaxflow_cut"](
+                costs[item], weight, [edges[item] for edges in padded] or None
+            )
+
+    theirs = timing.best_seconds(peer, HOST)
+    if arrays.to_host(mrf.energy(GPU.asarray(labels)) != lm.graph_cut(mrf).energy).any():
+        raise RuntimeError("PyMaxflow found another energy")
+    return ours, theirs
+
+
+def against_peer(ours: float, theirs: float | None) -> str:
+    if theirs is None:
+        return f"{1e3 * ours:.4g} ms; PyMaxflow is not installed"
+    return (
+        f"{1e3 * ours:.4g} ms; PyMaxflow {1e3 * theirs:.4g} ms, {theirs / ours:.3g} times as long"
+    )
+
+
+def denoising_cut(side: int, target: float) -> str:
+    ours, theirs = race_cuts(CUTS["noisy_blobs"](side)[None], 60, None)
+    met = verdict(1e3 * ours <= target)
+    return f"{side}×{side}: {against_peer(ours, theirs)}. Target {target} ms: {met}"
+
+
+def seeded_cuts(batch: int, side: int, target: float) -> str:
+    """Cut crops of a photo between a stroke down the middle and the border."""
+    photo = data.astronaut()
+    corners = np.random.default_rng(0).integers(len(photo) - side, size=(batch, 2))
+    crops = [lm.contrast_weights(photo[y : y + side, x : x + side]) for y, x in corners]
+    weights = [np.rint(1000 * np.stack(edges)) + 1 for edges in zip(*crops, strict=True)]
+    seeds = np.zeros((batch, side, side, 2), np.float32)
+    seeds[:, side // 4 : side * 3 // 4, side // 2 - 1 : side // 2 + 1, 0] = 1e6
+    seeds[:, [0, -1], :, 1] = seeds[:, :, [0, -1], 1] = 1e6
+    ours, theirs = race_cuts(seeds, 1, weights)
+    met = "not measured" if theirs is None else verdict(theirs >= target * ours)
+    return f"{batch} of {side}×{side}: {against_peer(ours, theirs)}. Target {target} times: {met}"
+
+
+def rows(copy: float) -> Iterator[tuple[str, Callable[[], str]]]:
+    for workload, side, n_labels, target in (
+        (workloads.ISING, 16384, 2, 900),
+        (workloads.BINARY_GIBBS, 8192, 2, 250),
+        (workloads.MEAN_FIELD, 2048, 16, 9),
+        (workloads.SUM_PRODUCT, 2048, 32, 1.5),
+        (workloads.MAX_PRODUCT, 2048, 32, 1.5),
+    ):
+        yield workload.name, partial(sweep_rate, workload, side, n_labels, target, copy)
+    yield "max-product sweep, truncated linear", partial(stereo_sweep, (750, 900, 128), 2)
+    yield "exact cut, denoising", partial(denoising_cut, 1024, 5)
+    yield "seeded cuts", partial(seeded_cuts, 64, 256, 20)
+
+
+def main() -> str | None:
+    if reason := selection.failure("cuda"):
+        return f"No GPU works here. {reason}"
+    copy, failed = timing.copy_rate(GPU), []
+    cache = GPU.xp.cuda.runtime.getDeviceProperties(GPU.xp.cuda.Device().id).get("l2CacheSize")
+    print(f"{describe('cuda')}. A copy moves {copy / 1e9:,.0f} GB/s.")
+    if cache:
+        print(f"Its L2 cache holds {cache / 1e6:.0f} MB.")
+    for name, measure in rows(copy):
+        print(f"{name}, ", end="", flush=True)
+        try:
+            print(measure(), flush=True)
+        except Exception as error:  # the other rows are still worth having
+            failed.append(name)
+            print(f"FAILED: {one_line(error)}", flush=True)
+        GPU.xp.get_default_memory_pool().free_all_blocks()
+    return f"Not measured: {'; '.join(failed)}" if failed else None
+
+
+if __name__ == "__main__":
+    sys.exit(main())

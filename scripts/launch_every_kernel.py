@@ -1,0 +1,105 @@
+"""Launch every CUDA kernel on small models, as work for compute-sanitizer.
+
+    compute-sanitizer --tool memcheck python scripts/launch_every_kernel.py
+
+It fails if a kernel in kernels/ is not reached. The tests run it on the emulator, so a new kernel
+that these models miss is noticed without a GPU.
+"""
+
+import re
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+import latticemrf as lm
+from latticemrf.backends import selection
+from latticemrf.backends.cuda import loader, probe, runtime
+
+KERNELS = Path(__file__).resolve().parents[1] / "kernels"
+SWEEPING = (
+    partial(lm.sample, n_sweeps=2, rng=0),
+    partial(lm.gibbs, n_sweeps=1, burn_in=0, rng=0),
+    *(
+        partial(solver, max_iter=2, tol=0)
+        for solver in (lm.icm, lm.mean_field, lm.sum_product, lm.max_product)
+    ),
+)
+WITH_BORDERS = tuple(partial(solver, max_iter=1) for solver in (lm.tree_reweighted, lm.graph_cut))
+
+
+def models() -> Iterator[lm.GridMRF]:
+    """Yield models whose sides end inside a vector and a tile. The first ones reach the most."""
+    rng = np.random.default_rng(0)
+
+    def random(shape: tuple[int, ...], pairwise: Any, **options: Any) -> lm.GridMRF:
+        return lm.GridMRF(rng.random(shape, np.float32), pairwise, **options)
+
+    yield random((35, 37, 2), lm.Potts(0.5))
+    yield random((2, 5, 37, 5), lm.Potts(0.5))
+    yield lm.GridMRF.ising((4, 128), coupling=0.4, periodic=True)
+    yield random((3, 7, 16), lm.Potts(0.5))
+    yield random((3, 5, 40), lm.TruncatedLinear(0.1, 9))
+    yield random((3, 5, 130), lm.TruncatedQuadratic(0.01, 2000))
+    yield random((3, 5, 32), lm.Potts(90.0))
+    weights = lm.contrast_weights(rng.random((9, 35)), connectivity=8)
+    yield random((9, 35, 2), lm.Potts(0.5), weights=weights, connectivity=8)
+    yield random((9, 35, 3), rng.random((3, 3)), weights=weights, connectivity=8)
+    yield random((4, 6, 3), lm.Potts(-0.5), periodic=True)
+    yield random((5, 7, 3), lm.EdgeTables(rng.random((5, 6, 3, 3)), rng.random((4, 7, 3, 3))))
+    yield random((5, 7, 3), lm.Seam(rng.random((3, 5, 7, 3))))
+
+
+def calls() -> Iterator[Callable[[], Any]]:
+    """Yield a call of each solver on each model."""
+    yield probe.probe
+    for mrf in models():
+        # Expansions repeat one step for each label, so many labels would add only time.
+        solvers = SWEEPING + (() if mrf.periodic else WITH_BORDERS[: 1 + (mrf.n_labels <= 5)])
+        yield from (partial(solver, mrf, backend="cuda") for solver in solvers)
+
+
+def written_kernels() -> set[str]:
+    """Name the kernels in the source."""
+    text = "\n".join(path.read_text("utf-8") for path in KERNELS.glob("*.cu*"))
+    text = re.sub(r"__launch_bounds__\((?:[^()]|\([^()]*\))*\)", "", text)
+    return set(re.findall(r"__global__\s+void\s+(\w+)", text))
+
+
+def missed_kernels(*, stop_early: bool = False) -> set[str]:
+    """Make the calls, and name the kernels that none launched."""
+    missed, variants, load = written_kernels(), set(), loader.load
+
+    def record(cupy: Any, device: int, file: str, expression: str, *rest: Any) -> Any:
+        missed.discard(expression.partition("<")[0])
+        if expression not in variants:
+            variants.add(expression)
+            print(f"{expression} ({len(missed)} kernels to go)", flush=True)
+        return load(cupy, device, file, expression, *rest)
+
+    with patch.object(loader, "load", record):
+        for call in calls():
+            call()
+            if stop_early and not missed:
+                break
+    selection.Backend("cuda").synchronize()
+    return missed
+
+
+def main() -> str | None:
+    if reason := selection.failure("cuda"):
+        return f"No GPU works here. {reason}"
+    # Inside a pool's large blocks, an overrun would go unnoticed.
+    runtime.cupy().cuda.set_allocator(None)
+    if missed := missed_kernels():
+        return f"No model reaches {', '.join(sorted(missed))}: add one to {Path(__file__).name}"
+    print(f"All {len(written_kernels())} kernels ran.")
+    return None
+
+
+if __name__ == "__main__":
+    sys.exit(main())
