@@ -1,5 +1,6 @@
 """A grid model as the steps see it: packed, in float32, with every cost at least 0."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -94,7 +95,12 @@ class Lattice:
     def colours(self) -> range:
         return range(self.n_directions // 2)
 
-    @property
+    @functools.cached_property
+    def shape_structs(self) -> dict[int, Array]:
+        """What the kernels are told of this lattice, by colour. It is packed once a solve."""
+        return {}
+
+    @functools.cached_property
     def pitch(self) -> int:
         return layout.pitch_for(self.width)
 

@@ -32,12 +32,18 @@ def lattice_kernel(
 
 def lattice_arguments(lattice: Lattice, colour: int = 0) -> list[Any]:
     """Return the values of LATTICE_PARAMETERS."""
+    if colour not in lattice.shape_structs:
+        lattice.shape_structs[colour] = _shape_struct(lattice, colour)
+    return [lattice.shape_structs[colour], lattice.costs, lattice.weights, lattice.table]
+
+
+def _shape_struct(lattice: Lattice, colour: int) -> Any:
     edges = lattice.table if lattice.weights is None else lattice.weights
     extra = {"colour": colour, "edges_shared": edges is None or len(edges) == 1}
     fields = tuple(
         extra[name] if name in extra else getattr(lattice, name) for name in SHAPE.names or ()
     )
-    return [np.array([fields], SHAPE), lattice.costs, lattice.weights, lattice.table]
+    return np.array([fields], SHAPE)
 
 
 def fits_shared_memory(lattice: Lattice, columns: int) -> bool:
