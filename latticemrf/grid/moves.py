@@ -14,7 +14,7 @@ from latticemrf.grid.pairwise import Seam, Truncated
 from latticemrf.grid.terms import Terms
 
 # Bytes a pixel, and more for each kind of edge: the network, and what builds or solves it.
-_NETWORK_BYTES = {"numba": (32, 8), "cuda": (0, 24), "numpy": (0, 240)}
+_NETWORK_BYTES = {"numba": (32, 8), "cuda": (16, 24), "numpy": (0, 240)}
 # A cut is redone only at a scale that is at least this much finer.
 _WORTH_REDOING = 16
 
