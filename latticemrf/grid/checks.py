@@ -9,6 +9,7 @@ import numpy as np
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.memory import require_memory
+from latticemrf.backends.pieces import Piece, assemble
 
 
 def real_number(value: Any, name: str, *, finite: bool = True) -> float:
@@ -99,8 +100,12 @@ def label_array(value: ArrayLike, name: str, like: Array, n_labels: int) -> Arra
     labels = arrays.beside(arrays.take_in(value, name)[0], like)
     fractional = labels.dtype.kind == "f"
     if labels.size and (fractional or int(labels.min()) < 0 or int(labels.max()) >= n_labels):
-        wide = labels.astype(np.float64)
-        good = (wide >= 0) & (wide < n_labels) & (arrays.namespace(wide).floor(wide) == wide)
+
+        def is_label(piece: Piece) -> Array:
+            wide = labels[(*piece, ...)].astype(np.float64)
+            return (wide >= 0) & (wide < n_labels) & (arrays.namespace(wide).floor(wide) == wide)
+
+        good = assemble(is_label, labels, labels.shape[:-1], math.prod(labels.shape[-1:]))
         refuse_where(~good, labels, name, f"a label is a whole number from 0 to {n_labels - 1}")
     return labels.astype(np.int32, copy=False)
 

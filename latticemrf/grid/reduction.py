@@ -15,12 +15,13 @@ from latticemrf.backends.lattice import MAX_STRENGTH, Form, Lattice
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.pieces import Piece, assemble, part, pieces, planes_first
 from latticemrf.backends.reference.costs import pack_costs
+from latticemrf.backends.reference.sites import BAND
 from latticemrf.backends.selection import Backend
 from latticemrf.grid.pairwise import Seam, Truncated, recognise
 from latticemrf.grid.terms import Terms, seam_ceiling
 
-# The reference steps hold about this many half-grid temporaries of a plane a label.
-_REFERENCE_TEMPORARIES = 16
+# The NumPy steps hold about this many temporaries of a band of sites, with a plane a label.
+_REFERENCE_TEMPORARIES = 24
 
 
 @dataclass(frozen=True)
@@ -267,8 +268,6 @@ def _require_room(
 ) -> None:
     """Refuse a job by the formulas of docs/backends.md."""
     n_labels, kinds = terms.n_labels, len(terms.kinds)
-    if backend.name == "numpy":
-        label_planes += _REFERENCE_TEMPORARIES // 2
     planes = label_planes * (1 if form is Form.BINARY else n_labels)
     if form is Form.EDGE_TABLES:  # the GPU makes temporaries of them whole
         planes += (3 if backend.name == "cuda" else 1) * kinds * n_labels**2
@@ -278,5 +277,9 @@ def _require_room(
         photos = terms.pairwise.images.size // math.prod(terms.shape)
         planes += (2 if backend.name == "cuda" else 1) * photos
     sites = math.prod(terms.shape[:-1]) * 2 * layout.pitch_for(terms.shape[-1])
+    n_bytes = (4.0 * planes + site_bytes) * sites
+    if backend.name == "numpy":  # a band has at least one row of every item
+        band = min(sites / 4, max(BAND, sites / terms.shape[-2] / 2))
+        n_bytes += 4.0 * _REFERENCE_TEMPORARIES * n_labels * band
     size = "×".join(map(str, (*terms.shape, n_labels)))
-    require_memory(backend.xp, (4.0 * planes + site_bytes) * sites, f"solving this {size} model")
+    require_memory(backend.xp, n_bytes, f"solving this {size} model")

@@ -13,7 +13,7 @@ GRIDS = [((2, 5, 3), False, "shared"), ((2, 1, 6, 4), True, "mixed"), ((7, 5), F
 
 def split_finely(monkeypatch):
     monkeypatch.setattr(pieces, "_VALUES", 30)
-    monkeypatch.setattr(sites, "_BAND", 8)
+    monkeypatch.setattr(sites, "BAND", 8)
 
 
 @pytest.mark.parametrize("rows", [(100,), (7, 5), (3, 2, 40), (50, 1), (2, 3, 2)])

@@ -14,11 +14,12 @@ _TILE = 64
 
 def pack_costs(unary: Array, scale: float, binary: bool) -> tuple[Array, Array]:
     batch, height, width, n_labels = unary.shape
-    costs = np.zeros((batch, height, 2, 1 if binary else n_labels, layout.pitch_for(width)), "f4")
+    planes = 1 if binary else n_labels
+    costs = layout.aligned_zeros(np, (batch, height, 2, planes, layout.pitch_for(width)))
     floors = np.empty((batch, height))
 
     def pack_band(first: int, stop: int) -> None:
-        tile = np.empty((n_labels + 1, min(_TILE, width)), unary.dtype)
+        tile = np.empty((n_labels + 2, min(_TILE, width)), unary.dtype)
         _pack_rows(unary, scale, first, stop, tile, costs, floors)
 
     for_each_band(pack_band, batch * height, 4 * width * n_labels)
@@ -50,15 +51,16 @@ def _pack_rows(
 def _pack_tile(pixels: Array, scale: float, tile: Array, planes: Array, first: int) -> float:
     """Pack every second pixel, and sum their smallest costs. Only the first loop is scalar."""
     count, n_labels = (len(pixels) + 1) >> 1, pixels.shape[1]
-    smallest, floor = tile[n_labels], 0.0
     for label in range(n_labels):
         for x in range(count):
             tile[label, x] = pixels[np.uintp(2 * x), label]
-    smallest[:] = np.inf
-    for label in range(n_labels):
-        values = tile[label]
+    smallest, floor = tile[0], 0.0
+    for label in range(1, n_labels):
+        # Two rows take turns, since a minimum in place compiles to slow masked stores.
+        values, smaller = tile[label], tile[n_labels + (label & 1)]
         for x in range(count):
-            smallest[x] = values[x] if values[x] < smallest[x] else smallest[x]
+            smaller[x] = values[x] if values[x] < smallest[x] else smallest[x]
+        smallest = smaller
     for label in range(n_labels):
         values, plane = tile[label], planes[label, first:]
         for x in range(count):

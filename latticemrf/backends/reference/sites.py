@@ -14,7 +14,7 @@ from latticemrf.backends.layout import STEPS, half_width
 
 ALL = slice(None)
 # The sites that NumPy takes at a time. It keeps a step's temporaries small, and in the cache.
-_BAND = 1 << 14
+BAND = 1 << 14
 
 
 class Sites(ABC):
@@ -146,7 +146,7 @@ def subgrids(lattice: Lattice, colour: int) -> Iterator[Subgrid]:
     """Yield the subgrids that make up a colour."""
     four, rows = lattice.n_directions == 4, lattice.height
     if lattice.xp is np:
-        rows = 2 * max(1, _BAND // (lattice.batch * lattice.pitch))
+        rows = 2 * max(1, BAND // (lattice.batch * lattice.pitch))
     for first_row, parity in [(0, colour), (1, 1 - colour)] if four else [divmod(colour, 2)]:
         for first in range(first_row, lattice.height, rows) if parity < lattice.width else ():
             yield Subgrid(lattice, first, min(first + rows, lattice.height), parity)
