@@ -23,7 +23,7 @@ KERNELS = [
 
 @pytest.mark.parametrize("file", FILES)
 def test_every_kernel_in_the_source_is_declared(file):
-    written = set(re.findall(r"__global__ void (\w+)", loader.source_of(file)))
+    written = set(re.findall(r"__global__\s+void (\w+)", loader.source_of(file)))
     assert written == {kernel.name for kernel in KERNELS if kernel.file == file}
 
 
