@@ -15,6 +15,8 @@ from contextlib import suppress
 _LEAST_SHARE = 1 << 18
 # A band of this much work ends soon enough for Ctrl-C to answer.
 _LARGEST_BAND = 1 << 25
+# Several, so that a thread that wakes late or runs slowly holds the others up less.
+_BANDS_A_THREAD = 4
 
 
 def thread_count() -> int:
@@ -30,7 +32,8 @@ def for_each_band(run_band: Callable[[int, int], None], n_rows: int, row_work: i
     """Call ``run_band(first, stop)`` on bands that cover `n_rows` independent rows."""
     shares = min(n_rows, n_rows * row_work // _LEAST_SHARE)
     n_threads = min(thread_count(), shares) if shares > 1 else 1
-    size = max(1, min(-(-n_rows // n_threads), _LARGEST_BAND // row_work))
+    n_bands = min(shares, _BANDS_A_THREAD * n_threads) if n_threads > 1 else 1
+    size = max(1, min(-(-n_rows // n_bands), _LARGEST_BAND // row_work))
     bands = deque((first, min(first + size, n_rows)) for first in range(0, n_rows, size))
 
     def drain() -> None:
