@@ -38,8 +38,16 @@ class Backend:
     @functools.cached_property
     def steps(self) -> ModuleType:
         """The module of steps, which `reference.steps` defines."""
+        return self._module("steps")
+
+    @functools.cached_property
+    def sequence_steps(self) -> ModuleType:
+        """The steps on linear chains, which `reference.sequence_steps` defines."""
+        return self._module("sequence_steps")
+
+    def _module(self, name: str) -> ModuleType:
         folder = "reference" if self.name == "numpy" or _reference_only.get() else self.name
-        return importlib.import_module(f"latticemrf.backends.{folder}.steps")
+        return importlib.import_module(f"latticemrf.backends.{folder}.{name}")
 
     def asarray(self, array: Array) -> Array:
         """Return `array` where this backend works."""

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from latticemrf.backends import checks
 from latticemrf.backends.arrays import ArrayLike
 from latticemrf.backends.lattice import MAX_STRENGTH, Lattice
-from latticemrf.grid import checks
 from latticemrf.grid.best import BestLabels
 from latticemrf.grid.call import CHECK_INTERVAL, Callback, Outcome
 from latticemrf.grid.icm import LOCAL_MINIMUM, descend

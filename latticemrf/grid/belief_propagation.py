@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from latticemrf.backends import checks
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.lattice import FORBIDDEN, ROUNDING
-from latticemrf.grid import checks
 from latticemrf.grid.best import BestLabels
 from latticemrf.grid.call import CHECK_INTERVAL, Callback, check_stopping, relative
 from latticemrf.grid.model import GridMRF

@@ -8,12 +8,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from latticemrf.backends import arrays
+from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.progress import progress_bar
 from latticemrf.backends.selection import Backend, choose_backend
-from latticemrf.grid import checks
 from latticemrf.grid.model import GridMRF
-from latticemrf.grid.progress import progress_bar
 from latticemrf.grid.results import Labeling
 from latticemrf.grid.terms import Terms
 

@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from latticemrf.backends import arrays
+from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import ArrayLike
 from latticemrf.backends.edges import edge_ends, require_even_sides
-from latticemrf.grid import checks
 
 
 def contrast_weights(

@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from latticemrf.backends import arrays
+from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike
-from latticemrf.grid import checks
 from latticemrf.grid.call import Callback, check_stopping
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.results import Marginals

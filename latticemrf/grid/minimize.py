@@ -7,8 +7,8 @@ from time import perf_counter
 
 import numpy as np
 
+from latticemrf.backends import checks
 from latticemrf.backends.arrays import Array, ArrayLike
-from latticemrf.grid import checks
 from latticemrf.grid.binary_cut import NotSubmodularError
 from latticemrf.grid.call import Call, Callback, check_stopping, open_call, relative
 from latticemrf.grid.expansion import Expansion

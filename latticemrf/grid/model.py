@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from latticemrf.backends import arrays
+from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import ArrayLike
-from latticemrf.grid import checks
 from latticemrf.grid.pairwise import EdgeTables, Potts, Seam, TruncatedLinear, TruncatedQuadratic
 from latticemrf.grid.terms import check_terms
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from latticemrf.backends.arrays import Array, ArrayLike, namespace
-from latticemrf.grid.checks import real_number
+from latticemrf.backends.checks import real_number
 
 
 @dataclass(frozen=True)

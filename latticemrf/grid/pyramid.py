@@ -10,11 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from latticemrf.backends import layout
+from latticemrf.backends import checks, layout
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.lattice import FORBIDDEN, Form, Lattice
 from latticemrf.backends.pieces import pieces
-from latticemrf.grid import checks
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.run import Run
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from latticemrf.backends import checks
 from latticemrf.backends.arrays import Array, ArrayLike
-from latticemrf.grid import checks
 from latticemrf.grid.call import Callback, Outcome
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.results import Marginals

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from latticemrf.backends import arrays
+from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.backends.cuda.energy import energy as cuda_energy
 from latticemrf.backends.cuda.exact_costs import ExactCosts
@@ -20,7 +20,6 @@ from latticemrf.backends.edges import (
 )
 from latticemrf.backends.layout import STEPS
 from latticemrf.backends.pieces import Piece, assemble, part, pieces, planes_first
-from latticemrf.grid import checks
 from latticemrf.grid.pairwise import EdgeTables, Potts, Seam, Truncated, TruncatedLinear
 
 MAX_LABELS = 1 << 16

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from latticemrf.backends import arrays
+from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.memory import require_memory
+from latticemrf.backends.progress import progress_bar
 from latticemrf.backends.selection import choose_backend
-from latticemrf.grid import checks
 from latticemrf.grid.graph_cut import graph_cut
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.pairwise import Potts
-from latticemrf.grid.progress import progress_bar
 from latticemrf.imaging.grey import LUMA, channels_last
 
 # Strokes thinner than this have no room for two edges, so a scan of modest size is doubled.

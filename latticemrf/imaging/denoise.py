@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from latticemrf.backends import arrays
+from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import ArrayLike
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.selection import choose_backend
-from latticemrf.grid import checks
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.pairwise import Potts
 from latticemrf.imaging.flip_rate import MAX_RATE

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latticemrf.backends import arrays
+from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array
-from latticemrf.grid import checks
 
 N_SHADES = 256
 LUMA = (0.2126, 0.7152, 0.0722)  # Rec. 709

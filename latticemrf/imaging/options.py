@@ -1,6 +1,6 @@
 """Check the options that the image jobs share."""
 
-from latticemrf.grid import checks
+from latticemrf.backends import checks
 
 _MAX_SMOOTHNESS = 1e6
 

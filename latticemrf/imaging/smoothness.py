@@ -6,10 +6,10 @@ import numpy as np
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.progress import progress_bar
 from latticemrf.grid.belief_propagation import sum_product
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.pairwise import Potts
-from latticemrf.grid.progress import progress_bar
 from latticemrf.imaging.tiles import Tiles
 
 # From the weight at which the grid starts to order, to one that suits straight edges.

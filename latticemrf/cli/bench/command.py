@@ -11,6 +11,7 @@ import typer
 
 import latticemrf as lm
 from latticemrf.backends import selection
+from latticemrf.backends.progress import progress_bar
 from latticemrf.cli.bench import table, timing
 from latticemrf.cli.bench.engines import ENGINES, Engine
 from latticemrf.cli.bench.measurement import Case, Measurement, measure, plan
@@ -18,7 +19,6 @@ from latticemrf.cli.bench.plot import draw, require_matplotlib
 from latticemrf.cli.bench.workloads import WORKLOADS, Workload, require_room
 from latticemrf.cli.output import check_output, write_image
 from latticemrf.cli.terminal import say, wants_progress
-from latticemrf.grid.progress import progress_bar
 
 _Named = TypeVar("_Named", Engine, Workload)
 _DEFAULT_PLOT = Path("latticemrf-bench.png")

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from latticemrf.backends import checks
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.memory import require_memory
+from latticemrf.backends.progress import progress_bar
 from latticemrf.backends.selection import choose_backend
-from latticemrf.grid import checks
-from latticemrf.grid.progress import progress_bar
 from latticemrf.imaging.montage.alignment import align_to_first
 from latticemrf.imaging.montage.blending import blend_seams
 from latticemrf.imaging.montage.energy import Energy

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latticemrf.backends import arrays
+from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
-from latticemrf.grid import checks
 from latticemrf.imaging.grey import channels_last
 
 Region = tuple[slice, slice]

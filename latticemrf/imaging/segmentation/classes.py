@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from latticemrf.backends import checks
 from latticemrf.backends.arrays import ArrayLike
 from latticemrf.backends.memory import require_memory
-from latticemrf.grid import checks
-from latticemrf.grid.progress import progress_bar
+from latticemrf.backends.progress import progress_bar
 from latticemrf.imaging.options import check_smoothness
 from latticemrf.imaging.segmentation import inputs
 from latticemrf.imaging.segmentation.boundary import sharpen

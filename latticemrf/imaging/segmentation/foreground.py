@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from latticemrf.backends import checks
 from latticemrf.backends.arrays import Array, ArrayLike
-from latticemrf.grid import checks
-from latticemrf.grid.progress import progress_bar
+from latticemrf.backends.progress import progress_bar
 from latticemrf.imaging.options import check_smoothness
 from latticemrf.imaging.segmentation import inputs
 from latticemrf.imaging.segmentation.boundary import Window, box_mask, sharpen

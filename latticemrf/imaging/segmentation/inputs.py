@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from latticemrf.backends import arrays
+from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.selection import choose_backend
-from latticemrf.grid import checks
 from latticemrf.imaging.grey import channels_last
 from latticemrf.imaging.segmentation.colours import Picture, to_picture
 from latticemrf.imaging.segmentation.cuts import Cutter
