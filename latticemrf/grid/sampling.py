@@ -11,6 +11,8 @@ from latticemrf.grid.run import Run, start
 
 # Counts are kept in float32, which holds whole numbers up to here.
 MAX_KEPT_SWEEPS = 1 << 24
+# Sweeps that nothing looks at go to the backend this many at a time, so its threads meet less.
+_STRIDE = 16
 
 
 def sample(
@@ -145,8 +147,18 @@ class GibbsChain:
         progress: bool,
         counts: Array | None = None,
     ) -> Outcome:
-        return self.run.iterate(
-            lambda n_iter, check: self.sweep(counts=counts),
+        unwatched, run = callback is None and counts is None and progress is False, self.run
+
+        def iteration(n_iter: int, check: bool) -> None:
+            if not unwatched:
+                self.sweep(counts=counts)
+            elif n_iter % _STRIDE == 0 or n_iter == n_sweeps:
+                sweeps = range(self.n_drawn + 1, self.n_drawn + 2 + (n_iter - 1) % _STRIDE)
+                run.steps.draw_sweeps(run.lattice, self.packed, self.key, sweeps)
+                self.n_drawn = sweeps[-1]
+
+        return run.iterate(
+            iteration,
             self.labels,
             name=name,
             max_iter=n_sweeps,

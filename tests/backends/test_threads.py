@@ -21,7 +21,7 @@ def test_the_number_of_threads_changes_nothing(solver, monkeypatch):
     monkeypatch.setenv("LATTICEMRF_NUM_THREADS", "1")
     expected = solver(MRF, "numba")
     monkeypatch.setattr(threads, "thread_count", lambda: 5)
-    monkeypatch.setattr(threads, "_LEAST_SHARE", 1)
+    monkeypatch.setattr(threads, "LEAST_SHARE", 1)
     assert_same(solver(MRF, "numba"), expected)
 
 

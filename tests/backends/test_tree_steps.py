@@ -107,7 +107,7 @@ def test_neither_threads_nor_pauses_change_anything(form, monkeypatch):
     monkeypatch.setenv("LATTICEMRF_NUM_THREADS", "1")
     expected = lm.tree_reweighted(mrf, max_iter=5, backend="numba")
     monkeypatch.setattr(threads, "thread_count", lambda: 5)
-    monkeypatch.setattr(threads, "_LEAST_SHARE", 1)
+    monkeypatch.setattr(threads, "LEAST_SHARE", 1)
     monkeypatch.setattr(tree_reweighted, "_STRETCH", 2500)
     monkeypatch.setattr(tree_rounding, "_STRETCH", 1)
     found = lm.tree_reweighted(mrf, max_iter=5, backend="numba")

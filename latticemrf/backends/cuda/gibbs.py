@@ -1,13 +1,9 @@
 """Launches of kernels/gibbs.cu and kernels/binary_gibbs.cu."""
 
+import itertools
+
 from latticemrf.backends.arrays import Array
-from latticemrf.backends.cuda.model import (
-    THREADS,
-    fits_shared_memory,
-    lattice_arguments,
-    lattice_kernel,
-    launch_colour,
-)
+from latticemrf.backends.cuda.model import fits_shared_memory, lattice_kernel, launch_colour
 from latticemrf.backends.lattice import Form, Lattice
 from latticemrf.backends.reference import gibbs as reference
 from latticemrf.backends.reference.philox import Key
@@ -40,12 +36,13 @@ def draw_labels(
 ) -> None:
     arguments = (labels, beta, *key, sweep)
     if _fits_spans(lattice) and counts is None:
-        threads = lattice.batch * (lattice.height // ROWS + 1) * (lattice.pitch // SPAN)
-        _DRAW_SPANS.launch(
-            (lattice.n_directions, lattice.costs is None),
-            -(-threads // THREADS),
-            (THREADS,),
-            [*lattice_arguments(lattice, colour), *arguments],
+        launch_colour(
+            _DRAW_SPANS,
+            lattice,
+            colour,
+            *arguments,
+            variant=(lattice.costs is None,),
+            threads_an_item=(lattice.height // ROWS + 1) * (lattice.pitch // SPAN),
         )
     elif lattice.binary:
         launch_colour(_DRAW_SPINS, lattice, colour, *arguments, counts)
@@ -62,6 +59,11 @@ def draw_labels(
         )
     else:
         reference.draw_labels(lattice, labels, colour, beta, key, sweep, counts)
+
+
+def draw_sweeps(lattice: Lattice, labels: Array, key: Key, sweeps: range) -> None:
+    for sweep, colour in itertools.product(sweeps, lattice.colours):
+        draw_labels(lattice, labels, colour, 1.0, key, sweep, None)
 
 
 def improve_labels(lattice: Lattice, labels: Array, colour: int, gains: Array | None) -> None:

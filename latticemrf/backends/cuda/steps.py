@@ -3,7 +3,7 @@
 from latticemrf.backends.cuda.belief_propagation import beliefs, send_messages
 from latticemrf.backends.cuda.costs import pack_costs
 from latticemrf.backends.cuda.decode import decode
-from latticemrf.backends.cuda.gibbs import draw_labels, improve_labels, label_energies
+from latticemrf.backends.cuda.gibbs import draw_labels, draw_sweeps, improve_labels, label_energies
 from latticemrf.backends.cuda.mean_field import free_energies, update_distributions
 from latticemrf.backends.cuda.moves import cut_move, move_gains
 from latticemrf.backends.cuda.tree_reweighted import bound_chains, round_chains, sweep_chains
@@ -15,6 +15,7 @@ __all__ = [
     "cut_move",
     "decode",
     "draw_labels",
+    "draw_sweeps",
     "free_energies",
     "improve_labels",
     "label_energies",

@@ -1,5 +1,6 @@
 """Steps on one label a site: Gibbs draws, greedy moves and energies."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -51,7 +52,8 @@ def draw_labels(
     counts: Array | None,
 ) -> None:
     if counts is None and is_uniform_ising(lattice):
-        draw_uniform_spins(lattice, labels, colour, beta, key, sweep)
+        half = 2 * sweep + colour
+        draw_uniform_spins(lattice, labels, beta, key, range(half, half + 1))
         return
     draw: Callable[..., None] = _draw_spins if lattice.binary else _draw_labels
 
@@ -59,6 +61,14 @@ def draw_labels(
         draw(*arguments, np.zeros(CHUNK, np.float32), labels, beta, key, sweep, or_absent(counts))
 
     run_rows(step, lattice, colour, columns=2)
+
+
+def draw_sweeps(lattice: Lattice, labels: Array, key: Key, sweeps: range) -> None:
+    if is_uniform_ising(lattice):
+        draw_uniform_spins(lattice, labels, 1.0, key, range(2 * sweeps.start, 2 * sweeps.stop))
+        return
+    for sweep, colour in itertools.product(sweeps, lattice.colours):
+        draw_labels(lattice, labels, colour, 1.0, key, sweep, None)
 
 
 def improve_labels(lattice: Lattice, labels: Array, colour: int, gains: Array | None) -> None:

@@ -14,7 +14,7 @@ from latticemrf.backends.numba.compiling import entry_point, inlined
 from latticemrf.backends.numba.lanes import intrinsic, view
 from latticemrf.backends.numba.philox import CHUNK, fill_uniforms
 from latticemrf.backends.numba.sites import Run
-from latticemrf.backends.numba.threads import for_each_band
+from latticemrf.backends.numba.trapezoids import for_each_trapezoid
 from latticemrf.backends.reference.philox import Key
 
 # Spins drawn at a time. Their neighbours are summed as bytes.
@@ -30,61 +30,83 @@ def is_uniform_ising(lattice: Lattice) -> bool:
 
 
 def draw_uniform_spins(
-    lattice: Lattice, spins: Array, colour: int, beta: float, key: Key, sweep: int
+    lattice: Lattice, spins: Array, beta: float, key: Key, half_sweeps: range
 ) -> None:
+    """Draw colour h % 2 of sweep h // 2, for each h in `half_sweeps`."""
     model = (lattice.width, lattice.periodic, beta * lattice.field, beta * lattice.weight)
 
-    def draw_band(first: int, stop: int) -> None:
+    def draw(item: int, first: int, stop: int, slope: int, steps: range) -> None:
         scratch = np.zeros((2, 8), np.float32), np.empty(CHUNK, np.float32)
-        _draw_rows(*model, spins, colour, first, stop, *scratch, key, sweep)
+        rows, halves = (item, first, stop, slope), (steps.start, steps.stop)
+        _draw_trapezoid(*model, spins, *rows, *halves, *scratch, key)
 
-    for_each_band(draw_band, lattice.batch * lattice.height, max(lattice.pitch, _SPAN))
+    row_work = 2 * max(lattice.pitch, _SPAN)
+    for_each_trapezoid(draw, lattice.batch, lattice.height, row_work, half_sweeps)
 
 
 @entry_point
-def _draw_rows(
+def _draw_trapezoid(
     width: int,
     periodic: bool,
     field: float,
     weight: float,
     spins: Array,
-    colour: int,
+    item: int,
     first: int,
     stop: int,
+    slope: int,
+    first_half: int,
+    stop_half: int,
     limits: Array,
     uniforms: Array,
     key: Key,
-    sweep: int,
 ) -> None:
     height = spins.shape[1]
     for total in range(-4, 5):
         # The chance of spin -1, which a uniform number must reach to give +1.
         limits[total & 1, total >> 1] = 1 / (1 + math.exp(weight * total - field))
-    for index in range(first, stop):
-        item, y = divmod(index, height)
-        parity = (y + colour) & 1
-        row = Run(item, y, parity, 0, (width + 1 - parity) >> 1, False)
-        starts = (
-            view(spins, (item, y - 1 if y else height - 1, parity, 0, 0))[0],
-            view(spins, (item, y + 1 if y + 1 < height else 0, parity, 0, 0))[0],
-            view(spins, (item, y, 1 - parity, 0, parity - 1))[0],
-            view(spins, (item, y, 1 - parity, 0, parity))[0],
-            view(spins, (item, y, parity, 0, 0))[0],
-        )
-        for chunk in range(0, row.size, CHUNK):
-            fill_uniforms(uniforms, row, chunk, key, sweep)
-            end = min(chunk + CHUNK, row.size)
-            left, right = max(chunk, 1 - parity), min(end, (width - parity) >> 1)
-            if right - left < _SPAN or not (periodic or 0 < y < height - 1):
-                left = right = end
-            for start in range(left, right, _SPAN):
-                # A draw ignores the site's own spin, so the last span may overlap the one before.
-                site = min(start, right - _SPAN)
-                _draw_span(starts, site, limits, uniforms, site - chunk)
-            for site in range(chunk, left):
-                _draw_site(spins, width, periodic, row, site, limits, uniforms[site - chunk])
-            for site in range(right, end):
-                _draw_site(spins, width, periodic, row, site, limits, uniforms[site - chunk])
+    for half in range(first_half, stop_half):
+        for index in range(first, stop):
+            later, y = divmod(index, height)
+            parity = (y + half) & 1
+            row = Run(item + max(later, 0), y, parity, 0, (width + 1 - parity) >> 1, False)
+            _draw_row(spins, width, periodic, row, limits, uniforms, key, half >> 1)
+        first, stop = first + slope, stop - slope
+
+
+@inlined
+def _draw_row(
+    spins: Array,
+    width: int,
+    periodic: bool,
+    row: Run,
+    limits: Array,
+    uniforms: Array,
+    key: Key,
+    sweep: int,
+) -> None:
+    item, y, parity, height = row.item, row.y, row.parity, spins.shape[1]
+    starts = (
+        view(spins, (item, y - 1 if y else height - 1, parity, 0, 0))[0],
+        view(spins, (item, y + 1 if y + 1 < height else 0, parity, 0, 0))[0],
+        view(spins, (item, y, 1 - parity, 0, parity - 1))[0],
+        view(spins, (item, y, 1 - parity, 0, parity))[0],
+        view(spins, (item, y, parity, 0, 0))[0],
+    )
+    for chunk in range(0, row.size, CHUNK):
+        fill_uniforms(uniforms, row, chunk, key, sweep)
+        end = min(chunk + CHUNK, row.size)
+        left, right = max(chunk, 1 - parity), min(end, (width - parity) >> 1)
+        if right - left < _SPAN or not (periodic or 0 < y < height - 1):
+            left = right = end
+        for start in range(left, right, _SPAN):
+            # A draw ignores the site's own spin, so the last span may overlap the one before.
+            site = min(start, right - _SPAN)
+            _draw_span(starts, site, limits, uniforms, site - chunk)
+        for site in range(chunk, left):
+            _draw_site(spins, width, periodic, row, site, limits, uniforms[site - chunk])
+        for site in range(right, end):
+            _draw_site(spins, width, periodic, row, site, limits, uniforms[site - chunk])
 
 
 @inlined

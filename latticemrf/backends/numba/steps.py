@@ -3,7 +3,7 @@
 from latticemrf.backends.numba.belief_propagation import beliefs, send_messages
 from latticemrf.backends.numba.costs import pack_costs
 from latticemrf.backends.numba.decode import decode
-from latticemrf.backends.numba.gibbs import draw_labels, improve_labels, label_energies
+from latticemrf.backends.numba.gibbs import draw_labels, draw_sweeps, improve_labels, label_energies
 from latticemrf.backends.numba.mean_field import free_energies, update_distributions
 from latticemrf.backends.numba.moves import cut_move, move_gains
 from latticemrf.backends.numba.strips import open_chains
@@ -16,6 +16,7 @@ __all__ = [
     "cut_move",
     "decode",
     "draw_labels",
+    "draw_sweeps",
     "free_energies",
     "improve_labels",
     "label_energies",

@@ -12,9 +12,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 # Work is counted in values touched. Less than this is done before another thread would wake.
-_LEAST_SHARE = 1 << 18
+LEAST_SHARE = 1 << 18
 # A band of this much work ends soon enough for Ctrl-C to answer.
-_LARGEST_BAND = 1 << 25
+LARGEST_BAND = 1 << 25
 # Several, so that a thread that wakes late or runs slowly holds the others up less.
 _BANDS_A_THREAD = 4
 
@@ -30,10 +30,10 @@ def thread_count() -> int:
 
 def for_each_band(run_band: Callable[[int, int], None], n_rows: int, row_work: int) -> None:
     """Call ``run_band(first, stop)`` on bands that cover `n_rows` independent rows."""
-    shares = min(n_rows, n_rows * row_work // _LEAST_SHARE)
+    shares = min(n_rows, n_rows * row_work // LEAST_SHARE)
     n_threads = min(thread_count(), shares) if shares > 1 else 1
     n_bands = min(shares, _BANDS_A_THREAD * n_threads) if n_threads > 1 else 1
-    size = max(1, min(-(-n_rows // n_bands), _LARGEST_BAND // row_work))
+    size = max(1, min(-(-n_rows // n_bands), LARGEST_BAND // row_work))
     bands = deque((first, min(first + size, n_rows)) for first in range(0, n_rows, size))
 
     def drain() -> None:

@@ -1,5 +1,7 @@
 """Steps on one label a site: Gibbs draws, greedy moves and energies."""
 
+import itertools
+
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.lattice import Lattice
 from latticemrf.backends.reference.philox import Key, uniforms
@@ -32,6 +34,12 @@ def draw_labels(
         sites.own(labels)[...] = drawn
         if counts is not None:
             sites.own(counts)[...] += tally
+
+
+def draw_sweeps(lattice: Lattice, labels: Array, key: Key, sweeps: range) -> None:
+    """Draw each colour in turn, for several sweeps."""
+    for sweep, colour in itertools.product(sweeps, lattice.colours):
+        draw_labels(lattice, labels, colour, 1.0, key, sweep, None)
 
 
 def improve_labels(lattice: Lattice, labels: Array, colour: int, gains: Array | None) -> None:

@@ -7,7 +7,12 @@ solver sums or compares are written a site, so that their reduction has a fixed 
 from latticemrf.backends.reference.belief_propagation import beliefs, send_messages
 from latticemrf.backends.reference.costs import pack_costs
 from latticemrf.backends.reference.decode import decode
-from latticemrf.backends.reference.gibbs import draw_labels, improve_labels, label_energies
+from latticemrf.backends.reference.gibbs import (
+    draw_labels,
+    draw_sweeps,
+    improve_labels,
+    label_energies,
+)
 from latticemrf.backends.reference.mean_field import free_energies, update_distributions
 from latticemrf.backends.reference.moves import cut_move, move_gains
 from latticemrf.backends.reference.tree_reweighted import (
@@ -23,6 +28,7 @@ __all__ = [
     "cut_move",
     "decode",
     "draw_labels",
+    "draw_sweeps",
     "free_energies",
     "improve_labels",
     "label_energies",
