@@ -45,6 +45,11 @@ class Backend:
         """The steps on linear chains, which `reference.sequence_steps` defines."""
         return self._module("sequence_steps")
 
+    @functools.cached_property
+    def feature_steps(self) -> ModuleType:
+        """The products of sparse features, which `reference.feature_steps` defines."""
+        return self._module("feature_steps")
+
     def _module(self, name: str) -> ModuleType:
         folder = "reference" if self.name == "numpy" or _reference_only.get() else self.name
         return importlib.import_module(f"latticemrf.backends.{folder}.{name}")

@@ -1,0 +1,1 @@
+"""The ChainCRF estimator: reading features, the objective and its optimisers."""

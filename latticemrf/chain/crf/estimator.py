@@ -1,0 +1,298 @@
+"""The scikit-learn estimator for linear-chain conditional random fields."""
+
+import functools
+import operator
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from latticemrf.backends import arrays, checks
+from latticemrf.backends.arrays import Array
+from latticemrf.backends.memory import require_memory
+from latticemrf.backends.progress import progress_bar
+from latticemrf.backends.selection import Backend, choose_backend
+from latticemrf.backends.sequences import Sequences
+from latticemrf.chain.crf.corpus import Corpus, number_labels, read_features, read_labels
+from latticemrf.chain.crf.design import drop_absent_features, make_design
+from latticemrf.chain.crf.lbfgs import MEMORY, Iterate, lbfgs
+from latticemrf.chain.crf.objective import Problem, as_sequences, observed_transitions
+from latticemrf.chain.crf.sgd import sgd
+from latticemrf.chain.crf.support import Support, every_pair, observed_pairs
+
+# A smaller change of the loss is lost in float32's rounding.
+_LEAST_FLOAT32_TOL = 1e-6
+
+
+class ChainCRF(BaseEstimator):  # type: ignore[misc]
+    """A linear-chain conditional random field that tags sequences.
+
+    With features ``x[t, f]``, tags y score
+    ``sum_t sum_f x[t, f] W[f, y_t] + sum_t A[y_(t-1), y_t]``, and P(y | x) is proportional to the
+    exponential of that. Training minimises ``-sum log P(y | x) + c2 (|W|^2 + |A|^2)``, which is
+    CRFsuite's loss. There is no L1 penalty (``c1``).
+
+    ``X`` is a list of sequences. A sequence is a dense or sparse array of shape
+    ``(tokens, features)``, or a list of tokens as in sklearn-crfsuite: each a list of strings, or
+    a dict whose values are strings, bools, numbers, dicts, or lists or sets of strings.
+    ``y`` has a list of labels for each sequence.
+
+    Parameters
+    ----------
+    c2 : float
+        The weight of the L2 penalty, at least 0.
+    algorithm : {"lbfgs", "sgd"}
+        L-BFGS on all the data, or stochastic gradient descent on minibatches.
+    all_possible_states : bool
+        Give each feature a weight for every label, and not only those that it was seen with.
+    all_possible_transitions : bool
+        Give every pair of labels a weight. Otherwise a pair that was never seen scores 0.
+    max_iter : int
+        The most iterations of L-BFGS, or passes of SGD over the data.
+    tol : float
+        Stop once the loss falls by less than this share of itself in 10 iterations.
+    batch_size : int
+        The sequences in a minibatch of SGD.
+    random_state : int, RandomState or None
+        It shuffles the minibatches.
+    backend : {"cuda", "numba", "numpy"} or None
+    progress : bool
+        Draw a bar while training.
+
+    Attributes
+    ----------
+    classes_ : list
+        The labels, sorted.
+    attributes_ : list of str, or None
+        The names of the features, or None after training on arrays.
+    state_features_ : dict
+        W, as ``{(feature, label): weight}``. A feature of an array is its column's index.
+    transition_features_ : dict
+        A, as ``{(label, next label): weight}``.
+    loss_ : float
+        The loss at these weights.
+    n_iter_ : int
+        The iterations or passes that were run.
+
+    Examples
+    --------
+    >>> from latticemrf.chain import ChainCRF
+    >>> X = [[{"word": "dogs"}, {"word": "bark"}], [{"word": "cats"}, {"word": "sleep"}]]
+    >>> y = [["noun", "verb"], ["noun", "verb"]]
+    >>> ChainCRF(c2=0.1).fit(X, y).predict([[{"word": "cats"}, {"word": "purr"}]])
+    [['noun', 'verb']]
+    """
+
+    # The whole fitted state. Anything else is derived from it.
+    classes_: list[Any]
+    attributes_: list[str] | None
+    loss_: float
+    n_iter_: int
+    _state_starts: Array  # (features + 1,) int64: where each feature's weights begin
+    _state_labels: Array  # (weights,) int32, ascending within a feature
+    _state_weights: Array  # (weights,) float64
+    _transition_cells: Array  # (pairs,) int64: from * L + to, ascending
+    _transition_weights: Array  # (pairs,) float64
+
+    def __init__(
+        self,
+        *,
+        c2: float = 1.0,
+        algorithm: str = "lbfgs",
+        all_possible_states: bool = False,
+        all_possible_transitions: bool = False,
+        max_iter: int = 1000,
+        tol: float = 1e-5,
+        batch_size: int = 32,
+        random_state: Any = None,
+        backend: str | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.c2 = c2
+        self.algorithm = algorithm
+        self.all_possible_states = all_possible_states
+        self.all_possible_transitions = all_possible_transitions
+        self.max_iter = max_iter
+        self.tol = tol
+        self.batch_size = batch_size
+        self.random_state = random_state
+        self.backend = backend
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn the weights from sequences `X` and their labels `y`.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If training stops before it meets `tol`.
+        """
+        self._check_parameters()
+        corpus = read_features(X)
+        labels = read_labels(y, np.diff(corpus.offsets).tolist())
+        if not labels:
+            raise ValueError("X has no tokens to learn from")
+        classes, tags = number_labels(labels, corpus.offsets)
+        with self._open(corpus, len(classes)) as backend:
+            problem = self._pose(corpus, tags, len(classes), backend)
+            n_iter, last = self._optimise(problem, backend)
+            weights = arrays.to_host(last.weights)
+        self.classes_, self.loss_, self.n_iter_ = classes, last.loss, n_iter
+        self.attributes_ = None if corpus.columns is None else list(corpus.columns)
+        self._state_starts, self._state_labels = problem.support.starts, problem.support.labels
+        self._state_weights, self._transition_weights = np.split(weights, [len(problem.support)])
+        self._transition_cells = problem.transitions
+        for derived in ("_columns", "state_features_", "transition_features_"):
+            vars(self).pop(derived, None)
+        return self
+
+    def predict(self, X: Any) -> list[list[Any]]:
+        """Return the likeliest labels of each sequence. Unseen features are ignored."""
+        corpus = self._read(X)
+        if not corpus.n_tokens:
+            return corpus.split([])
+        with self._open(corpus, len(self.classes_)) as backend:
+            tags, scores = backend.sequence_steps.viterbi(self._chains(corpus, backend))
+            _refuse_overflow(scores)
+            return corpus.split([self.classes_[tag] for tag in tags.tolist()])
+
+    def predict_marginals(self, X: Any) -> list[list[dict[Any, float]]]:
+        """Return ``{label: P(y_t = label | x)}`` for each token of each sequence."""
+        corpus = self._read(X)
+        if not corpus.n_tokens:
+            return corpus.split([])
+        with self._open(corpus, len(self.classes_)) as backend:
+            steps, chains = backend.sequence_steps, self._chains(corpus, backend)
+            alphas, log_partitions = steps.forward(chains)
+            _refuse_overflow(log_partitions)
+            marginals, _ = steps.backward(chains, alphas, backend.xp.ones(chains.batch), None, None)
+            rows = arrays.to_host(marginals)
+        return corpus.split([dict(zip(self.classes_, row.tolist(), strict=True)) for row in rows])
+
+    def score(self, X: Any, y: Any) -> float:
+        """Return the share of tokens that `predict` labels as `y` does."""
+        predicted = self.predict(X)
+        labels = read_labels(y, list(map(len, predicted)))
+        if not labels:
+            raise ValueError("X has no tokens to score")
+        guesses = (label for sequence in predicted for label in sequence)
+        return float(sum(map(operator.eq, guesses, labels)) / len(labels))
+
+    @functools.cached_property
+    def state_features_(self) -> dict[tuple[Any, Any], float]:
+        check_is_fitted(self)
+        features = self._support.features().tolist()
+        if self.attributes_ is not None:
+            features = [self.attributes_[feature] for feature in features]
+        labels = [self.classes_[label] for label in self._state_labels.tolist()]
+        pairs = zip(features, labels, strict=True)
+        return dict(zip(pairs, self._state_weights.tolist(), strict=True))
+
+    @functools.cached_property
+    def transition_features_(self) -> dict[tuple[Any, Any], float]:
+        check_is_fitted(self)
+        cells = (divmod(cell, len(self.classes_)) for cell in self._transition_cells.tolist())
+        pairs = ((self.classes_[before], self.classes_[after]) for before, after in cells)
+        return dict(zip(pairs, self._transition_weights.tolist(), strict=True))
+
+    @functools.cached_property
+    def _columns(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.attributes_ or ())}
+
+    @property
+    def _support(self) -> Support:
+        return Support(self._state_starts, self._state_labels, len(self.classes_))
+
+    def _check_parameters(self) -> None:
+        for name in ("c2", "tol"):
+            if checks.real_number(getattr(self, name), name) < 0:
+                raise ValueError(f"{name} must be at least 0, not {getattr(self, name)}")
+        for name in ("all_possible_states", "all_possible_transitions", "progress"):
+            checks.flag(getattr(self, name), name)
+        checks.whole_number(self.max_iter, "max_iter")
+        checks.whole_number(self.batch_size, "batch_size", 1)
+        if self.algorithm not in ("lbfgs", "sgd"):
+            raise ValueError(f"algorithm must be 'lbfgs' or 'sgd', not {self.algorithm!r}")
+
+    @contextmanager
+    def _open(self, corpus: Corpus, n_labels: int) -> Iterator[Backend]:
+        backend = choose_backend(self.backend, corpus.origin, corpus.n_tokens * n_labels)
+        with arrays.device_of(corpus.matrix), backend.activate(), np.errstate(invalid="ignore"):
+            n_scores = 3 * corpus.n_tokens * n_labels + 8 * n_labels**2
+            purpose = f"tagging {corpus.n_tokens:,} tokens with {n_labels:,} labels"
+            require_memory(backend.xp, n_scores * corpus.matrix.dtype.itemsize, purpose)
+            yield backend
+
+    def _pose(self, corpus: Corpus, tags: Array, n_labels: int, backend: Backend) -> Problem:
+        matrix = corpus.matrix
+        if 0 < self.tol < _LEAST_FLOAT32_TOL:
+            matrix = matrix.astype(np.float64, copy=False)
+        elif sparse.issparse(matrix) and (matrix.data.astype(np.float32) == matrix.data).all():
+            matrix = matrix.astype(np.float32)
+        if self.all_possible_states:
+            support = every_pair(matrix.shape[1], n_labels)
+        else:
+            support = observed_pairs(matrix, tags, n_labels)
+        if self.all_possible_transitions:
+            transitions = np.arange(n_labels**2, dtype=np.int64)
+        else:
+            transitions = observed_transitions(tags, corpus.offsets, n_labels)
+        problem = Problem(matrix, corpus.offsets, tags, support, transitions)
+        n_vectors = 10 + (2 * MEMORY if self.algorithm == "lbfgs" else 0)
+        purpose = f"training {problem.n_weights:,} weights"
+        require_memory(backend.xp, 8 * n_vectors * problem.n_weights, purpose)
+        return problem
+
+    def _optimise(self, problem: Problem, backend: Backend) -> tuple[int, Iterate]:
+        c2, tol = float(self.c2), float(self.tol)
+        if self.algorithm == "lbfgs":
+            iterates = lbfgs(problem, backend, c2, tol)
+        else:
+            rng = check_random_state(self.random_state)
+            iterates = sgd(problem, backend, c2, tol, self.batch_size, rng)
+        with progress_bar("ChainCRF", self.max_iter, self.progress) as advance:
+            for n_iter, last in enumerate(iterates):
+                if last.converged or n_iter == self.max_iter:
+                    break
+                advance()
+        if tol and not last.converged:
+            cause = f"at max_iter={n_iter}: raise it"
+            if n_iter < self.max_iter:
+                cause = f"after {n_iter} iterations, as no step lowers the loss: scale the features"
+            message = f"ChainCRF stopped short of tol={tol:g} {cause}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return n_iter, last
+
+    def _read(self, X: Any) -> Corpus:
+        check_is_fitted(self)
+        corpus, width = read_features(X, self._columns), len(self._state_starts) - 1
+        trained, given = (
+            f"arrays of {count:,} features" if names is None else "named features"
+            for names, count in (
+                (self.attributes_, width),
+                (corpus.columns, corpus.matrix.shape[1]),
+            )
+        )
+        if corpus.n_tokens and given != trained:
+            raise ValueError(f"X has {given}, but this ChainCRF was trained on {trained}")
+        return corpus
+
+    def _chains(self, corpus: Corpus, backend: Backend) -> Sequences:
+        matrix, support, places = drop_absent_features(corpus.matrix, self._support)
+        weights = backend.asarray(self._state_weights[places])
+        emissions = make_design(matrix, support, backend).emissions(weights)
+        table = np.zeros((support.n_labels, support.n_labels))
+        table.flat[self._transition_cells] = self._transition_weights
+        return as_sequences(emissions, backend.asarray(corpus.offsets), backend.asarray(table))
+
+
+def _refuse_overflow(totals: Array) -> None:
+    if bad := arrays.first_index(~np.isfinite(arrays.to_host(totals))):
+        raise ValueError(f"X, sequence {bad[0]}: the features are so large that scores overflow")
