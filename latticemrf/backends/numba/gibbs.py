@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,15 @@ from latticemrf.backends.numba.lanes import (
     spread,
     where,
 )
-from latticemrf.backends.numba.model import Model, or_absent, run_rows
+from latticemrf.backends.numba.model import (
+    ABSENT,
+    Model,
+    as_model,
+    or_absent,
+    row_work,
+    run_rows,
+    scratch_for,
+)
 from latticemrf.backends.numba.philox import CHUNK, fill_uniforms
 from latticemrf.backends.numba.sites import (
     Run,
@@ -39,6 +48,7 @@ from latticemrf.backends.numba.sites import (
     run_at,
     write,
 )
+from latticemrf.backends.numba.trapezoids import for_each_trapezoid
 from latticemrf.backends.reference.philox import Key
 
 
@@ -64,11 +74,36 @@ def draw_labels(
 
 
 def draw_sweeps(lattice: Lattice, labels: Array, key: Key, sweeps: range) -> None:
+    half_sweeps = range(2 * sweeps.start, 2 * sweeps.stop)
     if is_uniform_ising(lattice):
-        draw_uniform_spins(lattice, labels, 1.0, key, range(2 * sweeps.start, 2 * sweeps.stop))
-        return
-    for sweep, colour in itertools.product(sweeps, lattice.colours):
-        draw_labels(lattice, labels, colour, 1.0, key, sweep, None)
+        draw_uniform_spins(lattice, labels, 1.0, key, half_sweeps)
+    elif lattice.n_directions == 4:
+        draw = partial(_draw_trapezoid, lattice, labels, key)
+        for_each_trapezoid(draw, lattice.batch, lattice.height, row_work(lattice), half_sweeps)
+    else:
+        for sweep, colour in itertools.product(sweeps, lattice.colours):
+            draw_labels(lattice, labels, colour, 1.0, key, sweep, None)
+
+
+def _draw_trapezoid(
+    lattice: Lattice,
+    labels: Array,
+    key: Key,
+    item: int,
+    first: int,
+    stop: int,
+    slope: int,
+    half_sweeps: range,
+) -> None:
+    draw: Callable[..., None] = _draw_spins if lattice.binary else _draw_labels
+    model, top, height = as_model(lattice), item * lattice.height, lattice.height
+    state = scratch_for(lattice, 2), np.zeros(CHUNK, np.float32), labels, 1.0, key
+    for half in half_sweeps:
+        sweep, colour = divmod(half, 2)
+        if first < 0:
+            draw(model, colour, top + height + first, top + height, *state, sweep, ABSENT)
+        draw(model, colour, top + max(first, 0), top + stop, *state, sweep, ABSENT)
+        first, stop = first + slope, stop - slope
 
 
 def improve_labels(lattice: Lattice, labels: Array, colour: int, gains: Array | None) -> None:

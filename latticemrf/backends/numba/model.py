@@ -68,11 +68,20 @@ def run_rows(
     `scratch` holds `columns` arrays with a row of lanes for each label, or for each direction
     if the lattice is binary.
     """
-    model, rows = as_model(lattice), lattice.n_directions if lattice.binary else lattice.planes
+    model = as_model(lattice)
 
     def run_band(first: int, stop: int) -> None:
-        step(model, colour, first, stop, aligned_zeros(np, (columns, rows, N_LANES)), *arguments)
+        step(model, colour, first, stop, scratch_for(lattice, columns), *arguments)
 
+    for_each_band(run_band, lattice.batch * lattice.colour_rows, row_work(lattice))
+
+
+def scratch_for(lattice: Lattice, columns: int) -> Array:
+    rows = lattice.n_directions if lattice.binary else lattice.planes
+    return aligned_zeros(np, (columns, rows, N_LANES))
+
+
+def row_work(lattice: Lattice) -> int:
+    """Count the values that a step touches in a half row."""
     reach = lattice.n_labels if lattice.form >= Form.TABLE else lattice.window
-    row_work = max(lattice.pitch, N_LANES) * lattice.planes * lattice.n_directions * reach
-    for_each_band(run_band, lattice.batch * lattice.colour_rows, row_work)
+    return max(lattice.pitch, N_LANES) * lattice.planes * lattice.n_directions * reach
