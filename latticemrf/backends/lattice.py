@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
@@ -96,8 +96,8 @@ class Lattice:
         return range(self.n_directions // 2)
 
     @functools.cached_property
-    def shape_structs(self) -> dict[int, Array]:
-        """What the kernels are told of this lattice, by colour. It is packed once a solve."""
+    def prepared(self) -> dict[Hashable, Any]:
+        """What a backend works out once for this lattice, and not at each step."""
         return {}
 
     @functools.cached_property

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import latticemrf as lm
 from latticemrf.backends.arrays import to_host
 from latticemrf.backends.cuda import gibbs, loader, model
 from latticemrf.backends.cuda.launcher import Kernel
@@ -20,14 +21,14 @@ from tests.cases import make_case
 
 @pytest.fixture
 def launched(cupy, monkeypatch):
-    """The names of the kernels that were launched."""
-    names, launch = set(), Kernel.launch
+    """The name of each kernel that was prepared for a launch."""
+    names, prepare = [], Kernel.prepare
 
     def record(kernel, *arguments):
-        names.add(kernel.name)
-        launch(kernel, *arguments)
+        names.append(kernel.name)
+        return prepare(kernel, *arguments)
 
-    monkeypatch.setattr(Kernel, "launch", record)
+    monkeypatch.setattr(Kernel, "prepare", record)
     return names
 
 
@@ -95,7 +96,7 @@ def test_integer_thresholds_fall_exactly_where_the_rule_does(launched):
                 assert_array_equal(to_host(by_threshold), to_host(by_rule))
                 outcomes.add(to_host(by_rule).ravel()[site])
             assert outcomes == {-1, 1}
-    assert {"draw_spin_spans", "draw_spins"} <= launched
+    assert {"draw_spin_spans", "draw_spins"} <= set(launched)
 
 
 GRIDS = {
@@ -167,7 +168,7 @@ def test_potts_distributions_and_draws(launched, strength, n_labels, grid):
             for colour in lattice.colours:
                 pair.step("update_distributions", distributions, colour, changes)
                 pair.step("draw_labels", labels, colour, 0.1, KEY, 3, counts, tolerance=0)
-    assert {"update_potts_strips", "draw_labels"} <= launched
+    assert {"update_potts_strips", "draw_labels"} <= set(launched)
 
 
 @pytest.mark.parametrize(("n_labels", "fits"), [(2048, True), (2049, False)])
@@ -176,6 +177,11 @@ def test_strips_stop_where_a_site_fills_a_block(launched, n_labels, fits):
         compare_messages(pair, soft=False)
         pair.step("update_distributions", pair.lattice.zeros(n_labels), 0, pair.lattice.zeros())
     assert ("send_strip_messages" in launched) == ("update_potts_strips" in launched) == fits
+
+
+def test_a_sweep_is_prepared_once_for_each_colour(launched):
+    lm.max_product(make_case("potts", (3, 5)).mrf(), max_iter=6, tol=0, backend="cuda")
+    assert launched.count("send_strip_messages") == 2
 
 
 def test_python_and_cuda_agree_on_the_sizes():

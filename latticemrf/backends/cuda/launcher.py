@@ -48,14 +48,14 @@ class Kernel:
         shared_bytes: int = 0,
     ) -> None:
         """Run on the current device and stream. None is a null pointer."""
-        self._check_size(blocks, block)
-        cupy = runtime.cupy()
-        device = cupy.cuda.runtime.getDevice()
-        checked = self._convert(self._parameters, arguments, cupy, device)
-        self._load(variant, cupy, device)((blocks,), block, checked, shared_mem=shared_bytes)
+        self.prepare(variant, block, (), shared_bytes)(blocks, *arguments)
 
     def prepare(
-        self, variant: tuple[int | str, ...], block: tuple[int, ...], first: Sequence[Any]
+        self,
+        variant: tuple[int | str, ...],
+        block: tuple[int, ...],
+        first: Sequence[Any],
+        shared_bytes: int = 0,
     ) -> Callable[..., None]:
         """Check the `first` arguments once, for a loop of launches on the current device.
 
@@ -68,7 +68,8 @@ class Kernel:
 
         def launch(blocks: int, *rest: Any) -> None:
             self._check_size(blocks, block)
-            function((blocks,), block, checked + self._convert(remaining, rest, cupy, device))
+            arguments = checked + self._convert(remaining, rest, cupy, device)
+            function((blocks,), block, arguments, shared_mem=shared_bytes)
 
         return launch
 

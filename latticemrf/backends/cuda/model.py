@@ -1,5 +1,6 @@
 """Hand a lattice to the kernels, and launch them over one colour."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,9 +33,9 @@ def lattice_kernel(
 
 def lattice_arguments(lattice: Lattice, colour: int = 0) -> list[Any]:
     """Return the values of LATTICE_PARAMETERS."""
-    if colour not in lattice.shape_structs:
-        lattice.shape_structs[colour] = _shape_struct(lattice, colour)
-    return [lattice.shape_structs[colour], lattice.costs, lattice.weights, lattice.table]
+    if colour not in lattice.prepared:
+        lattice.prepared[colour] = _shape_struct(lattice, colour)
+    return [lattice.prepared[colour], lattice.costs, lattice.weights, lattice.table]
 
 
 def _shape_struct(lattice: Lattice, colour: int) -> Any:
@@ -70,21 +71,30 @@ def launch_colour(
     columns: int = 0,
     threads_a_site: int = 1,
     label_batch: int = 1,
+    threads_an_item: int = 0,
 ) -> None:
     """Launch over a colour's sites, with `columns` of shared memory for each thread.
 
-    A column holds whole batches of labels. A binary lattice's thread takes four sites.
+    A column holds whole batches of labels. A binary lattice's thread takes four sites, unless
+    `threads_an_item` says otherwise. These sizes must follow from the kernel and the lattice,
+    since they are read only at the first launch.
     """
-    site_bytes = 4 * columns * -(-lattice.n_labels // label_batch) * label_batch * threads_a_site
-    # A power of two, so that a warp's loads are whole sectors.
-    sites = 1 << (THREADS // threads_a_site).bit_length() - 1
-    while sites * site_bytes > SHARED_BYTES and sites > 1:
-        sites //= 2
-    total = lattice.batch * lattice.colour_rows * lattice.pitch // (4 if lattice.binary else 1)
-    kernel.launch(
-        (lattice.n_directions, *variant),
-        -(-total // sites),
-        (sites, threads_a_site),
-        [*lattice_arguments(lattice, colour), *arguments],
-        sites * site_bytes,
-    )
+    key = kernel.name, variant, colour
+    if key not in lattice.prepared:
+        site_bytes = (
+            4 * columns * threads_a_site * -(-lattice.n_labels // label_batch) * label_batch
+        )
+        # A power of two, so that a warp's loads are whole sectors.
+        sites = 1 << (THREADS // threads_a_site).bit_length() - 1
+        while sites * site_bytes > SHARED_BYTES and sites > 1:
+            sites //= 2
+        launch = kernel.prepare(
+            (lattice.n_directions, *variant),
+            (sites, threads_a_site),
+            lattice_arguments(lattice, colour),
+            sites * site_bytes,
+        )
+        usual = lattice.colour_rows * lattice.pitch // (4 if lattice.binary else 1)
+        blocks = -(-lattice.batch * (threads_an_item or usual) // sites)
+        lattice.prepared[key] = functools.partial(launch, blocks)
+    lattice.prepared[key](*arguments)
