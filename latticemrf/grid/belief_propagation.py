@@ -79,7 +79,9 @@ def sum_product(
     if init is not None and levels > 1:
         raise ValueError(f"init and levels={levels} both set the first messages: give only one")
     planes = _state_planes(mrf, levels, spare=True)
-    with start(mrf, backend, temperature=temperature, state_planes=planes, site_bytes=8) as run:
+    with start(
+        mrf, backend, temperature=temperature, state_planes=planes, site_bytes=8, levels=levels
+    ) as run:
         lattice = run.lattice
         labels = None if init is None else lattice.pack_labels(run.initial_labels(init))
         messages, per_site = _initial_messages(run, labels, levels, soft=True), lattice.zeros()
@@ -166,7 +168,9 @@ def max_product(
     (max_iter, tol), damping = check_stopping(max_iter, tol), _check_damping(damping)
     levels = check_levels(levels, mrf)
     planes = _state_planes(mrf, levels, spare=init is not None)
-    with start(mrf, backend, temperature=None, state_planes=planes, site_bytes=12) as run:
+    with start(
+        mrf, backend, temperature=None, state_planes=planes, site_bytes=12, levels=levels
+    ) as run:
         lattice, best = run.lattice, BestLabels(run)
         if init is not None:
             best.offer(lattice.pack_labels(run.initial_labels(init)))

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,10 +50,12 @@ def reduce_model(
     temperature: float | None,
     state_planes: int,
     site_bytes: int = 0,
+    levels: int = 1,
 ) -> Reduction:
     """Pack `terms` for a solver, if there is room for them, its state and its result.
 
     Those take `state_planes` float32 values a site and label, and `site_bytes` more a site.
+    Above 1, `levels` counts the grids of a coarse start, which is over before the state is made.
     With no temperature, only the order of energies matters, and the scale is a power of two.
     """
     xp, (height, width), batch = backend.xp, terms.shape[-2:], math.prod(terms.shape[:-2])
@@ -61,7 +63,7 @@ def reduce_model(
     pairs = _Pairs(Form.EDGE_TABLES, 1.0) if per_edge else _shared_pairs(terms)
     binary = pairs.form is Form.BINARY
     uniform = binary and terms.unary.size <= 2
-    _require_room(terms, backend, pairs.form, state_planes + (not uniform), site_bytes)
+    _require_room(terms, backend, pairs.form, uniform, state_planes, site_bytes, levels)
 
     weights = terms.weights and [backend.asarray(weight) for weight in terms.weights]
     if per_edge:
@@ -264,11 +266,18 @@ def _pack_edges(
 
 
 def _require_room(
-    terms: Terms, backend: Backend, form: Form, label_planes: int, site_bytes: int
+    terms: Terms,
+    backend: Backend,
+    form: Form,
+    uniform: bool,
+    state_planes: int,
+    site_bytes: int,
+    levels: int,
 ) -> None:
     """Refuse a job by the formulas of docs/backends.md."""
     n_labels, kinds = terms.n_labels, len(terms.kinds)
-    planes = label_planes * (1 if form is Form.BINARY else n_labels)
+    label_planes = 1 if form is Form.BINARY else n_labels
+    state, planes = state_planes * label_planes, 0 if uniform else label_planes
     if form is Form.EDGE_TABLES:  # the GPU makes temporaries of them whole
         planes += (3 if backend.name == "cuda" else 1) * kinds * n_labels**2
     elif terms.weights:
@@ -276,10 +285,19 @@ def _require_room(
     if isinstance(terms.pairwise, Seam):
         photos = terms.pairwise.images.size // math.prod(terms.shape)
         planes += (2 if backend.name == "cuda" else 1) * photos
-    sites = math.prod(terms.shape[:-1]) * 2 * layout.pitch_for(terms.shape[-1])
-    n_bytes = (4.0 * planes + site_bytes) * sites
+    sites, *coarser = _padded_sites(terms.shape, levels)
+    solving = max((4.0 * state + site_bytes) * sites, 4.0 * (planes + state) * sum(coarser))
+    n_bytes = 4.0 * planes * sites + solving
     if backend.name == "numpy":  # a band has at least one row of every item
         band = min(sites / 4, max(BAND, sites / terms.shape[-2] / 2))
         n_bytes += 4.0 * _REFERENCE_TEMPORARIES * n_labels * band
     size = "×".join(map(str, (*terms.shape, n_labels)))
     require_memory(backend.xp, n_bytes, f"solving this {size} model")
+
+
+def _padded_sites(shape: tuple[int, ...], levels: int) -> Iterator[int]:
+    """Count the sites of up to `levels` packed grids, each with half the sides of the last."""
+    *batch, height, width = shape
+    for level in range(min(levels, (max(height, width) - 1).bit_length() + 1)):
+        rows, columns = -(-height >> level), -(-width >> level)
+        yield math.prod(batch) * rows * 2 * layout.pitch_for(columns)

@@ -28,11 +28,12 @@ def start(
     temperature: float | None,
     state_planes: int,
     site_bytes: int = 0,
+    levels: int = 1,
 ) -> Iterator["Run"]:
     """Choose a backend and pack the model for it. See `reduce_model` for the options."""
     with open_call(mrf, backend) as call:
         terms, chosen = call.terms, call.backend
-        reduction = reduce_model(terms, chosen, temperature, state_planes, site_bytes)
+        reduction = reduce_model(terms, chosen, temperature, state_planes, site_bytes, levels)
         yield Run(terms, chosen, reduction)
 
 

@@ -73,3 +73,20 @@ def test_coarse_levels_add_a_quarter_of_the_messages():
         for levels in (1, 5)
     )
     assert started - plain <= 1.1 * 8 * 5 * SIDE**2
+
+
+@pytest.mark.parametrize("shape", [(48, 64), (1, 1536)])
+def test_the_refusal_counts_the_coarse_copies_of_edge_tables(shape, monkeypatch):
+    mrf = make_case("edge_tables", shape, n_labels=24).mrf()
+
+    def solve():
+        return lm.max_product(mrf, levels=20, max_iter=1, backend="numba")
+
+    solve()
+    peak = traced_peak(solve)
+    monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
+    monkeypatch.setattr(memory, "_host_bytes", lambda: 1.15 * peak)
+    solve()
+    monkeypatch.setattr(memory, "_host_bytes", lambda: 0.9 * peak)
+    with pytest.raises(MemoryError):
+        solve()
