@@ -128,8 +128,8 @@ def _print_table(
         say(table.line(row))
         sys.stdout.flush()  # a run that is cut short keeps its rows, also in a file
     say("")
-    say(f"A row with a share of the copy rate times a sweep, and a call of {timing.CALL_SWEEPS}.")
-    say("The other rows time a whole solve.")
+    say(f"Where a share of the copy rate is given, a call is {timing.CALL_SWEEPS} sweeps.")
+    say("In the other rows it is a whole solve.")
     if all(row.agrees for row in rows):
         alone = all(row.backend == "numpy" for row in rows)
         say("No other backend to compare." if alone else "The backends agree.")
