@@ -1,8 +1,5 @@
 """Write an image whole or not at all."""
 
-import os
-import shutil
-import uuid
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from io import BytesIO
@@ -12,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from latticemrf._files import obstacle, replacing
 from latticemrf._picture import Picture, as_rgb, rescaled
 
 # Each format's options keep the pixels as exactly as it can.
@@ -62,27 +60,20 @@ def check_output(
 ) -> None:
     """Raise now what writing to `path` would raise after the work."""
     suffixes = _WITH_ALPHA if alpha else _WITH_PALETTE if palette else tuple(_OPTIONS)
-    target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():
-        fault = "it is a folder" if target.is_dir() else "it is not an ordinary file"
-    elif path.suffix.lower() not in suffixes:
+    fault = obstacle(path)
+    if not fault and path.suffix.lower() not in suffixes:
         reason = "to hold transparency, " if alpha else "to hold labels, " if palette else ""
         fault = f"{reason}its extension must be one of {', '.join(suffixes)}"
-    elif target in inputs:
+    elif not fault and path in inputs:
         fault = "it is the input"
-    elif not target.parent.is_dir():
-        fault = "its folder does not exist"
-    elif not all(os.access(p, os.W_OK) for p in (target.parent, target) if p.exists()):
-        fault = "permission denied"
-    else:
-        return
-    raise ValueError(f"cannot write {path}: {fault}")
+    if fault:
+        raise ValueError(f"cannot write {path}: {fault}")
 
 
 def write_image(path: Path, image: NDArray[Any]) -> None:
     """Write grey or RGB, with or without alpha, as exactly as the extension's format allows."""
     with _failures_named(path):
-        _replace(Path(os.path.realpath(path)), _encode(image, path.suffix.lower()))
+        _replace(path, _encode(image, path.suffix.lower()))
 
 
 def write_labels(path: Path, labels: NDArray[Any], palette: NDArray[np.uint8]) -> None:
@@ -99,7 +90,7 @@ def write_labels(path: Path, labels: NDArray[Any], palette: NDArray[np.uint8]) -
             image, content = Image.fromarray(labels.astype(np.uint8)), BytesIO()
             image.putpalette(palette.tobytes())
             image.save(content, Image.registered_extensions()[suffix], **_OPTIONS[suffix])
-            _replace(Path(os.path.realpath(path)), content.getvalue())
+            _replace(path, content.getvalue())
 
 
 def _encode(image: NDArray[Any], suffix: str) -> bytes:
@@ -155,16 +146,6 @@ def _failures_named(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _replace(target: Path, content: bytes) -> None:
-    # Not tempfile, whose files only their owner can read.
-    draft = target.with_name(f".latticemrf-{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+def _replace(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)

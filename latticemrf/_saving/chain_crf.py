@@ -1,0 +1,50 @@
+"""The state of a `ChainCRF`."""
+
+import numpy as np
+
+from latticemrf._saving.archive import State
+from latticemrf.chain.crf.estimator import ChainCRF
+
+MODEL = ChainCRF
+# The file's names, and the estimator's.
+_FITTED = {
+    "classes": "classes_",
+    "attributes": "attributes_",
+    "loss": "loss_",
+    "n_iter": "n_iter_",
+    "state_starts": "_state_starts",
+    "state_labels": "_state_labels",
+    "state_weights": "_state_weights",
+    "transition_cells": "_transition_cells",
+    "transition_weights": "_transition_weights",
+}
+
+
+def describe(crf: ChainCRF) -> State:
+    fitted = _FITTED if hasattr(crf, "classes_") else {}
+    learned = {name: getattr(crf, attribute) for name, attribute in fitted.items()}
+    return {"parameters": crf.get_params(), **learned}
+
+
+def rebuild(state: State) -> ChainCRF:
+    crf = ChainCRF(**state["parameters"])
+    if "classes" in state:
+        _check_indices(state)
+        for name, attribute in _FITTED.items():
+            setattr(crf, attribute, state[name])
+    return crf
+
+
+def _check_indices(state: State) -> None:
+    """Refuse what compiled code would follow out of bounds."""
+    starts, labels, cells = state["state_starts"], state["state_labels"], state["transition_cells"]
+    n_labels, names = len(state["classes"]), state["attributes"]
+    if not (
+        labels.shape == state["state_weights"].shape == (starts[-1],)
+        and cells.shape == state["transition_weights"].shape
+        and (names is None or len(names) == len(starts) - 1)
+        and (np.diff(starts, prepend=0) >= 0).all()
+        and ((labels >= 0) & (labels < n_labels)).all()
+        and ((cells >= 0) & (cells < n_labels**2)).all()
+    ):
+        raise ValueError("its weights do not fit its features and labels")

@@ -1,0 +1,60 @@
+"""A model of each kind, and questions whose answers show that it came back whole."""
+
+import numpy as np
+import pytest
+
+import latticemrf as lm
+from latticemrf.chain import Chain, ChainCRF, tag_rules
+from tests.cases import FORMS, make_case
+
+SENTENCES = [[{"word": "né\0", "size": 2.0}, {"word": "a"}], [{"word": "a"}, {"word": "\ud800"}]]
+
+
+def ramp(*shape):
+    return np.sin(np.arange(np.prod(shape))).reshape(shape)
+
+
+def grid(form):
+    options = {"weights": "shared", "forbidden": True, "connectivity": 8, "limit": np.inf}
+    return make_case(form, (2, 2, 4), 3, periodic=form == "seam", **options).mrf()
+
+
+def chain():
+    transitions = ramp(2, 3, 3, 3)
+    transitions[..., 0, 1] = -np.inf
+    mask = [[1, 0, 1, 1], [0, 1, 1, 0]]
+    return Chain(ramp(2, 4, 3), transitions, start=ramp(3), end=ramp(2, 3), mask=mask)
+
+
+def layer():
+    torch = pytest.importorskip("torch")
+    from latticemrf.torch import ChainCRFLayer
+
+    layer = ChainCRFLayer(3, constraints=tag_rules(["O", "B-X", "I-X"])).double()
+    for parameter in layer.parameters():
+        parameter.data = torch.tensor(ramp(*parameter.shape))
+    return layer
+
+
+MODELS = {
+    **{f"grid_{form}": lambda form=form: grid(form) for form in FORMS},
+    "ising": lambda: lm.GridMRF.ising((4, 6), coupling=0.3, field=0.1, periodic=True),
+    "chain": chain,
+    "chain_crf": lambda: ChainCRF(c2=0.1, backend="numpy").fit(SENTENCES, [["B", "I"], ["O", "B"]]),
+    "chain_layer": layer,
+}
+
+
+def answers(model):
+    """Return numbers that depend on all that the model holds."""
+    if isinstance(model, lm.GridMRF):
+        marginals = lm.mean_field(model, max_iter=3, backend="numpy")
+        return np.append(marginals.probabilities, model.energy(marginals.labels))
+    if isinstance(model, Chain):
+        return np.append(model.marginals(backend="numpy"), model.log_partition(backend="numpy"))
+    if isinstance(model, ChainCRF):
+        tokens = [token for tags in model.predict_marginals(SENTENCES) for token in tags]
+        return np.array([token[label] for token in tokens for label in "BIO"])
+    import torch
+
+    return model.marginals(torch.tensor(ramp(4, 3))).numpy().ravel()
