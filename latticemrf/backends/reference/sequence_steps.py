@@ -153,7 +153,9 @@ class _Tokens:
 
 def _sweep(sequences: Sequences, maximise: bool) -> tuple[Array, Array, _Tokens]:
     xp, tokens = sequences.xp, _Tokens(sequences)
-    alphas = xp.zeros(sequences.emissions.shape, sequences.emissions.dtype)
+    # Rounded scores could lead the way back onto a path that is not the best.
+    dtype = np.float64 if maximise else sequences.emissions.dtype
+    alphas = xp.zeros(sequences.emissions.shape, dtype)
     totals, scores = xp.zeros(len(tokens.items)), tokens.start
     for rank in range(tokens.longest):
         rows, stay = tokens.rows(rank), tokens.count(rank + 1)
