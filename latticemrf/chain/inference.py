@@ -58,10 +58,8 @@ class Inference:
         pair_shape: tuple[int, int] | None = None,
     ) -> tuple[Array, Array | None]:
         """Run the backward step, whose results are the marginals by default."""
-        sequences, n_pairs = self.sequences, pair_shape[0] * pair_shape[1] if pair_shape else 0
-        pair_bytes = alphas.dtype.itemsize + 8 * (self._steps is reference)
-        size = alphas.nbytes + n_pairs * sequences.n_labels**2 * pair_bytes
-        self._require(size, "the backward pass")
+        sequences = self.sequences
+        self._require(alphas.nbytes, "the backward pass")
         if weights is None:
             weights = self.backend.xp.ones(sequences.batch)
         by_emission, by_transition = self._steps.backward(
@@ -75,13 +73,24 @@ class Inference:
 
     def draw(self, alphas: Array, n_draws: int, rng: np.random.Generator) -> Array:
         """Return sampled tags ``(n_draws, rows)``, from the same numbers on every backend."""
-        sequences, size = self.sequences, n_draws * self.sequences.n_rows
-        require_memory(np, 8 * size, f"drawing {n_draws:,} samples")
-        self._require(12 * size, f"drawing {n_draws:,} samples", n_draws)
-        if size == 0:
+        sequences = self.sequences
+        if n_draws * sequences.n_rows == 0:
             return self.backend.xp.zeros((n_draws, sequences.n_rows), np.int32)
         uniforms = self.backend.asarray(rng.random((n_draws, sequences.n_rows)))
         return self._steps.draw_paths(sequences, alphas, uniforms)
+
+    def require_pairs(self, n_tables: int, purpose: str) -> None:
+        """Refuse both passes, if they cannot fit with this many tables of pair marginals."""
+        emissions = self.sequences.emissions
+        # The steps may sum them in float64 first.
+        tables = n_tables * self.sequences.n_labels**2 * (8 + emissions.dtype.itemsize)
+        self._require(2 * emissions.nbytes + tables, purpose)
+
+    def require_draws(self, n_draws: int) -> None:
+        """Refuse a forward pass and this many draws, if they cannot fit."""
+        size, purpose = n_draws * self.sequences.n_rows, f"drawing {n_draws:,} samples"
+        require_memory(np, 8 * size, purpose)
+        self._require(self.sequences.emissions.nbytes + 12 * size, purpose, n_draws)
 
     def _flat(self, tags: Array) -> Array:
         return self.backend.asarray(tags).reshape(self.sequences.n_rows)

@@ -1,8 +1,7 @@
 """The chain model and its exact queries."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -123,7 +122,8 @@ class Chain:
         -------
         float64 array of shape (B,)
         """
-        with self._forward(backend) as (_, _, totals):
+        with self._open(backend) as inference:
+            _, totals = self._forward(inference)
             return self._give_back(totals, self.shape[:-1])
 
     def marginals(self, *, backend: str | None = None) -> ArrayLike:
@@ -138,7 +138,8 @@ class Chain:
         -------
         array of shape (B, T, L)
         """
-        with self._forward(backend) as (inference, alphas, _):
+        with self._open(backend) as inference:
+            alphas, _ = self._forward(inference)
             return self._give_back(inference.backward(alphas)[0], (*self.shape, self.n_labels))
 
     def pair_marginals(self, *, backend: str | None = None) -> ArrayLike:
@@ -158,7 +159,9 @@ class Chain:
         """
         batch, n_pairs = self.shape[:-1], max(self.shape[-1] - 1, 0)
         shape = (*batch, n_pairs, self.n_labels, self.n_labels)
-        with self._forward(backend) as (inference, alphas, _):
+        with self._open(backend) as inference:
+            inference.require_pairs(math.prod(shape[:-2]), "pair_marginals")
+            alphas, _ = self._forward(inference)
             if 0 in shape:
                 return self._give_back(np.zeros(shape, alphas.dtype), shape)
             _, pairs = inference.backward(alphas, pair_shape=(math.prod(batch), n_pairs))
@@ -178,7 +181,7 @@ class Chain:
         -------
         int32 array of shape (B, T)
         """
-        with open_inference(self._padded, self._origin, backend) as inference:
+        with self._open(backend) as inference:
             tags, totals = inference.viterbi()
             self._padded.require_paths(totals)
             return self._give_back(tags, self.shape)
@@ -206,7 +209,8 @@ class Chain:
             tags = check_tags(tags, padded.mask, self.n_labels)
         n_choices = math.prod(tags.shape[: -len(self.shape)])
         choices = tags.reshape(n_choices, math.prod(self.shape))
-        with self._forward(backend) as (inference, _, totals):
+        with self._open(backend) as inference:
+            _, totals = self._forward(inference)
             scores = inference.backend.xp.empty((n_choices, len(totals)))
             for choice in range(n_choices):
                 scores[choice] = inference.score(choices[choice])
@@ -234,19 +238,22 @@ class Chain:
         """
         draws = () if n_samples is None else (checks.whole_number(n_samples, "n_samples"),)
         generator = checks.generator(rng)
-        with self._forward(backend) as (inference, alphas, _):
+        with self._open(backend) as inference:
+            inference.require_draws(math.prod(draws))
+            alphas, _ = self._forward(inference)
             tags = inference.draw(alphas, math.prod(draws), generator)
             return self._give_back(tags, (*draws, *self.shape))
 
     def __repr__(self) -> str:
         return f"Chain(shape={self.shape}, n_labels={self.n_labels})"
 
-    @contextmanager
-    def _forward(self, backend: str | None) -> Iterator[tuple[Inference, Array, Array]]:
-        with open_inference(self._padded, self._origin, backend) as inference:
-            alphas, totals = inference.forward()
-            self._padded.require_paths(totals)
-            yield inference, alphas, totals
+    def _open(self, backend: str | None) -> AbstractContextManager[Inference]:
+        return open_inference(self._padded, self._origin, backend)
+
+    def _forward(self, inference: Inference) -> tuple[Array, Array]:
+        alphas, totals = inference.forward()
+        self._padded.require_paths(totals)
+        return alphas, totals
 
     def _give_back(self, array: Array, shape: tuple[int, ...]) -> ArrayLike:
         return self._origin.give_back(array.reshape(shape))

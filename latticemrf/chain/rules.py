@@ -78,8 +78,8 @@ def tag_rules(labels: Iterable[str], *, scheme: str = "BIO") -> TagRules:
 
 def _split(labels: Iterable[str], scheme: str) -> tuple[list[str], NDArray[np.intp]]:
     """Return each label's prefix, and a number for its type."""
-    if isinstance(labels, str | set | frozenset) or not isinstance(labels, Iterable):
-        raise TypeError(f"labels must be a list of names, not {type(labels).__name__}")
+    if isinstance(labels, str | set | frozenset | dict) or not isinstance(labels, Iterable):
+        raise TypeError(f"labels must be a list of names in order, not {type(labels).__name__}")
     known, prefixes, types = _SCHEMES[scheme].prefixes, [], []
     for index, label in enumerate(labels):
         if not isinstance(label, str):
