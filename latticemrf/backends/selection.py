@@ -47,7 +47,7 @@ class Backend:
 
     @functools.cached_property
     def feature_steps(self) -> ModuleType:
-        """The products of sparse features, which `reference.feature_steps` defines."""
+        """The products of token features, which `reference.feature_steps` defines."""
         return self._module("feature_steps")
 
     def _module(self, name: str) -> ModuleType:

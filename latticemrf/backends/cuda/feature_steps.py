@@ -5,8 +5,9 @@ import numpy as np
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.cuda.launcher import Kernel
 from latticemrf.backends.features import Compressed, SparseFeatures
+from latticemrf.backends.reference.feature_steps import dense_gradient, dense_scores
 
-__all__ = ["emission_scores", "weight_gradient"]
+__all__ = ["dense_gradient", "dense_scores", "emission_scores", "weight_gradient"]
 
 _REALS = (("float",), ("double",))
 _SHARED = "int64* int32* void* int64* int32* int32 int64 void*"

@@ -1,13 +1,14 @@
-"""Products of sparse features and sparse weights. Every backend offers these names."""
+"""Products of token features and their weights. Every backend offers these names."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.blas import one_blas_thread
 from latticemrf.backends.features import SparseFeatures
 
-__all__ = ["emission_scores", "weight_gradient"]
+__all__ = ["dense_gradient", "dense_scores", "emission_scores", "weight_gradient"]
 
 
 def emission_scores(features: SparseFeatures, weights: Array) -> Array:
@@ -29,6 +30,18 @@ def weight_gradient(features: SparseFeatures, by_emission: Array) -> Array:
     for cells, places, values in _terms(features):
         gradient += xp.bincount(places, values * flat[cells], len(gradient))
     return gradient
+
+
+def dense_scores(matrix: Array, table: Array) -> Array:
+    """Return ``matrix @ table``, for shapes ``(tokens, features)`` and ``(features, L)``."""
+    with one_blas_thread():
+        return matrix @ table
+
+
+def dense_gradient(matrix: Array, by_emission: Array) -> Array:
+    """Return ``matrix.T @ by_emission`` as float64."""
+    with one_blas_thread():
+        return (matrix.T @ by_emission).astype(np.float64, copy=False)
 
 
 def _terms(features: SparseFeatures) -> Iterator[tuple[Array, Array, Array]]:

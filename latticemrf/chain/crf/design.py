@@ -62,13 +62,13 @@ class _SparseDesign:
 class _DenseDesign:
     def __init__(self, matrix: Array, support: Support, backend: Backend) -> None:
         self.dtype, self._xp, self._matrix = matrix.dtype, backend.xp, backend.asarray(matrix)
-        self._shape = matrix.shape[1], support.n_labels
+        self._steps, self._shape = backend.feature_steps, (matrix.shape[1], support.n_labels)
         self._cells = backend.asarray(support.features() * support.n_labels + support.labels)
 
     def emissions(self, weights: Array) -> Array:
         table = self._xp.zeros(self._shape, self.dtype)
         table.reshape(-1)[self._cells] = weights
-        return self._matrix @ table
+        return self._steps.dense_scores(self._matrix, table)
 
     def gradient(self, by_emission: Array) -> Array:
-        return (self._matrix.T @ by_emission).reshape(-1)[self._cells].astype(np.float64)
+        return self._steps.dense_gradient(self._matrix, by_emission).reshape(-1)[self._cells]
