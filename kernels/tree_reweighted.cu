@@ -4,7 +4,7 @@
 #include "lattice.cuh"
 
 constexpr unsigned WARP = 0xffffffffu;
-constexpr int TILE = 32;
+constexpr int TILE = 32, ROUNDING_LANES = 16, ROUNDING_THREADS = TILE * ROUNDING_LANES;
 constexpr float HUGE_COST = 10 * FORBIDDEN;
 constexpr double FLOAT32_ERROR = 1.0 / (1 << 24);
 
@@ -183,9 +183,10 @@ __global__ void pass_messages(LATTICE_PARAMETERS, Blend blend, const float* __re
 // Rounds one anti-diagonal of the tiles of decode.cu. A block takes a tile and a team a row,
 // each one step behind the team above.
 template <int DIRECTIONS>
-__global__ void round_labels(LATTICE_PARAMETERS, const float* __restrict__ unary,
-                             const float* __restrict__ held, Label* labels, int n_kinds, int lanes,
-                             int diagonal, int first_tile_row, int n_tiles) {
+__launch_bounds__(ROUNDING_THREADS) __global__
+    void round_labels(LATTICE_PARAMETERS, const float* __restrict__ unary,
+                      const float* __restrict__ held, Label* labels, int n_kinds, int lanes,
+                      int diagonal, int first_tile_row, int n_tiles) {
   constexpr int KINDS = DIRECTIONS / 2, SKEW = DIRECTIONS / 8;
   auto lattice = LATTICE;
   int item = blockIdx.x / n_tiles, tile_row = first_tile_row + blockIdx.x % n_tiles;

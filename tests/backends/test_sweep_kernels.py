@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import latticemrf as lm
 from latticemrf.backends.arrays import to_host
-from latticemrf.backends.cuda import gibbs, loader, model
+from latticemrf.backends.cuda import gibbs, loader, model, tree_reweighted
 from latticemrf.backends.cuda.launcher import Kernel
 from latticemrf.backends.reference.philox import uniforms
 from latticemrf.backends.reference.sites import subgrids
@@ -192,3 +192,4 @@ def test_python_and_cuda_agree_on_the_sizes():
     assert constant("binary_gibbs", "ROWS =") == gibbs.ROWS
     assert constant("gibbs", r"BATCH = IS_POTTS \?") == gibbs.POTTS_BATCH
     assert constant("strip_messages", "MAX_STRIP_THREADS =") == model.THREADS
+    assert constant("tree_reweighted", "ROUNDING_LANES =") == tree_reweighted._ROUNDING_LANES

@@ -12,7 +12,7 @@ from latticemrf.backends.reference.tree_reweighted import Chains
 _WARP = 32
 # Labels a thread. More than these would spill, so the reference steps take over.
 _DEPTHS = (1, 2, 4, 8, 16)
-# A tile's block of 512 threads leaves each of them 128 registers.
+# As in the kernel. A tile's block of 512 threads leaves each of them 128 registers.
 _ROUNDING_LANES = 16
 _PASS = lattice_kernel(
     "tree_reweighted",
