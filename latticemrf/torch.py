@@ -210,6 +210,8 @@ class ChainCRFLayer(torch.nn.Module):
                 placed = torch.tensor(self._constraints, dtype=dtype, device=table.device)
                 self._placed_constraints = placed
             table = table + placed
+        if emissions.is_cpu and (emissions.dtype != dtype or not emissions.is_contiguous()):
+            require_memory(np, emissions.numel() * dtype.itemsize, "a copy of emissions")
         return emissions.to(dtype).contiguous(), table
 
     def _check(self, emissions: torch.Tensor) -> None:
@@ -220,6 +222,8 @@ class ChainCRFLayer(torch.nn.Module):
             )
         if emissions.is_complex():
             raise TypeError(f"emissions must hold real numbers, not {emissions.dtype}")
+        if emissions.layout != torch.strided or emissions.is_nested:
+            raise TypeError("emissions must be a dense, padded tensor, not a sparse or nested one")
         if emissions.ndim not in (2, 3) or emissions.shape[-1] != self.n_labels:
             raise ValueError(
                 f"emissions must have shape (B, T, {self.n_labels}) or (T, {self.n_labels}), "

@@ -278,6 +278,9 @@ def test_bad_values_are_located(name, index, value, message, backend):
     [
         ({"emissions": np.zeros((B, T, L))}, TypeError, "must be a torch.Tensor, not ndarray"),
         ({"emissions": torch.zeros(B, T, L) * 1j}, TypeError, "must hold real numbers"),
+        ({"emissions": torch.zeros(B, T, L).to_sparse()}, TypeError, "must be a dense"),
+        ({"emissions": torch.zeros(L).expand(10**6, 10**6, L)}, MemoryError, "copy of emissions"),
+        ({"emissions": torch.tensor([3e38, 0, 0]).expand(B, T, L)}, ValueError, "overflow float32"),
         ({"emissions": torch.zeros(B, L, T)}, ValueError, r"shape \(B, T, 3\) or \(T, 3\)"),
         ({"emissions": torch.zeros(B, T, L, device="meta")}, ValueError, "the layer is on cpu"),
         ({"tags": torch.zeros(T)}, ValueError, r"tags must have shape \(5, 5\)"),

@@ -66,12 +66,12 @@ class BorrowedChains:
         padded = _padded(self._emissions, self._table, kept)
         with open_inference(padded, self._origin, self._backend) as inference:
             alphas, totals = inference.forward()
-            with np.errstate(invalid="ignore"):
-                values = inference.score(tags) - totals
+            values = (inference.score(tags) - totals).astype(alphas.dtype)
             if self._has_failed(values):
                 padded.require_paths(totals)
                 _refuse_forbidden(padded, tags, values)
-            values = inference.backend.xp.minimum(values, 0.0).astype(alphas.dtype)
+            # Rounding must not put a probability above 1.
+            values = inference.backend.xp.minimum(values, alphas.dtype.type(0))
             return values.reshape(padded.shape[:-1]), kept, tags, alphas
 
     def _screen_tags(self, value: ArrayLike) -> tuple[Array, Array]:
@@ -163,7 +163,7 @@ def _refuse_forbidden(padded: Padded, tags: Array, values: Array) -> None:
         if (index := arrays.first_index(scores == -np.inf))
     ]
     if not found:
-        raise ValueError(f"the scores of {padded.sequence_name(item)} overflow: scale them down")
+        raise padded.overflow(item)
     rank, cause = min(found)
     raise ValueError(
         f"tags is {path[rank]} at index {(*at, int(places[rank]))}: {cause}, "

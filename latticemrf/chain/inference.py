@@ -20,7 +20,8 @@ _TEMPORARIES = 4
 def open_inference(padded: Padded, origin: Origin, backend: str | None) -> Iterator["Inference"]:
     """Choose a backend and make it current."""
     chosen = choose_backend(backend, origin, padded.emissions.size)
-    with arrays.device_of(padded.emissions), chosen.activate():
+    # An overflow may turn into NaN, which the totals report.
+    with arrays.device_of(padded.emissions), chosen.activate(), np.errstate(invalid="ignore"):
         yield Inference(padded, chosen)
 
 

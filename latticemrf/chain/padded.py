@@ -61,13 +61,16 @@ class Padded:
         if index is None:
             return
         self.refuse_bad_emissions()
-        name = self.sequence_name(index[0])
         if totals[index] == -np.inf:
             raise ValueError(
-                f"{name} has no allowed path: its emissions, transitions, start and end give "
-                "every choice of tags a score of -inf"
+                f"{self.sequence_name(index[0])} has no allowed path: its emissions, "
+                "transitions, start and end give every choice of tags a score of -inf"
             )
-        raise ValueError(f"the scores of {name} overflow {self.emissions.dtype}: scale them down")
+        raise self.overflow(index[0])
+
+    def overflow(self, item: int) -> ValueError:
+        name, dtype = self.sequence_name(item), self.emissions.dtype
+        return ValueError(f"the scores of {name} overflow {dtype}: scale them down")
 
     def sequence_name(self, item: int) -> str:
         return f"sequence {item}" if len(self.shape) > 1 else "the sequence"

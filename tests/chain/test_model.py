@@ -323,7 +323,7 @@ def test_bad_options_are_named():
 
 def test_an_overflow_is_not_returned():
     with pytest.raises(ValueError, match="scores of the sequence overflow float64"):
-        Chain(np.full((3, 2), 1e308), np.zeros((2, 2))).log_partition(backend="numpy")
+        Chain(np.full((3, 2), 1e308), np.full((2, 2), 1e308)).log_partition(backend="numpy")
 
 
 def test_work_that_cannot_fit_is_refused():

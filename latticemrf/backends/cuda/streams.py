@@ -31,8 +31,8 @@ class _Foreign:
         return 0, self.address
 
 
-# Every wrapper is kept, since a CuPy stream that is collected may destroy its handle. torch takes
-# its streams from a small pool.
+# Every wrapper is kept, so that no finaliser of CuPy can destroy the stream. torch takes its
+# streams from a small pool.
 _borrowed: dict[tuple[Any, int, int], Any] = {}
 _lock = threading.Lock()
 
