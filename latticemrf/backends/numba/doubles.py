@@ -160,8 +160,7 @@ def exp(typing: Any, value: Any, like: Any) -> Any:
         holder = _multiply_add(builder, value, _all(1 / _LN2), _all(_ROUNDER))
         rest = _multiply_add(builder, builder.fsub(holder, _all(_ROUNDER)), _all(-_LN2), value)
         bits = builder.shl(builder.bitcast(holder, _INTEGERS), _all(_MANTISSA_BITS, _INTEGERS))
-        scale = builder.select(counts, builder.bitcast(bits, _DOUBLES), _all(0.0))
-        result = builder.fmul(_polynomial(builder, rest, series), scale)
+        result = builder.fmul(_polynomial(builder, rest, series), builder.bitcast(bits, _DOUBLES))
         return builder.select(counts, result, _all(0.0))
 
     return _doubles(value, like), _lowering(emit)
@@ -215,6 +214,24 @@ def put(typing: Any, array: Any, index: Any, value: Any) -> Any:
         builder.store(values[2], _address(context, builder, signature, values), align=8)
 
     return types.void(array, types.intp, _doubles), lower
+
+
+@intrinsic
+def put_totals(typing: Any, array: Any, index: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Write the totals of four vectors side by side, which is faster than one at a time."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def fold(first: Any, second: Any, *orders: list[int]) -> Any:
+            kind = ir.VectorType(_WORD, 4)
+            return builder.fadd(*(builder.shuffle_vector(first, second, kind(o)) for o in orders))
+
+        a, b, c, d = (fold(value, value, [0, 1, 2, 3], [4, 5, 6, 7]) for value in values[2:])
+        front, back = (fold(x, y, [0, 4, 2, 6], [1, 5, 3, 7]) for x, y in ((a, b), (c, d)))
+        totals = fold(front, back, [0, 1, 4, 5], [2, 3, 6, 7])
+        target = _address(context, builder, signature, values)
+        builder.store(totals, builder.bitcast(target, totals.type.as_pointer()), align=8)
+
+    return types.void(array, types.intp, a, b, c, d), lower
 
 
 def _lanes_below(builder: Any, count: Any) -> Any:

@@ -8,18 +8,16 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.memory import require_memory
+from latticemrf.backends.numba import threads
 from latticemrf.backends.numba.doubles import N_DOUBLES
-from latticemrf.backends.numba.threads import for_each_band
 from latticemrf.backends.sequences import Sequences
 
-# Work is counted as `threads` counts it.
-_LEAST_BLOCK = 1 << 18
-_LARGEST_PIECE = 1 << 25
 _MOST_BLOCKS = 128
 
-# The places in `Workspace.cursor`: the flat index of the table that is loaded, and the kept row of
-# this sequence that was worked last. Each may be NONE.
-TABLE, LAST_ROW = 0, 1
+# The places in `Workspace.cursor`: the flat index of the table that is loaded and the kept row of
+# this sequence that was worked last, either of which may be NONE, and the count of held rows.
+TABLE, LAST_ROW, N_HELD = 0, 1, 2
+MOST_HELD = 4
 NONE = -1
 
 
@@ -35,9 +33,12 @@ class Scores(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """What a thread carries from row to row. Rows are padded to whole vectors."""
+    """What a thread carries from row to row.
 
-    table: Array  # transition scores (from, to)
+    Labels are padded to whole vectors, and tables are laid out as `sequence_tables.cell` says.
+    """
+
+    table: Array  # the transition scores
     factors: Array  # exp(table - tops)
     pairs: Array  # gradients by transition that are not yet written out
     tops: Array  # the largest score into each label
@@ -47,6 +48,7 @@ class Workspace(NamedTuple):
     current: Array  # the row that is being worked out
     ratios: Array  # marginals / sums
     marginals: Array
+    held: Array  # (MOST_HELD, 2, labels): masses and weighted ratios that `pairs` still lacks
     history: Array  # `scores` for all rows of a sequence, end to end
     cursor: Array
 
@@ -69,7 +71,7 @@ def scores_of(sequences: Sequences) -> Scores:
 
 
 def table_work(sequences: Sequences) -> int:
-    """Return the work of a row that goes through a whole table."""
+    """Return the work of a row that goes through a whole table, as `threads` counts it."""
     by_position = sequences.transitions.shape[1] > 1
     return 64 + sequences.n_labels**2 * (8 if by_position else 1) // 4
 
@@ -77,7 +79,7 @@ def table_work(sequences: Sequences) -> int:
 def split(sequences: Sequences, row_work: int, most: int = _MOST_BLOCKS) -> list[int]:
     """Return the rows that bound blocks of whole sequences. The thread count plays no part."""
     n_rows, offsets = sequences.n_rows, sequences.offsets
-    count = min(n_rows * row_work // _LEAST_BLOCK, sequences.batch, most, _MOST_BLOCKS)
+    count = min(n_rows * row_work // threads.LEAST_SHARE, sequences.batch, most, _MOST_BLOCKS)
     if count <= 1:
         return [0, n_rows]
     return sorted({*offsets[offsets.searchsorted(np.arange(count + 1) * n_rows // count)].tolist()})
@@ -94,7 +96,7 @@ def for_each_piece(
     history: int = 0,
 ) -> None:
     """Cover each block's rows in order, with one workspace from its start to its end."""
-    n_blocks, piece_rows = len(bounds) - 1, max(1, _LARGEST_PIECE // row_work)
+    n_blocks, piece_rows = len(bounds) - 1, max(1, threads.LARGEST_BAND // row_work)
     idle: list[Workspace] = []
     is_abandoned = False
 
@@ -120,7 +122,7 @@ def for_each_piece(
         idle.append(work)
 
     try:
-        for_each_band(run_blocks, n_blocks, max(1, sequences.n_rows * row_work // n_blocks))
+        threads.for_each_band(run_blocks, n_blocks, max(1, sequences.n_rows * row_work // n_blocks))
     finally:
         is_abandoned = True
 
@@ -128,11 +130,14 @@ def for_each_piece(
 def _new_workspace(n_labels: int, has_tables: bool, history: int) -> Workspace:
     width = -(-n_labels // N_DOUBLES) * N_DOUBLES
     height = width if has_tables else 0
-    size = (3 * height + 7) * width
+    size = (7 + 2 * MOST_HELD + 3 * height) * width
     require_memory(np, 8 * (size + history), f"a chain of {n_labels:,} labels")
     memory = np.zeros(size + N_DOUBLES)
     rows = memory[-memory.ctypes.data // 8 % N_DOUBLES :][:size].reshape(-1, width)  # aligned
-    cursor = np.array([NONE, NONE], np.int64)
-    return Workspace._make(
-        [*rows[7:].reshape(3, height, width), *rows[:7], np.empty(history + width), cursor]
+    vectors, held, tables = rows[:7], rows[7 : 7 + 2 * MOST_HELD], rows[7 + 2 * MOST_HELD :]
+    rest = (
+        held.reshape(MOST_HELD, 2, width),
+        np.empty(history + width),
+        np.array([NONE, NONE, 0], np.int64),
     )
+    return Workspace._make([*tables.reshape(3, height * width), *vectors, *rest])

@@ -9,6 +9,7 @@ from latticemrf.backends.numba import sequence_blocks as blocks
 from latticemrf.backends.numba.compiling import entry_point, inlined
 from latticemrf.backends.numba.doubles import (
     N_DOUBLES,
+    Doubles,
     exp,
     get,
     if_below,
@@ -25,12 +26,13 @@ from latticemrf.backends.numba.sequence_blocks import LAST_ROW, NONE, Scores, Wo
 from latticemrf.backends.numba.sequence_tables import (
     LEAST_SUM,
     add_end,
-    exact_sum,
+    cell,
     place,
     score_ahead,
     sum_products,
     use_table,
 )
+from latticemrf.backends.numba.short_loops import short_range
 from latticemrf.backends.sequences import NO_TAG, Sequences
 
 
@@ -74,15 +76,15 @@ def _sum_rows(
             else:
                 index = place(chain.transitions, item, row - offsets[item] - 1)
                 use_table(work, chain.transitions, index, True)
-                _sum_into(work, chain.emissions, row)
+                _sum_into(work, alphas)
             totals[item] += _emit(work, chain.emissions, row)
-            for at in range(0, n_labels, N_DOUBLES):
+            for at in short_range(n_labels, N_DOUBLES):
                 put(work.masses, at, exp(get(work.scores, at), alphas))
                 store(alphas, row * n_labels + at, n_labels - at, get(work.scores, at))
             work.cursor[LAST_ROW] = row
         if row + 1 == offsets[item + 1] and work.cursor[LAST_ROW] != NONE:
             top, mass = add_end(work, chain.end, item), spread(0.0)
-            for at in range(0, n_labels, N_DOUBLES):
+            for at in short_range(n_labels, N_DOUBLES):
                 mass += exp(get(work.current, at) - top, alphas)
             totals[item] += top + math.log(total(mass))
             work.cursor[LAST_ROW] = NONE
@@ -103,9 +105,10 @@ def _maximise_rows(
             else:
                 index = place(chain.transitions, item, position - 1)
                 use_table(work, chain.transitions, index, False)
-                _maximise_into(work, n_labels)
+                for to in short_range(n_labels, N_DOUBLES):
+                    put(work.current, to, _best_into(work, n_labels, to))
             totals[item] += _emit(work, chain.emissions, row)
-            for at in range(0, n_labels, N_DOUBLES):  # the next row overwrites the padding
+            for at in short_range(n_labels, N_DOUBLES):  # the next row overwrites the padding
                 put(work.history, position * n_labels + at, get(work.scores, at))
             work.cursor[LAST_ROW] = row
         if row + 1 == offsets[item + 1] and work.cursor[LAST_ROW] != NONE:
@@ -118,46 +121,51 @@ def _maximise_rows(
 def _begin(work: Workspace, start: Array, item: int) -> None:
     n_labels = start.shape[1]
     first = item * n_labels if len(start) > 1 else 0
-    for at in range(0, n_labels, N_DOUBLES):
+    for at in short_range(n_labels, N_DOUBLES):
         put(work.current, at, load(start, first + at, n_labels - at))
 
 
 @inlined
-def _sum_into(work: Workspace, emissions: Array, row: int) -> None:
+def _sum_into(work: Workspace, alphas: Array) -> None:
     """Set `current` to the log of the sum over the row before."""
-    n_labels, doubt = emissions.shape[1], spread(-math.inf)
-    sum_products(work, n_labels)
-    for at in range(0, n_labels, N_DOUBLES):
-        sums, tops = get(work.sums, at), get(work.tops, at)
-        put(work.current, at, log(sums, emissions) + tops)
+    n_labels, doubt = alphas.shape[1], spread(-math.inf)
+    for to in short_range(n_labels, N_DOUBLES):
+        put(work.sums, to, sum_products(work, n_labels, to))
+    for to in short_range(n_labels, N_DOUBLES):
+        sums, tops = get(work.sums, to), get(work.tops, to)
+        put(work.current, to, log(sums, alphas) + tops)
         doubt = maximum(doubt, if_below(sums, LEAST_SUM, tops, -math.inf))
-    if largest(doubt) > -math.inf:
-        for to in range(n_labels):
-            if work.sums[to] < LEAST_SUM and emissions[row, to] != -math.inf:
-                top, mass = exact_sum(work.table, work.scores, work.masses, n_labels, to)
-                work.current[to] = top + math.log(mass)
+    for to in short_range(n_labels if largest(doubt) > -math.inf else 0, N_DOUBLES):
+        if (
+            largest(if_below(get(work.sums, to), LEAST_SUM, get(work.tops, to), -math.inf))
+            > -math.inf
+        ):
+            top, mass = _best_into(work, n_labels, to), spread(0.0)
+            for label in short_range(n_labels, 1):
+                mass += exp(
+                    get(work.table, cell(work, label, to)) + work.scores[label] - top, alphas
+                )
+            put(work.current, to, log(mass, alphas) + top)
 
 
 @inlined
-def _maximise_into(work: Workspace, n_labels: int) -> None:
-    """Set `current` to the maximum over the row before, whose padding is -inf."""
-    table, scores, current, width = work.table, work.scores, work.current, len(work.current)
-    for to in range(0, width, N_DOUBLES):
-        put(current, to, spread(-math.inf))
-    for label in range(0, n_labels, 4):
-        a, b, c, d = scores[label], scores[label + 1], scores[label + 2], scores[label + 3]
-        for to in range(0, width, N_DOUBLES):
-            at = label * width + to
-            some = maximum(get(table, at) + a, get(table, at + width) + b)
-            others = maximum(get(table, at + 2 * width) + c, get(table, at + 3 * width) + d)
-            put(current, to, maximum(get(current, to), maximum(some, others)))
+def _best_into(work: Workspace, n_labels: int, to: int) -> Doubles:
+    """Return a vector of maxima over the row before, whose padding is -inf."""
+    a = b = spread(-math.inf)
+    for label in short_range(n_labels, 4):
+        at = cell(work, label, to)
+        a = maximum(a, get(work.table, at) + work.scores[label])
+        b = maximum(b, get(work.table, at + N_DOUBLES) + work.scores[label + 1])
+        a = maximum(a, get(work.table, at + 2 * N_DOUBLES) + work.scores[label + 2])
+        b = maximum(b, get(work.table, at + 3 * N_DOUBLES) + work.scores[label + 3])
+    return maximum(a, b)
 
 
 @inlined
 def _emit(work: Workspace, emissions: Array, row: int) -> float:
     """Set `scores` to `current` plus the emissions, less their largest value, and return that."""
     n_labels, tops, faults = emissions.shape[1], spread(-math.inf), spread(0.0)
-    for at in range(0, n_labels, N_DOUBLES):
+    for at in short_range(n_labels, N_DOUBLES):
         emitted = load(emissions, row * n_labels + at, n_labels - at)
         faults = if_below(emitted, math.inf, faults, math.nan)
         scores = get(work.current, at) + if_below(emitted, math.inf, emitted, 0.0)
@@ -165,7 +173,7 @@ def _emit(work: Workspace, emissions: Array, row: int) -> float:
         tops = maximum(tops, scores)
     top: float = largest(tops)
     if top > -math.inf:
-        for at in range(0, n_labels, N_DOUBLES):
+        for at in short_range(n_labels, N_DOUBLES):
             put(work.scores, at, get(work.scores, at) - top)
     fault: float = total(faults)
     return top + fault
@@ -178,7 +186,7 @@ def _trace_back(chain: Scores, history: Array, tags: Array, item: int) -> None:
     for row in range(chain.offsets[item + 1] - 1, first - 1, -1):
         if len(chain.mask) == 0 or chain.mask[row]:
             best, best_label = -math.inf, 0
-            for label in range(n_labels):
+            for label in short_range(n_labels, 1):
                 score = history.flat[(row - first) * n_labels + label]
                 score += score_ahead(chain, item, label, later, tag)
                 best_label = label if score > best else best_label

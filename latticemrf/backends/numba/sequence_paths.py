@@ -11,6 +11,7 @@ from latticemrf.backends.numba.compiling import entry_point
 from latticemrf.backends.numba.doubles import N_DOUBLES, exp, get, put
 from latticemrf.backends.numba.sequence_blocks import LAST_ROW, NONE, Scores, Workspace
 from latticemrf.backends.numba.sequence_tables import score_ahead
+from latticemrf.backends.numba.short_loops import short_range
 from latticemrf.backends.sequences import NO_TAG, Sequences
 
 _SCORING_WORK = 8
@@ -90,18 +91,18 @@ def _draw_rows(
         if len(chain.mask) == 0 or chain.mask[row]:
             for draw in range(len(tags)):
                 tag, top = tags[draw, later], -math.inf
-                for label in range(n_labels):
+                for label in short_range(n_labels, 1):
                     work.scores[label] = alphas[row, label] + score_ahead(
                         chain, item, label, later, tag
                     )
                     top = max(top, work.scores[label])
-                for at in range(0, n_labels, N_DOUBLES):
+                for at in short_range(n_labels, N_DOUBLES):
                     put(running, at, exp(get(work.scores, at) - top, uniforms))
                 mass = 0.0
-                for label in range(n_labels):
+                for label in short_range(n_labels, 1):
                     running[label] = mass = mass + running[label]
                 tag, drawn = 0, uniforms[draw, row] * mass
-                for label in range(n_labels - 1):
+                for label in short_range(n_labels - 1, 1):
                     tag += running[label] <= drawn
                 tags[draw, row] = tag
             later = row

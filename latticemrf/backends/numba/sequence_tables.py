@@ -10,9 +10,10 @@ import math
 import numpy as np
 
 from latticemrf.backends.arrays import Array
-from latticemrf.backends.numba.compiling import inlined, subroutine
+from latticemrf.backends.numba.compiling import inlined
 from latticemrf.backends.numba.doubles import (
     N_DOUBLES,
+    Doubles,
     exp,
     get,
     largest,
@@ -22,10 +23,9 @@ from latticemrf.backends.numba.doubles import (
     spread,
 )
 from latticemrf.backends.numba.sequence_blocks import NONE, TABLE, Scores, Workspace
+from latticemrf.backends.numba.short_loops import short_range
 
 LEAST_SUM = 1e-75
-# A term this far below the largest one, in log space, changes no float64 sum.
-_REACH = 50.0
 
 
 @inlined
@@ -34,6 +34,12 @@ def place(array: Array, item: int, position: int) -> int:
     n_items, n_positions = array.shape[0], array.shape[1]
     index: int = (item if n_items > 1 else 0) * n_positions + (position if n_positions > 1 else 0)
     return index
+
+
+@inlined
+def cell(work: Workspace, label: int, to: int) -> int:
+    """Index a workspace's table. The vectors into the same labels follow one another."""
+    return (to & -N_DOUBLES) * len(work.tops) + label * N_DOUBLES + (to & (N_DOUBLES - 1))
 
 
 @inlined
@@ -52,32 +58,30 @@ def use_table(work: Workspace, transitions: Array, index: int, with_factors: boo
     if work.cursor[TABLE] == index:
         return
     work.cursor[TABLE] = index
-    n_labels, width = transitions.shape[2], len(work.tops)
-    for to in range(0, width, N_DOUBLES):
+    n_labels = transitions.shape[2]
+    for to in short_range(n_labels, N_DOUBLES):
         top = spread(-math.inf)
-        for label in range(n_labels):
+        for label in short_range(n_labels, 1):
             scores = load(transitions, (index * n_labels + label) * n_labels + to, n_labels - to)
-            put(work.table, label * width + to, scores)
+            put(work.table, cell(work, label, to), scores)
             top = maximum(top, scores)
         put(work.tops, to, top)
-        for label in range(n_labels if with_factors else 0):
-            at = label * width + to
+        for label in short_range(n_labels if with_factors else 0, 1):
+            at = cell(work, label, to)
             put(work.factors, at, exp(get(work.table, at) - top, transitions))
 
 
 @inlined
-def sum_products(work: Workspace, n_labels: int) -> None:
-    """Set `sums` from `masses`, four rows of the table at a time."""
-    factors, masses, sums, width = work.factors, work.masses, work.sums, len(work.sums)
-    for to in range(0, width, N_DOUBLES):
-        put(sums, to, spread(0.0))
-    for label in range(0, n_labels, 4):
-        a, b, c, d = masses[label], masses[label + 1], masses[label + 2], masses[label + 3]
-        for to in range(0, width, N_DOUBLES):
-            at = label * width + to
-            some = get(factors, at) * a + get(factors, at + width) * b
-            some = some + get(factors, at + 2 * width) * c + get(factors, at + 3 * width) * d
-            put(sums, to, get(sums, to) + some)
+def sum_products(work: Workspace, n_labels: int, to: int) -> Doubles:
+    """Return a vector of ``masses @ factors``. Four running sums hide each other's latency."""
+    a = b = c = d = spread(0.0)
+    for label in short_range(n_labels, 4):
+        at = cell(work, label, to)
+        a += get(work.factors, at) * work.masses[label]
+        b += get(work.factors, at + N_DOUBLES) * work.masses[label + 1]
+        c += get(work.factors, at + 2 * N_DOUBLES) * work.masses[label + 2]
+        d += get(work.factors, at + 3 * N_DOUBLES) * work.masses[label + 3]
+    return (a + b) + (c + d)
 
 
 @inlined
@@ -85,25 +89,9 @@ def add_end(work: Workspace, end: Array, item: int) -> float:
     """Set `current` to `scores` plus `end`, and return its largest value."""
     n_labels, tops = end.shape[1], spread(-math.inf)
     first = item * n_labels if len(end) > 1 else 0
-    for at in range(0, n_labels, N_DOUBLES):
+    for at in short_range(n_labels, N_DOUBLES):
         scores = get(work.scores, at) + load(end, first + at, n_labels - at)
         put(work.current, at, scores)
         tops = maximum(tops, scores)
     top: float = largest(tops)
     return top
-
-
-@subroutine
-def exact_sum(
-    table: Array, scores: Array, terms: Array, n_labels: int, to: int
-) -> tuple[float, float]:
-    """Return the largest score into a label, and the sum of `terms`, which are relative to it."""
-    top, mass = -math.inf, 0.0
-    for label in range(n_labels):
-        terms[label] = scores[label] + table[label, to]
-        top = max(top, terms[label])
-    for label in range(n_labels):
-        gap = terms[label] - top
-        terms[label] = math.exp(gap) if gap > -_REACH else 0.0
-        mass += terms[label]
-    return top, mass
