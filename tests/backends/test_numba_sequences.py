@@ -60,7 +60,8 @@ def test_exp_and_log_are_as_exact_as_the_type_needs(dtype, error):
     exps, logs = np.empty(8000), positive.copy()
     exp_and_log(values, exps, logs, np.empty(0, dtype))
     assert_array_equal(exps[:5], [1, 0, 0, 0, 0])
-    assert (np.abs(exps / np.exp(values.clip(-230)) - 1) <= error + 1e-16 * -values)[5:].all()
+    rounding = np.finfo(np.float64).eps * -values  # of the argument, where nothing is fused
+    assert (np.abs(exps / np.exp(values.clip(-230)) - 1) <= error + rounding)[5:].all()
     assert_allclose(logs, np.log(positive), rtol=error)
 
 

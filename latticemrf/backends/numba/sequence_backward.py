@@ -74,10 +74,8 @@ def backward(
     pair_shape: tuple[int, int] | None,
 ) -> tuple[Array, Array | None]:
     n_items, n_positions = pair_shape or (0, 0)
-    shape, row_work = (
-        (n_positions, *sequences.transitions.shape[2:]),
-        2 * blocks.table_work(sequences),
-    )
+    shape = n_positions, sequences.n_labels, sequences.n_labels
+    row_work = 2 * blocks.table_work(sequences)
     is_summed = n_items == 1 != sequences.batch
     most_blocks = sequences.n_rows // max(1, _ROWS_A_TABLE * n_positions)
     bounds = blocks.split(sequences, row_work, most_blocks if is_summed else sequences.batch)
@@ -138,18 +136,14 @@ def _share_rows(
                     work.pairs[cell(work, tags[row], tags[later])] -= weight
             _normalise(work)
             for at in short_range(n_labels, N_DOUBLES):
-                store(
-                    by_emission,
-                    row * n_labels + at,
-                    n_labels - at,
-                    get(work.marginals, at) * weight,
-                )
+                weighted = get(work.marginals, at) * weight
+                store(by_emission, row * n_labels + at, n_labels - at, weighted)
             if len(tags):
                 by_emission[row, tags[row]] = (work.marginals[tags[row]] - 1) * weight
             work.cursor[LAST_ROW] = row
         if row == offsets[item]:
             work.cursor[LAST_ROW] = NONE
-        if n_positions > 1:
+        if n_positions > 1:  # `pairs` is due once it holds all that goes to one table
             is_due = is_kept and later != NONE
         else:
             is_due = n_positions == 1 and row == (block_start if len(by_block) else offsets[item])

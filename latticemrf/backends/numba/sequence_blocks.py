@@ -17,7 +17,7 @@ _MOST_BLOCKS = 128
 # The places in `Workspace.cursor`: the flat index of the table that is loaded and the kept row of
 # this sequence that was worked last, either of which may be NONE, and the count of held rows.
 TABLE, LAST_ROW, N_HELD = 0, 1, 2
-MOST_HELD = 4
+MOST_HELD = 4  # the backward sweep is written out for this many
 NONE = -1
 
 
