@@ -119,7 +119,7 @@ class _Tokens:
         offsets, kept = arrays.to_host(sequences.offsets), np.arange(sequences.n_rows)
         if sequences.mask is not None:
             kept = np.flatnonzero(arrays.to_host(sequences.mask))
-        firsts = np.searchsorted(kept, offsets)
+        firsts: Array = np.searchsorted(kept, offsets)
         lengths = np.diff(firsts)
         items = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
         self.longest = int(lengths.max(initial=0))
