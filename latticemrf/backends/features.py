@@ -1,35 +1,38 @@
-"""Sparse token features and their weights, as the feature steps see them."""
+"""The weights of token features, as the feature steps see them."""
 
 from dataclasses import dataclass
-from typing import Any
+
+import numpy as np
 
 from latticemrf.backends.arrays import Array
 
 
 @dataclass(frozen=True)
-class Compressed:
-    """A sparse matrix whose line i has the entries from ``starts[i]`` to ``starts[i + 1]``."""
+class Support:
+    """The (feature, label) pairs that have a weight, in arrays on the host.
 
-    starts: Array  # (lines + 1,) int64
-    indices: Array  # (entries,) int32
-    values: Array  # (entries,) float32 or float64, which is the type of the scores
-
-    @property
-    def n_lines(self) -> int:
-        return len(self.starts) - 1
-
-
-@dataclass(frozen=True)
-class SparseFeatures:
-    """A matrix of tokens by features, and the (feature, label) pairs that have a weight.
-
-    Feature f has the weights from ``weight_starts[f]`` to ``weight_starts[f + 1]``, whose labels
-    ascend. All arrays are C-contiguous.
+    Feature f has the weights from ``starts[f]`` to ``starts[f + 1]``.
     """
 
-    xp: Any
-    by_token: Compressed
-    by_feature: Compressed  # the same matrix, transposed
-    weight_starts: Array  # (features + 1,) int64
-    weight_labels: Array  # (weights,) int32
+    starts: Array  # (features + 1,) int64
+    labels: Array  # (weights,) int32, ascending within a feature
     n_labels: int
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def features(self) -> Array:
+        """Return each weight's feature."""
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def select(self, features: Array) -> tuple["Support", Array]:
+        """Return the support of some features alone, and where its weights lie in this one."""
+        starts, places = join_ranges(self.starts, features)
+        return Support(starts, self.labels[places], self.n_labels), places
+
+
+def join_ranges(limits: Array, chosen: Array) -> tuple[Array, Array]:
+    """Lay the chosen ranges ``limits[i]:limits[i + 1]`` end to end: their limits and members."""
+    counts = limits[chosen + 1] - limits[chosen]
+    joined = np.concatenate([[0], np.cumsum(counts)])
+    return joined, np.arange(joined[-1]) + np.repeat(limits[chosen] - joined[:-1], counts)

@@ -1,14 +1,15 @@
 """The linear map from state weights to emission scores, and its transpose, on a backend."""
 
+import copy
+import functools
 from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
 
 from latticemrf.backends.arrays import Array
-from latticemrf.backends.features import Compressed, SparseFeatures
+from latticemrf.backends.features import Support
 from latticemrf.backends.selection import Backend
-from latticemrf.chain.crf.support import Support
 
 
 class Design(Protocol):
@@ -20,17 +21,18 @@ class Design(Protocol):
 
     def gradient(self, by_emission: Array) -> Array: ...
 
+    def select(self, rows: Array) -> tuple["Design", Array | None]:
+        """Return the design of some tokens, and the weights that it takes. None is all."""
+
 
 def make_design(matrix: Any, support: Support, backend: Backend) -> Design:
-    """Move a matrix of tokens by features to the backend."""
+    """Return the design of a CSR or dense matrix of tokens by features."""
     kind = _SparseDesign if sparse.issparse(matrix) else _DenseDesign
     return kind(matrix, support, backend)
 
 
 def drop_absent_features(matrix: Any, support: Support) -> tuple[Any, Support, Array]:
-    """Return a matrix and a support without the unused columns, and the weights that are left."""
-    if not sparse.issparse(matrix):
-        return matrix, support, np.arange(len(support))
+    """Return a CSR array and a support without the empty columns, and the weights that are left."""
     present, indices = np.unique(matrix.indices, return_inverse=True)
     shape = matrix.shape[0], len(present)
     return sparse.csr_array((matrix.data, indices, matrix.indptr), shape), *support.select(present)
@@ -38,19 +40,12 @@ def drop_absent_features(matrix: Any, support: Support) -> tuple[Any, Support, A
 
 class _SparseDesign:
     def __init__(self, matrix: Any, support: Support, backend: Backend) -> None:
-        def compress(lines: Any) -> Compressed:
-            starts, indices = lines.indptr.astype(np.int64), lines.indices.astype(np.int32)
-            return Compressed(*map(backend.asarray, (starts, indices, lines.data)))
+        self.dtype, self._backend, self._steps = matrix.dtype, backend, backend.feature_steps
+        self._source = matrix, support
 
-        self.dtype, self._steps = matrix.dtype, backend.feature_steps
-        self._features = SparseFeatures(
-            backend.xp,
-            compress(matrix),
-            compress(matrix.tocsc()),
-            backend.asarray(support.starts),
-            backend.asarray(support.labels),
-            support.n_labels,
-        )
+    @functools.cached_property
+    def _features(self) -> Any:
+        return self._steps.lay_out(self._backend.xp, *self._source)
 
     def emissions(self, weights: Array) -> Array:
         return self._steps.emission_scores(self._features, weights.astype(self.dtype, copy=False))
@@ -58,17 +53,28 @@ class _SparseDesign:
     def gradient(self, by_emission: Array) -> Array:
         return self._steps.weight_gradient(self._features, by_emission)
 
+    def select(self, rows: Array) -> tuple[Design, Array | None]:
+        matrix, support, places = drop_absent_features(self._source[0][rows], self._source[1])
+        return _SparseDesign(matrix, support, self._backend), places
+
 
 class _DenseDesign:
     def __init__(self, matrix: Array, support: Support, backend: Backend) -> None:
-        self.dtype, self._xp, self._matrix = matrix.dtype, backend.xp, backend.asarray(matrix)
-        self._steps, self._shape = backend.feature_steps, (matrix.shape[1], support.n_labels)
+        self.dtype, self._backend, self._steps = matrix.dtype, backend, backend.feature_steps
+        self._matrix, self._rows = backend.asarray(matrix), slice(None)
+        self._shape = matrix.shape[1], support.n_labels
         self._cells = backend.asarray(support.features() * support.n_labels + support.labels)
 
     def emissions(self, weights: Array) -> Array:
-        table = self._xp.zeros(self._shape, self.dtype)
+        table = self._backend.xp.zeros(self._shape, self.dtype)
         table.reshape(-1)[self._cells] = weights
-        return self._steps.dense_scores(self._matrix, table)
+        return self._steps.dense_scores(self._matrix[self._rows], table)
 
     def gradient(self, by_emission: Array) -> Array:
-        return self._steps.dense_gradient(self._matrix, by_emission).reshape(-1)[self._cells]
+        table = self._steps.dense_gradient(self._matrix[self._rows], by_emission)
+        return table.reshape(-1)[self._cells]
+
+    def select(self, rows: Array) -> tuple[Design, Array | None]:
+        part = copy.copy(self)  # its rows are gathered at each use, so there is one matrix
+        part._rows = self._backend.asarray(rows)
+        return part, None

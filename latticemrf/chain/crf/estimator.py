@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.features import Support
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.progress import progress_bar
 from latticemrf.backends.selection import Backend, choose_backend
@@ -25,7 +26,7 @@ from latticemrf.chain.crf.design import drop_absent_features, make_design
 from latticemrf.chain.crf.lbfgs import MEMORY, Iterate, lbfgs
 from latticemrf.chain.crf.objective import Problem, as_sequences, observed_transitions
 from latticemrf.chain.crf.sgd import sgd
-from latticemrf.chain.crf.support import Support, every_pair, observed_pairs
+from latticemrf.chain.crf.support import every_pair, observed_pairs
 
 # A smaller change of the loss is lost in float32's rounding.
 _LEAST_FLOAT32_TOL = 1e-6
@@ -218,6 +219,10 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
             checks.flag(getattr(self, name), name)
         checks.whole_number(self.max_iter, "max_iter")
         checks.whole_number(self.batch_size, "batch_size", 1)
+        try:
+            check_random_state(self.random_state)
+        except ValueError as error:
+            raise ValueError(f"random_state must be a seed or a RandomState: {error}") from None
         if self.algorithm not in ("lbfgs", "sgd"):
             raise ValueError(f"algorithm must be 'lbfgs' or 'sgd', not {self.algorithm!r}")
 
@@ -285,9 +290,11 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         return corpus
 
     def _chains(self, corpus: Corpus, backend: Backend) -> Sequences:
-        matrix, support, places = drop_absent_features(corpus.matrix, self._support)
-        weights = backend.asarray(self._state_weights[places])
-        emissions = make_design(matrix, support, backend).emissions(weights)
+        matrix, support, weights = corpus.matrix, self._support, self._state_weights
+        if sparse.issparse(matrix):
+            matrix, support, places = drop_absent_features(matrix, support)
+            weights = weights[places]
+        emissions = make_design(matrix, support, backend).emissions(backend.asarray(weights))
         table = np.zeros((support.n_labels, support.n_labels))
         table.flat[self._transition_cells] = self._transition_weights
         return as_sequences(emissions, backend.asarray(corpus.offsets), backend.asarray(table))

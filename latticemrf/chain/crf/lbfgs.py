@@ -39,7 +39,7 @@ def lbfgs(problem: Problem, backend: Backend, c2: float, tol: float) -> Iterator
 
     def evaluate(position: Array) -> _Point:
         weights = position * scales
-        loss, gradient = likelihood(weights)
+        loss, gradient = likelihood.loss_and_gradient(weights)
         if gradient is not None:
             loss += c2 * _dot(weights, weights)
             gradient += 2 * c2 * weights
@@ -68,7 +68,9 @@ def _noise(problem: Problem) -> float:
 
 
 def _scales(problem: Problem, c2: float) -> Array:
-    return 1 / np.maximum(problem.feature_sizes(), 1)
+    """Return the unit in which each weight is searched, which undoes the size of its feature."""
+    floor = math.sqrt(min(c2, 1))  # the penalty curves the loss even where a feature is tiny
+    return math.hypot(1, floor) / np.hypot(problem.feature_sizes(), floor)
 
 
 def _dot(first: Array, second: Array) -> float:

@@ -1,7 +1,8 @@
 """The negative log-likelihood of tagged sequences, and its gradient."""
 
+import copy
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,11 @@ from scipy import sparse
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.features import Support, join_ranges
 from latticemrf.backends.pieces import pieces
 from latticemrf.backends.selection import Backend
 from latticemrf.backends.sequences import Sequences
-from latticemrf.chain.crf.design import drop_absent_features, make_design
-from latticemrf.chain.crf.support import Support, join_ranges
+from latticemrf.chain.crf.design import make_design
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,6 @@ class Problem:
     @property
     def n_weights(self) -> int:
         return len(self.support) + len(self.transitions)
-
-    def select(self, items: Array) -> tuple["Problem", Array]:
-        """Return the problem of some sequences, and where its weights lie among this one's."""
-        offsets, rows = join_ranges(self.offsets, items)
-        chosen = self.matrix[arrays.beside(rows, self.matrix)]
-        matrix, support, places = drop_absent_features(chosen, self.support)
-        part = replace(self, matrix=matrix, offsets=offsets, tags=self.tags[rows], support=support)
-        return part, np.concatenate([places, np.arange(len(self.support), self.n_weights)])
 
     def feature_sizes(self) -> Array:
         """Return the largest magnitude of each weight's feature, or 1 if that is 0."""
@@ -69,28 +62,46 @@ def as_sequences(emissions: Array, offsets: Array, transitions: Array) -> Sequen
 
 
 class Likelihood:
-    """A problem on a backend. A call moves one number to the host, and nothing else."""
+    """A problem on a backend. An evaluation moves the loss to the host, and nothing else."""
 
     def __init__(self, problem: Problem, backend: Backend) -> None:
-        self._xp, self._steps = backend.xp, backend.sequence_steps
+        self._problem, self._backend, self._steps = problem, backend, backend.sequence_steps
         self._design = make_design(problem.matrix, problem.support, backend)
         self._offsets, self._tags, self._cells = map(
             backend.asarray, (problem.offsets, problem.tags, problem.transitions)
         )
-        self._n_states, self._n_labels = len(problem.support), problem.support.n_labels
-        self._ones = backend.xp.ones(len(problem.offsets) - 1)
+        self._n_states = len(problem.support)
 
-    def __call__(self, weights: Array) -> tuple[float, Array]:
-        """Return ``-sum log P(tags)`` and its gradient, or infinity and None on overflow."""
-        xp, steps = self._xp, self._steps
-        table = xp.zeros((self._n_labels, self._n_labels), self._design.dtype)
-        table.reshape(-1)[self._cells] = weights[self._n_states :]
-        emissions = self._design.emissions(weights[: self._n_states])
-        sequences = as_sequences(emissions, self._offsets, table)
-        alphas, log_partitions = steps.forward(sequences)
-        loss = float((log_partitions - steps.score_paths(sequences, self._tags)).sum())
-        if not math.isfinite(loss):
-            return math.inf, None
-        by_emission, by_pair = steps.backward(sequences, alphas, self._ones, self._tags, (1, 1))
+    def select(self, items: Array) -> tuple["Likelihood", Array | slice]:
+        """Return the likelihood of some sequences, and the index of the weights that it takes."""
+        problem, move, part = self._problem, self._backend.asarray, copy.copy(self)
+        offsets, rows = join_ranges(problem.offsets, items)
+        part._offsets, part._tags = move(offsets), move(problem.tags[rows])
+        part._design, places = self._design.select(rows)
+        if places is None:
+            return part, slice(None)
+        part._n_states = len(places)
+        return part, move(np.concatenate([places, np.arange(self._n_states, problem.n_weights)]))
+
+    def loss(self, weights: Array) -> float:
+        """Return ``-sum log P(tags)``, or infinity if the scores overflow."""
+        return self._forward(weights)[0]
+
+    def loss_and_gradient(self, weights: Array) -> tuple[float, Array]:
+        """Return the loss and its gradient, which is None if the loss is infinite."""
+        xp, (loss, chains, alphas) = self._backend.xp, self._forward(weights)
+        if loss == math.inf:
+            return loss, None
+        ones = xp.ones(chains.batch)
+        by_emission, by_pair = self._steps.backward(chains, alphas, ones, self._tags, (1, 1))
         by_transition = by_pair.reshape(-1)[self._cells].astype(np.float64)
         return loss, xp.concatenate([self._design.gradient(by_emission), by_transition])
+
+    def _forward(self, weights: Array) -> tuple[float, Sequences, Array]:
+        table = self._backend.xp.zeros((self._problem.support.n_labels,) * 2, self._design.dtype)
+        table.reshape(-1)[self._cells] = weights[self._n_states :]
+        emissions = self._design.emissions(weights[: self._n_states])
+        chains = as_sequences(emissions, self._offsets, table)
+        alphas, log_partitions = self._steps.forward(chains)
+        loss = float((log_partitions - self._steps.score_paths(chains, self._tags)).sum())
+        return loss if math.isfinite(loss) else math.inf, chains, alphas

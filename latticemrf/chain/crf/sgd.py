@@ -26,17 +26,16 @@ def sgd(
     among the batches that use it, so a step touches no other weight.
     """
     xp, items = backend.xp, rng.permutation(np.flatnonzero(np.diff(problem.offsets)))
-    batches, uses = [], np.zeros(problem.n_weights)
-    for chosen in np.array_split(items, math.ceil(len(items) / batch_size)):
-        part, places = problem.select(chosen)
-        batches.append((Likelihood(part, backend), backend.asarray(places)))
+    whole, uses = Likelihood(problem, backend), xp.zeros(problem.n_weights)
+    batches = list(map(whole.select, np.array_split(items, math.ceil(len(items) / batch_size))))
+    for _, places in batches:
         uses[places] += 1
-    penalties = backend.asarray(2 * c2 / np.maximum(uses, 1))
+    penalties = 2 * c2 / xp.maximum(uses, 1)
     sizes = problem.feature_sizes()
     rates, squares = backend.asarray(RATE / sizes), backend.asarray(sizes**2)
     weights, before = xp.zeros(problem.n_weights), math.inf
     while True:
-        loss = sum(likelihood(weights[places])[0] for likelihood, places in batches)
+        loss = sum(likelihood.loss(weights[places]) for likelihood, places in batches)
         loss += c2 * float((weights * weights).sum())
         yield Iterate(weights, loss, abs(before - loss) < tol * max(loss, 1))
         if loss > before:
@@ -45,6 +44,6 @@ def sgd(
         for index in rng.permutation(len(batches)):
             likelihood, places = batches[index]
             current = weights[places]
-            gradient = likelihood(current)[1] + penalties[places] * current
+            gradient = likelihood.loss_and_gradient(current)[1] + penalties[places] * current
             squares[places] = total = squares[places] + gradient * gradient
             weights[places] = current - rates[places] * gradient / xp.sqrt(total)

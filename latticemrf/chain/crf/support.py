@@ -1,6 +1,5 @@
-"""Which (feature, label) pairs have a weight."""
+"""Choose the (feature, label) pairs that get a weight."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,35 +7,9 @@ from scipy import sparse
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.features import Support
 from latticemrf.backends.memory import require_memory
-
-
-@dataclass(frozen=True)
-class Support:
-    """Feature f has the weights from ``starts[f]`` to ``starts[f + 1]``. It is on the host."""
-
-    starts: Array  # (features + 1,) int64
-    labels: Array  # (weights,) int32, ascending within a feature
-    n_labels: int
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    def features(self) -> Array:
-        """Return each weight's feature."""
-        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
-
-    def select(self, features: Array) -> tuple["Support", Array]:
-        """Return the support of some features alone, and where its weights lie in this one."""
-        starts, places = join_ranges(self.starts, features)
-        return Support(starts, self.labels[places], self.n_labels), places
-
-
-def join_ranges(limits: Array, chosen: Array) -> tuple[Array, Array]:
-    """Lay the chosen ranges ``limits[i]:limits[i + 1]`` end to end: their limits and members."""
-    counts = limits[chosen + 1] - limits[chosen]
-    joined = np.concatenate([[0], np.cumsum(counts)])
-    return joined, np.arange(joined[-1]) + np.repeat(limits[chosen] - joined[:-1], counts)
+from latticemrf.backends.pieces import pieces
 
 
 def every_pair(n_features: int, n_labels: int) -> Support:
@@ -59,7 +32,10 @@ def observed_pairs(matrix: Any, tags: Array, n_labels: int) -> Support:
 
 
 def _seen_in_dense(matrix: Array, tags: Array, n_labels: int) -> Array:
-    with arrays.device_of(matrix):
-        present, tags = matrix != 0, arrays.beside(tags, matrix)
-        seen = [present[tags == label].any(axis=0) for label in range(n_labels)]
-        return arrays.to_host(arrays.namespace(matrix).stack(seen))
+    seen = np.zeros((n_labels, matrix.shape[1]), bool)
+    for piece in pieces(matrix, matrix.shape[:1], matrix.shape[1]):
+        present, labels = matrix[piece] != 0, tags[piece]
+        for label in np.unique(labels):
+            rows = arrays.beside(np.flatnonzero(labels == label), matrix)
+            seen[label] |= arrays.to_host(present[rows].any(axis=0))
+    return seen
