@@ -23,11 +23,13 @@ from latticemrf.backends.selection import Backend, choose_backend
 from latticemrf.backends.sequences import Sequences
 from latticemrf.chain.crf.corpus import Corpus, number_labels, read_features, read_labels
 from latticemrf.chain.crf.design import drop_absent_features, make_design
-from latticemrf.chain.crf.lbfgs import MEMORY, Iterate, lbfgs
+from latticemrf.chain.crf.lbfgs import MEMORY, lbfgs
 from latticemrf.chain.crf.objective import Problem, as_sequences, observed_transitions
 from latticemrf.chain.crf.sgd import sgd
+from latticemrf.chain.crf.stopping import Iterate
 from latticemrf.chain.crf.support import every_pair, observed_pairs
 
+_DEFAULT_TOLS = {"lbfgs": 1e-5, "sgd": 1e-3}
 # A smaller change of the loss is lost in float32's rounding.
 _LEAST_FLOAT32_TOL = 1e-6
 
@@ -57,8 +59,9 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         Give every pair of labels a weight. Otherwise a pair that was never seen scores 0.
     max_iter : int
         The most iterations of L-BFGS, or passes of SGD over the data.
-    tol : float
-        Stop once the loss falls by less than this share of itself in 10 iterations.
+    tol : float or None
+        Stop once the loss changes by less than this share of itself in 10 iterations. None is
+        1e-5 for L-BFGS and 1e-3 for SGD. With 0, run to `max_iter` or until no step helps.
     batch_size : int
         The sequences in a minibatch of SGD.
     random_state : int, RandomState or None
@@ -110,7 +113,7 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         all_possible_states: bool = False,
         all_possible_transitions: bool = False,
         max_iter: int = 1000,
-        tol: float = 1e-5,
+        tol: float | None = None,
         batch_size: int = 32,
         random_state: Any = None,
         backend: str | None = None,
@@ -151,7 +154,7 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         self._state_weights, self._transition_weights = np.split(weights, [len(problem.support)])
         self._transition_cells = problem.transitions
         for derived in ("_columns", "state_features_", "transition_features_"):
-            vars(self).pop(derived, None)
+            self.__dict__.pop(derived, None)
         return self
 
     def predict(self, X: Any) -> list[list[Any]]:
@@ -211,8 +214,12 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
     def _support(self) -> Support:
         return Support(self._state_starts, self._state_labels, len(self.classes_))
 
+    @property
+    def _tol(self) -> float:
+        return _DEFAULT_TOLS[self.algorithm] if self.tol is None else float(self.tol)
+
     def _check_parameters(self) -> None:
-        for name in ("c2", "tol"):
+        for name in ("c2",) if self.tol is None else ("c2", "tol"):
             if checks.real_number(getattr(self, name), name) < 0:
                 raise ValueError(f"{name} must be at least 0, not {getattr(self, name)}")
         for name in ("all_possible_states", "all_possible_transitions", "progress"):
@@ -237,7 +244,7 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
 
     def _pose(self, corpus: Corpus, tags: Array, n_labels: int, backend: Backend) -> Problem:
         matrix = corpus.matrix
-        if 0 < self.tol < _LEAST_FLOAT32_TOL:
+        if 0 < self._tol < _LEAST_FLOAT32_TOL:
             matrix = matrix.astype(np.float64, copy=False)
         elif sparse.issparse(matrix) and (matrix.data.astype(np.float32) == matrix.data).all():
             matrix = matrix.astype(np.float32)
@@ -256,7 +263,7 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         return problem
 
     def _optimise(self, problem: Problem, backend: Backend) -> tuple[int, Iterate]:
-        c2, tol = float(self.c2), float(self.tol)
+        c2, tol = float(self.c2), self._tol
         if self.algorithm == "lbfgs":
             iterates = lbfgs(problem, backend, c2, tol)
         else:

@@ -12,19 +12,11 @@ from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.selection import Backend
 from latticemrf.chain.crf.objective import Likelihood, Problem
+from latticemrf.chain.crf.sizes import feature_sizes
+from latticemrf.chain.crf.stopping import Iterate, Plateau
 
 MEMORY = 6
-# The loss must fall by `tol` of itself in this many iterations, as in CRFsuite.
-_PERIOD = 10
 _SUFFICIENT_DECREASE, _CURVATURE, _MAX_TRIALS = 1e-4, 0.9, 30
-
-
-class Iterate(NamedTuple):
-    """Where an optimiser stands."""
-
-    weights: Array
-    loss: float
-    converged: bool
 
 
 class _Point(NamedTuple):
@@ -47,15 +39,14 @@ def lbfgs(problem: Problem, backend: Backend, c2: float, tol: float) -> Iterator
         return _Point(position, loss, gradient)
 
     point = evaluate(backend.xp.zeros(problem.n_weights))
-    history, losses = _History(backend.xp, point.gradient), deque([math.inf], _PERIOD)
+    history, plateau = _History(backend.xp, point.gradient), Plateau(tol)
     while True:
+        yield Iterate(point.position * scales, point.loss, plateau.is_reached(point.loss))
         direction = history.direction(point.gradient)
-        slope, margin = _dot(direction, point.gradient), tol * max(point.loss, 1)
-        yield Iterate(point.position * scales, point.loss, losses[0] - point.loss < margin)
-        losses.append(point.loss)
+        slope = _dot(direction, point.gradient)
         reached = _search(evaluate, point, direction, slope) if slope < 0 else None
         if reached is None:
-            if -slope <= max(margin, _noise(problem)):
+            if abs(slope) <= max(plateau.margin(point.loss), _noise(problem)):
                 yield Iterate(point.position * scales, point.loss, True)
             return
         history.add(point, reached)
@@ -70,7 +61,7 @@ def _noise(problem: Problem) -> float:
 def _scales(problem: Problem, c2: float) -> Array:
     """Return the unit in which each weight is searched, which undoes the size of its feature."""
     floor = math.sqrt(min(c2, 1))  # the penalty curves the loss even where a feature is tiny
-    return math.hypot(1, floor) / np.hypot(problem.feature_sizes(), floor)
+    return math.hypot(1, floor) / np.hypot(problem.by_weight(feature_sizes(problem.matrix)), floor)
 
 
 def _dot(first: Array, second: Array) -> float:

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.features import Support, join_ranges
-from latticemrf.backends.pieces import pieces
 from latticemrf.backends.selection import Backend
 from latticemrf.backends.sequences import Sequences
 from latticemrf.chain.crf.design import make_design
@@ -31,18 +29,9 @@ class Problem:
     def n_weights(self) -> int:
         return len(self.support) + len(self.transitions)
 
-    def feature_sizes(self) -> Array:
-        """Return the largest magnitude of each weight's feature, or 1 if that is 0."""
-        matrix = self.matrix
-        if sparse.issparse(matrix):
-            sizes = np.zeros(matrix.shape[1], matrix.dtype)
-            np.maximum.at(sizes, matrix.indices, abs(matrix.data))
-        else:
-            sizes = np.zeros(matrix.shape[1])
-            for piece in pieces(matrix, matrix.shape[:1], matrix.shape[1]):
-                sizes = np.maximum(sizes, arrays.to_host(abs(matrix[piece]).max(axis=0)))
-        sizes = np.where(sizes > 0, sizes, 1)[self.support.features()]
-        return np.concatenate([sizes, np.ones(len(self.transitions))])
+    def by_weight(self, by_feature: Array) -> Array:
+        """Give each weight its feature's number, and each transition 1."""
+        return np.concatenate([by_feature[self.support.features()], np.ones(len(self.transitions))])
 
 
 def observed_transitions(tags: Array, offsets: Array, n_labels: int) -> Array:

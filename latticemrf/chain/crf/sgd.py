@@ -1,4 +1,4 @@
-"""Minibatch stochastic gradient descent, with AdaGrad's rate for each weight."""
+"""Minibatch stochastic gradient descent, with AdaGrad's rate for each weight, and averaging."""
 
 import math
 from collections.abc import Iterator
@@ -6,10 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from latticemrf.backends.selection import Backend
-from latticemrf.chain.crf.lbfgs import Iterate
 from latticemrf.chain.crf.objective import Likelihood, Problem
+from latticemrf.chain.crf.sizes import feature_sizes, features_a_token
+from latticemrf.chain.crf.stopping import Iterate, Plateau
 
-RATE = 0.3
+# A token with more features moves its scores further, so the rate is lowered.
+_RATE, _FEATURES_AT_FULL_RATE = 0.5, 16
+# The average weighs step t by about t cubed, so it forgets the start.
+_RECENCY = 4
 
 
 def sgd(
@@ -20,7 +24,7 @@ def sgd(
     batch_size: int,
     rng: np.random.RandomState,
 ) -> Iterator[Iterate]:
-    """Yield the start, and the weights after each pass over the data.
+    """Yield the start, and the averaged weights after each pass over the data.
 
     The batches are drawn once and visited in a new order each pass. A weight's penalty is shared
     among the batches that use it, so a step touches no other weight.
@@ -31,19 +35,25 @@ def sgd(
     for _, places in batches:
         uses[places] += 1
     penalties = 2 * c2 / xp.maximum(uses, 1)
-    sizes = problem.feature_sizes()
-    rates, squares = backend.asarray(RATE / sizes), backend.asarray(sizes**2)
-    weights, before = xp.zeros(problem.n_weights), math.inf
+    sizes = feature_sizes(problem.matrix)
+    crowding = max(features_a_token(problem.matrix, sizes) / _FEATURES_AT_FULL_RATE, 1)
+    rate, sizes = _RATE / math.sqrt(crowding), problem.by_weight(sizes)
+    rates, squares = backend.asarray(rate / sizes), backend.asarray(sizes**2)
+    weights, average, visits = (xp.zeros(problem.n_weights) for _ in range(3))
+    plateau = Plateau(tol)
     while True:
-        loss = sum(likelihood.loss(weights[places]) for likelihood, places in batches)
-        loss += c2 * float((weights * weights).sum())
-        yield Iterate(weights, loss, abs(before - loss) < tol * max(loss, 1))
-        if loss > before:
-            rates /= 2
-        before = loss
+        loss = sum(likelihood.loss(average[places]) for likelihood, places in batches)
+        loss += c2 * float((average * average).sum())
+        yield Iterate(average, loss, plateau.is_reached(loss))
         for index in rng.permutation(len(batches)):
             likelihood, places = batches[index]
-            current = weights[places]
-            gradient = likelihood.loss_and_gradient(current)[1] + penalties[places] * current
+            current, mean = weights[places], average[places]
+            gradient = likelihood.loss_and_gradient(current)[1]
+            if gradient is None:
+                return
             squares[places] = total = squares[places] + gradient * gradient
-            weights[places] = current - rates[places] * gradient / xp.sqrt(total)
+            step = rates[places] / xp.sqrt(total)
+            # The penalty is taken implicitly, so that a large one cannot overshoot.
+            weights[places] = current = (current - step * gradient) / (1 + step * penalties[places])
+            visits[places] = count = visits[places] + 1
+            average[places] = mean + (current - mean) * (_RECENCY / (count + (_RECENCY - 1)))
