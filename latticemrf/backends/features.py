@@ -25,6 +25,10 @@ class Support:
         """Return each weight's feature."""
         return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
 
+    def cells(self) -> Array:
+        """Return each weight's flat index in a table of features by labels."""
+        return self.features() * self.n_labels + self.labels
+
     def select(self, features: Array) -> tuple["Support", Array]:
         """Return the support of some features alone, and where its weights lie in this one."""
         starts, places = join_ranges(self.starts, features)

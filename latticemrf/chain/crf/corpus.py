@@ -13,7 +13,7 @@ from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array, Origin
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.pieces import pieces
-from latticemrf.chain.crf.named import not_finite, read_named
+from latticemrf.chain.crf.named import LARGEST_FEATURE, out_of_range, read_named
 
 
 @dataclass(frozen=True)
@@ -162,9 +162,9 @@ def _read_dense(sequences: dict[int, Any], offsets: Array) -> tuple[Array, Origi
         for item, block in blocks.items():
             matrix[offsets[item] : offsets[item + 1]] = arrays.beside(block, first)
         for (rows,) in pieces(matrix, (n_tokens,), width):
-            if bad := arrays.first_index(~xp.isfinite(matrix[rows])):
+            if bad := arrays.first_index(~(abs(matrix[rows]) <= LARGEST_FEATURE)):
                 place = _place((rows.start or 0) + bad[0], offsets)
-                raise ValueError(f"X, {place}: {not_finite(bad[1], float(matrix[rows][bad]))}")
+                raise ValueError(f"X, {place}: {out_of_range(bad[1], float(matrix[rows][bad]))}")
     return matrix, origin
 
 
@@ -183,7 +183,7 @@ def _read_sparse(sequences: dict[int, Any], offsets: Array) -> sparse.csr_array:
     matrix = sparse.vstack(parts, format="csr")
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
-    if bad := arrays.first_index(~np.isfinite(matrix.data)):
+    if bad := arrays.first_index(~(abs(matrix.data) <= LARGEST_FEATURE)):
         place = _place(int(np.searchsorted(matrix.indptr, bad[0], side="right")) - 1, offsets)
-        raise ValueError(f"X, {place}: {not_finite(int(matrix.indices[bad]), matrix.data[bad])}")
+        raise ValueError(f"X, {place}: {out_of_range(int(matrix.indices[bad]), matrix.data[bad])}")
     return matrix

@@ -63,7 +63,7 @@ class _DenseDesign:
         self.dtype, self._backend, self._steps = matrix.dtype, backend, backend.feature_steps
         self._matrix, self._rows = backend.asarray(matrix), slice(None)
         self._shape = matrix.shape[1], support.n_labels
-        self._cells = backend.asarray(support.features() * support.n_labels + support.labels)
+        self._cells = backend.asarray(support.cells())
 
     def emissions(self, weights: Array) -> Array:
         table = self._backend.xp.zeros(self._shape, self.dtype)

@@ -11,8 +11,8 @@ from scipy import linalg
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.selection import Backend
+from latticemrf.chain.crf.coordinates import Coordinates
 from latticemrf.chain.crf.objective import Likelihood, Problem
-from latticemrf.chain.crf.sizes import feature_sizes
 from latticemrf.chain.crf.stopping import Iterate, Plateau
 
 MEMORY = 6
@@ -27,27 +27,28 @@ class _Point(NamedTuple):
 
 def lbfgs(problem: Problem, backend: Backend, c2: float, tol: float) -> Iterator[Iterate]:
     """Yield the start and each iterate. It ends early if no step lowers the loss."""
-    likelihood, scales = Likelihood(problem, backend), backend.asarray(_scales(problem, c2))
+    likelihood, coordinates = Likelihood(problem, backend), Coordinates(problem, backend, c2)
 
     def evaluate(position: Array) -> _Point:
-        weights = position * scales
+        weights = coordinates.weights(position)
         loss, gradient = likelihood.loss_and_gradient(weights)
         if gradient is not None:
             loss += c2 * _dot(weights, weights)
-            gradient += 2 * c2 * weights
-            gradient *= scales
+            gradient = coordinates.gradient(gradient + 2 * c2 * weights)
         return _Point(position, loss, gradient)
 
     point = evaluate(backend.xp.zeros(problem.n_weights))
     history, plateau = _History(backend.xp, point.gradient), Plateau(tol)
     while True:
-        yield Iterate(point.position * scales, point.loss, plateau.is_reached(point.loss))
+        yield Iterate(
+            coordinates.weights(point.position), point.loss, plateau.is_reached(point.loss)
+        )
         direction = history.direction(point.gradient)
         slope = _dot(direction, point.gradient)
         reached = _search(evaluate, point, direction, slope) if slope < 0 else None
         if reached is None:
             if abs(slope) <= max(plateau.margin(point.loss), _noise(problem)):
-                yield Iterate(point.position * scales, point.loss, True)
+                yield Iterate(coordinates.weights(point.position), point.loss, True)
             return
         history.add(point, reached)
         point = reached
@@ -56,12 +57,6 @@ def lbfgs(problem: Problem, backend: Backend, c2: float, tol: float) -> Iterator
 def _noise(problem: Problem) -> float:
     """Return the size of a change in the loss that rounding can hide."""
     return float(16 * np.finfo(problem.matrix.dtype).eps * len(problem.tags))
-
-
-def _scales(problem: Problem, c2: float) -> Array:
-    """Return the unit in which each weight is searched, which undoes the size of its feature."""
-    floor = math.sqrt(min(c2, 1))  # the penalty curves the loss even where a feature is tiny
-    return math.hypot(1, floor) / np.hypot(problem.by_weight(feature_sizes(problem.matrix)), floor)
 
 
 def _dot(first: Array, second: Array) -> float:

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+# Sums of many features of this size still fit float32.
+LARGEST_FEATURE = 1e30
 _UNKNOWN = -1
 _COLLECTIONS = (list, tuple, set, frozenset, np.ndarray)
 
@@ -65,7 +67,7 @@ def _entries(token: Any, prefix: str) -> Iterator[tuple[str, float]]:
             elif type(value) is bool:
                 yield name, value
             elif type(value) in (float, int) or isinstance(value, numbers.Real | np.bool_):
-                yield name, _finite(value, name)
+                yield name, _in_range(value, name)
             elif isinstance(value, str | bytes):
                 yield f"{name}:{_text(value)}", 1
             elif isinstance(value, (Mapping, *_COLLECTIONS)):
@@ -105,16 +107,17 @@ def _text(name: Any) -> str:
     return str.__str__(name)
 
 
-def _finite(value: Any, name: str) -> float:
+def _in_range(value: Any, name: str) -> float:
     try:
         number = float(value)
     except OverflowError:
         number = math.inf
-    if not math.isfinite(number):
-        raise ValueError(not_finite(name, number))
+    if not abs(number) <= LARGEST_FEATURE:
+        raise ValueError(out_of_range(name, number))
     return number
 
 
-def not_finite(feature: str | int, value: float) -> str:
-    """Word the complaint about a NaN or an infinity."""
-    return f"feature {feature!r} is {'NaN' if math.isnan(value) else value}, but must be finite"
+def out_of_range(feature: str | int, value: float) -> str:
+    """Word the complaint about a value that is NaN, infinite or huge."""
+    shown = "NaN" if math.isnan(value) else f"{value:g}"
+    return f"feature {feature!r} is {shown}, but must be finite and within ±{LARGEST_FEATURE:g}"

@@ -29,10 +29,6 @@ class Problem:
     def n_weights(self) -> int:
         return len(self.support) + len(self.transitions)
 
-    def by_weight(self, by_feature: Array) -> Array:
-        """Give each weight its feature's number, and each transition 1."""
-        return np.concatenate([by_feature[self.support.features()], np.ones(len(self.transitions))])
-
 
 def observed_transitions(tags: Array, offsets: Array, n_labels: int) -> Array:
     """Return the flat indices of the pairs of labels that follow each other in a sequence."""

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from latticemrf.backends.arrays import Array
 from latticemrf.backends.selection import Backend
+from latticemrf.chain.crf.coordinates import Coordinates
 from latticemrf.chain.crf.objective import Likelihood, Problem
-from latticemrf.chain.crf.sizes import feature_sizes, features_a_token
 from latticemrf.chain.crf.stopping import Iterate, Plateau
 
 # A token with more features moves its scores further, so the rate is lowered.
@@ -34,26 +35,31 @@ def sgd(
     batches = list(map(whole.select, np.array_split(items, math.ceil(len(items) / batch_size))))
     for _, places in batches:
         uses[places] += 1
-    penalties = 2 * c2 / xp.maximum(uses, 1)
-    sizes = feature_sizes(problem.matrix)
-    crowding = max(features_a_token(problem.matrix, sizes) / _FEATURES_AT_FULL_RATE, 1)
-    rate, sizes = _RATE / math.sqrt(crowding), problem.by_weight(sizes)
-    rates, squares = backend.asarray(rate / sizes), backend.asarray(sizes**2)
-    weights, average, visits = (xp.zeros(problem.n_weights) for _ in range(3))
-    plateau = Plateau(tol)
+    coordinates, penalties = Coordinates(problem, backend, c2), 2 * c2 / xp.maximum(uses, 1)
+    stiffnesses = penalties * coordinates.scales**2
+    rate = _RATE / math.sqrt(max(coordinates.features_a_token() / _FEATURES_AT_FULL_RATE, 1))
+    position, average, visits = (xp.zeros(problem.n_weights) for _ in range(3))
+    squares, plateau = xp.ones(problem.n_weights), Plateau(tol)
+
+    def descend(likelihood: Likelihood, places: Array | slice) -> None:
+        current, mean, stiffness = position[places], average[places], stiffnesses[places]
+        weights = coordinates.weights(current, places)
+        by_weight = likelihood.loss_and_gradient(weights)[1]
+        if by_weight is None:
+            raise ValueError("X has features so large that scores overflow")
+        # The penalty's diagonal is taken implicitly, so that a large one cannot overshoot.
+        gradient = coordinates.gradient(by_weight + penalties[places] * weights, places)
+        gradient -= stiffness * current
+        squares[places] = total = squares[places] + gradient * gradient
+        step = rate / xp.sqrt(total)
+        position[places] = current = (current - step * gradient) / (1 + step * stiffness)
+        visits[places] = count = visits[places] + 1
+        average[places] = mean + (current - mean) * (_RECENCY / (count + (_RECENCY - 1)))
+
     while True:
-        loss = sum(likelihood.loss(average[places]) for likelihood, places in batches)
-        loss += c2 * float((average * average).sum())
-        yield Iterate(average, loss, plateau.is_reached(loss))
+        fitted = coordinates.weights(average)
+        loss = sum(likelihood.loss(fitted[places]) for likelihood, places in batches)
+        loss += c2 * float((fitted * fitted).sum())
+        yield Iterate(fitted, loss, plateau.is_reached(loss))
         for index in rng.permutation(len(batches)):
-            likelihood, places = batches[index]
-            current, mean = weights[places], average[places]
-            gradient = likelihood.loss_and_gradient(current)[1]
-            if gradient is None:
-                return
-            squares[places] = total = squares[places] + gradient * gradient
-            step = rates[places] / xp.sqrt(total)
-            # The penalty is taken implicitly, so that a large one cannot overshoot.
-            weights[places] = current = (current - step * gradient) / (1 + step * penalties[places])
-            visits[places] = count = visits[places] + 1
-            average[places] = mean + (current - mean) * (_RECENCY / (count + (_RECENCY - 1)))
+            descend(*batches[index])

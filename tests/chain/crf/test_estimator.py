@@ -162,6 +162,8 @@ TWO = [[0, 1], [0, 1]]
         ([[], [{}, {"a": {"b": np.nan}}]], [[], [0, 1]], ValueError, "1, token 1: .*'a:b' is NaN"),
         ([[{"a": -np.inf}]], [[0]], ValueError, "sequence 0, token 0: feature 'a' is -inf"),
         ([[{"a": 10**400}]], [[0]], ValueError, "feature 'a' is inf"),
+        ([[{"a": 2e30}]], [[0]], ValueError, r"feature 'a' is 2e\+30, .* within ±1e\+30"),
+        ([ONES, -1e300 * ONES], TWO, ValueError, r"1, token 0: feature 0 is -1e\+300"),
         ([ONES, NAN], TWO, ValueError, "sequence 1, token 1: feature 2 is NaN"),
         ([ONES, sparse.csr_array(NAN)], TWO, ValueError, "sequence 1, token 1: feature 2 is NaN"),
         ([ONES, ONES[:, :2]], TWO, ValueError, r"X\[1\] has 2 features, but X\[0\] has 3"),
@@ -222,9 +224,10 @@ def test_prediction_needs_the_features_of_training():
 
 @pytest.mark.parametrize("method", ["predict", "predict_marginals"])
 def test_scores_that_overflow_are_refused(method):
-    crf = ChainCRF(c2=1e-3).fit(WORDS, TAGS)
+    tiny, huge = (np.eye(2, dtype=np.float32) * size for size in (1e-15, 1e29))
+    crf = ChainCRF(c2=0).fit([tiny], [[0, 1]])
     with pytest.raises(ValueError, match=r"sequence 1: .* overflow"):
-        getattr(crf, method)([[["a"]], [{"a": 1.7e308}]])
+        getattr(crf, method)([tiny, huge])
 
 
 def test_an_unfitted_model_says_so():

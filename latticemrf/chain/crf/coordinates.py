@@ -1,0 +1,91 @@
+"""The coordinates in which the optimisers search, so that features need no scaling by hand."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from latticemrf.backends import arrays
+from latticemrf.backends.arrays import Array
+from latticemrf.backends.pieces import pieces
+from latticemrf.backends.selection import Backend
+from latticemrf.chain.crf.objective import Problem
+
+_ALL = slice(None)
+# Smaller features would call for weights that float32 cannot hold.
+_LEAST_SIZE = 1e-20
+
+
+class Coordinates:
+    """A linear map from a position to weights, which changes no optimum.
+
+    Each weight is divided by the size of its feature. The mean of dense features curves the loss
+    far more than their spread does, so its direction is shrunk too. Unlike centring, that needs
+    no bias feature.
+    """
+
+    def __init__(self, problem: Problem, backend: Backend, c2: float) -> None:
+        matrix, support = problem.matrix, problem.support
+        self._xp, self._matrix = backend.xp, matrix
+        self._means, spreads = _means_and_spreads(matrix)
+        # A constant column must be free to cancel the others' means, so it counts as small.
+        varies = spreads > 0
+        offset = math.sqrt(1 + ((self._means[varies] / spreads[varies]) ** 2).sum())
+        sizes = np.where(varies, spreads, np.where(self._means, abs(self._means) / offset, 1))
+        # The penalty curves the loss even where a feature is tiny.
+        floor = min(max(math.sqrt(c2), _LEAST_SIZE), 1)
+        self._sizes = np.hypot(sizes, floor) / math.hypot(1, floor)
+        by_weight = [1 / self._sizes[support.features()], np.ones(len(problem.transitions))]
+        self.scales = backend.asarray(np.concatenate(by_weight))
+        mean = self._means / self._sizes
+        self._mean_length = length = math.sqrt((mean * mean).sum())
+        if length > 1:
+            self._axis = backend.asarray(mean / length * math.sqrt(1 - 1 / length))
+            self._shape, self._cells = (
+                (len(mean), support.n_labels),
+                backend.asarray(support.cells()),
+            )
+
+    def weights(self, position: Array, places: Array | slice = _ALL) -> Array:
+        """Return the weights at `places`, given their own coordinates."""
+        return self._shrink(position) * self.scales[places]
+
+    def gradient(self, by_weight: Array, places: Array | slice = _ALL) -> Array:
+        """Turn a gradient by the weights at `places` into one by their coordinates."""
+        return self._shrink(by_weight * self.scales[places])
+
+    def features_a_token(self) -> float:
+        """Return the mean squared length of a token's features, in these coordinates."""
+        matrix = self._matrix
+        if sparse.issparse(matrix):
+            parts = iter([matrix.data / self._sizes[matrix.indices]])
+        else:
+            means, sizes = (arrays.beside(each, matrix) for each in (self._means, self._sizes))
+            parts = ((matrix[piece] - means) / sizes for piece in _pieces(matrix))
+        spread = sum(float((part * part).sum()) for part in parts) / int(matrix.shape[0])
+        return spread + min(self._mean_length, 1) ** 2
+
+    def _shrink(self, vector: Array) -> Array:
+        if self._mean_length <= 1:
+            return vector
+        xp, n_states, table = self._xp, len(self._cells), self._xp.zeros(self._shape)
+        table.reshape(-1)[self._cells] = vector[:n_states]
+        table -= self._axis[:, None] * xp.einsum("f,fl->l", self._axis, table)
+        return xp.concatenate([table.reshape(-1)[self._cells], vector[n_states:]])
+
+
+def _pieces(matrix: Array) -> Any:
+    return pieces(matrix, matrix.shape[:1], matrix.shape[1])
+
+
+def _means_and_spreads(matrix: Any) -> tuple[Array, Array]:
+    """Return each column's centre, which is 0 if it is sparse, and its furthest value from that."""
+    n_tokens, n_features = matrix.shape
+    if sparse.issparse(matrix):
+        largest = np.zeros(n_features, matrix.dtype)
+        np.maximum.at(largest, matrix.indices, abs(matrix.data))
+        return np.zeros(n_features), largest.astype(np.float64)
+    sums = matrix.sum(axis=0, dtype=np.float64)
+    means, lows, highs = map(arrays.to_host, (sums / n_tokens, matrix.min(0), matrix.max(0)))
+    return means, np.where(highs > lows, np.maximum(highs - means, means - lows), 0)
