@@ -50,6 +50,16 @@ class Backend:
         """The products of token features, which `reference.feature_steps` defines."""
         return self._module("feature_steps")
 
+    @functools.cached_property
+    def unit_steps(self) -> ModuleType:
+        """The steps on layers of Boltzmann units, which `reference.unit_steps` defines."""
+        return self._module("unit_steps")
+
+    @functools.cached_property
+    def convolution_steps(self) -> ModuleType:
+        """The steps on shared filters, which `reference.convolution_steps` defines."""
+        return self._module("convolution_steps")
+
     def _module(self, name: str) -> ModuleType:
         folder = "reference" if self.name == "numpy" or _reference_only.get() else self.name
         return importlib.import_module(f"latticemrf.backends.{folder}.{name}")
