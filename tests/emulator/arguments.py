@@ -70,7 +70,7 @@ def pack(name: str, signature: list[Parameter], arguments: Any) -> tuple[bytes, 
             )
         if not parameter.is_pointer:
             values.append(_by_value(argument).tobytes())
-        elif argument is None or argument.size == 0:
+        elif not isinstance(argument, ndarray) or argument.size == 0:
             values.append(_POINTER.pack(0))
         elif argument.flags.c_contiguous:
             start = argument.data.ptr
@@ -96,7 +96,8 @@ def _fits(parameter: Parameter, argument: Any) -> bool:
     wanted = parameter.dtype
     if parameter.is_pointer:
         if not isinstance(argument, ndarray):
-            return argument is None
+            # Not None, which some releases of CuPy turn into a stray address.
+            return isinstance(argument, np.uintp) and argument == 0
         return wanted is None or argument.dtype == wanted
     value = _by_value(argument)
     if value is None:

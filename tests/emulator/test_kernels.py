@@ -108,7 +108,7 @@ def test_arithmetic():
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 flushes to zero")
 def test_subnormals_are_flushed_in_kernels_only():
     values = cupy.full(1, 1e-30, "f4")
-    arguments = (values, None, values, np.array((1e-10, 1, 0), LINE), np.float32(1))
+    arguments = (values, np.uintp(0), values, np.array((1e-10, 1, 0), LINE), np.float32(1))
     specimen("affine")((1,), (1,), arguments)
     assert values.item() == 0
     assert np.float32(1e-30) * np.float32(1e-10) > 0

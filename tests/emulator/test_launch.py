@@ -23,8 +23,8 @@ def test_structs_and_scalars_pass_by_value(arguments):
     assert_array_equal(arguments[2].get(), [0, 15, 25, 35])
 
 
-@pytest.mark.parametrize("absent", [None, cupy.empty(0, "f4")])
-def test_none_and_empty_arrays_are_null_pointers(arguments, absent):
+@pytest.mark.parametrize("absent", [np.uintp(0), cupy.empty(0, "f4")])
+def test_zero_and_empty_arrays_are_null_pointers(arguments, absent):
     arguments[1] = absent
     specimen("affine")((1,), (8,), tuple(arguments))
     assert_array_equal(arguments[2].get(), [0, 10, 20, 30])
@@ -37,6 +37,7 @@ def test_none_and_empty_arrays_are_null_pointers(arguments, absent):
         (0, np.zeros(4, "f4"), "not a host array"),
         (0, np.zeros(1, "f4"), "not a host array"),
         (0, cupy.zeros(8, "f4")[::2], "not C-contiguous"),
+        (1, None, "not None"),
         (1, 0, "not a Python int, which CuPy passes as int64"),
         (3, np.zeros(1, LINE)[0], "a struct of 16 bytes, .* not void"),
         (3, np.zeros(2, LINE), "of size 2"),

@@ -14,6 +14,8 @@ SHARED_BYTES = 48 << 10
 # Kernels number their threads along x in 32 bits.
 _MAX_THREADS = 1 << 32
 _MAX_BLOCKS = (1 << 31) - 1
+# CuPy does not document None as an argument, and some releases turn it into a stray address.
+_NULL = np.uintp(0)
 
 # A dtype, unless any will do, and whether the parameter is a pointer.
 _Parameter: TypeAlias = tuple[np.dtype | None, bool]
@@ -97,7 +99,9 @@ class Kernel:
     ) -> tuple[Any, ...]:
         converted = []
         for (dtype, is_pointer), value in zip(parameters, values, strict=True):
-            if is_pointer and value is not None:
+            if is_pointer and value is None:
+                value = _NULL
+            elif is_pointer:
                 if not isinstance(value, cupy.ndarray) or value.device.id != device:
                     raise TypeError(f"{self.name} needs an array on GPU {device}")
                 if not value.flags.c_contiguous or (dtype is not None and value.dtype != dtype):
