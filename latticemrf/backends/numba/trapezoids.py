@@ -25,7 +25,9 @@ def for_each_trapezoid(
     """Call `run` on trapezoids that cover every row in each of `half_sweeps`."""
     work = height * row_work * len(half_sweeps)
     shares = batch * work // LEAST_SHARE
-    n_bands = max(-(-min(thread_count(), shares) // batch), -(-work // LARGEST_BAND), 1)
+    threads_an_item = max(1, -(-min(thread_count(), shares) // batch))
+    # The same number for each thread, so that none waits for another's last band.
+    n_bands = threads_an_item * -(-work // (threads_an_item * LARGEST_BAND))
     if n_bands == 1:
         for_each_band(lambda a, b: run(a, 0, (b - a) * height, 0, half_sweeps), batch, work)
         return
