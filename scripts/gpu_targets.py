@@ -20,6 +20,7 @@ from skimage import data
 import latticemrf as lm
 from latticemrf.backends import arrays, selection
 from latticemrf.backends.cuda.runtime import one_line
+from latticemrf.chain import Chain
 from latticemrf.cli.bench import timing, workloads
 from latticemrf.cli.bench.workloads import Workload
 from latticemrf.cli.info import describe
@@ -107,6 +108,13 @@ def seeded_cuts(batch: int, side: int, target: float) -> str:
     return f"{batch} of {side}×{side}: {against_peer(ours, theirs)}. Target {target} times: {met}"
 
 
+def chain_marginals(shape: tuple[int, int, int]) -> str:
+    rng = np.random.default_rng(0)
+    chain = Chain(GPU.asarray(rng.random(shape, np.float32)), rng.random((shape[2], shape[2])))
+    rate = shape[0] * shape[1] / timing.best_seconds(chain.marginals, GPU, 3) / 1e9
+    return f"{'×'.join(map(str, shape))}: {rate:.3g} tokens/ns. It has no target"
+
+
 def rows(copy: float) -> Iterator[tuple[str, Callable[[], str]]]:
     for workload, side, n_labels, target in (
         (workloads.ISING, 16384, 2, 900),
@@ -119,6 +127,7 @@ def rows(copy: float) -> Iterator[tuple[str, Callable[[], str]]]:
     yield "max-product sweep, truncated linear", partial(stereo_sweep, (750, 900, 128), 2)
     yield "exact cut, denoising", partial(denoising_cut, 1024, 5)
     yield "seeded cuts", partial(seeded_cuts, 64, 256, 20)
+    yield "chain marginals", partial(chain_marginals, (8192, 512, 32))
 
 
 def main() -> str | None:

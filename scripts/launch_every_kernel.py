@@ -19,6 +19,7 @@ import numpy as np
 import latticemrf as lm
 from latticemrf.backends import selection
 from latticemrf.backends.cuda import loader, probe, runtime
+from latticemrf.chain import Chain
 
 KERNELS = Path(__file__).resolve().parents[1] / "kernels"
 SWEEPING = (
@@ -54,9 +55,23 @@ def models() -> Iterator[lm.GridMRF]:
     yield random((5, 7, 3), lm.Seam(rng.random((3, 5, 7, 3))))
 
 
+def chains() -> Iterator[Chain]:
+    """Yield chains of under a warp of labels, of two warps, and of too many for shared memory."""
+    rng = np.random.default_rng(0)
+    for n_labels, positions, dtype in ((3, 1, "f4"), (40, 1, "f4"), (40, 6, "f8"), (130, 1, "f4")):
+        emissions = 100 * rng.normal(size=(2, 7, n_labels))
+        transitions = 100 * rng.normal(size=(positions, n_labels, n_labels))
+        yield Chain(emissions.astype(dtype), transitions, mask=rng.random((2, 7)) < 0.8)
+
+
 def calls() -> Iterator[Callable[[], Any]]:
     """Yield a call of each solver on each model."""
     yield probe.probe
+    for chain in chains():
+        log_prob = partial(chain.log_prob, np.zeros(chain.shape, int))
+        sample = partial(chain.sample, n_samples=3, rng=0)
+        queries = chain.pair_marginals, chain.viterbi, log_prob, sample
+        yield from (partial(query, backend="cuda") for query in queries)
     for mrf in models():
         # Expansions repeat one step for each label, so many labels would add only time.
         solvers = SWEEPING + (() if mrf.periodic else WITH_BORDERS[: 1 + (mrf.n_labels <= 5)])
