@@ -22,7 +22,7 @@ class Coordinates:
 
     Each weight is divided by the size of its feature. The mean of dense features curves the loss
     far more than their spread does, so its direction is shrunk too. Unlike centring, that needs
-    no bias feature.
+    no bias feature. A column of a sparse matrix counts as dense if every token has it.
     """
 
     def __init__(self, problem: Problem, backend: Backend, c2: float) -> None:
@@ -41,38 +41,45 @@ class Coordinates:
         mean = self._means / self._sizes
         self._mean_length = length = math.sqrt((mean * mean).sum())
         if length > 1:
-            self._axis = backend.asarray(mean / length * math.sqrt(1 - 1 / length))
-            self._shape, self._cells = (
-                (len(mean), support.n_labels),
-                backend.asarray(support.cells()),
+            offset_features = np.flatnonzero(mean)
+            shrunk, places = support.select(offset_features)
+            axis = mean[offset_features] / length * math.sqrt(1 - 1 / length)
+            self._axis, self._shrunk, self._cells = map(
+                backend.asarray, (axis, places, shrunk.cells())
             )
+            self._shape = len(axis), support.n_labels
 
     def weights(self, position: Array, places: Array | slice = _ALL) -> Array:
         """Return the weights at `places`, given their own coordinates."""
-        return self._shrink(position) * self.scales[places]
+        return self._shrink(position, places) * self.scales[places]
 
     def gradient(self, by_weight: Array, places: Array | slice = _ALL) -> Array:
         """Turn a gradient by the weights at `places` into one by their coordinates."""
-        return self._shrink(by_weight * self.scales[places])
+        return self._shrink(by_weight * self.scales[places], places)
 
     def features_a_token(self) -> float:
         """Return the mean squared length of a token's features, in these coordinates."""
         matrix = self._matrix
         if sparse.issparse(matrix):
-            parts = iter([matrix.data / self._sizes[matrix.indices]])
+            parts = iter(
+                [(matrix.data - self._means[matrix.indices]) / self._sizes[matrix.indices]]
+            )
         else:
             means, sizes = (arrays.beside(each, matrix) for each in (self._means, self._sizes))
             parts = ((matrix[piece] - means) / sizes for piece in _pieces(matrix))
         spread = sum(float((part * part).sum()) for part in parts) / int(matrix.shape[0])
         return spread + min(self._mean_length, 1) ** 2
 
-    def _shrink(self, vector: Array) -> Array:
+    def _shrink(self, vector: Array, places: Array | slice) -> Array:
         if self._mean_length <= 1:
             return vector
-        xp, n_states, table = self._xp, len(self._cells), self._xp.zeros(self._shape)
-        table.reshape(-1)[self._cells] = vector[:n_states]
+        xp, table, vector = self._xp, self._xp.zeros(self._shape), vector.copy()
+        # Every minibatch has the weights of dense features.
+        own = self._shrunk if isinstance(places, slice) else xp.searchsorted(places, self._shrunk)
+        table.reshape(-1)[self._cells] = vector[own]
         table -= self._axis[:, None] * xp.einsum("f,fl->l", self._axis, table)
-        return xp.concatenate([table.reshape(-1)[self._cells], vector[n_states:]])
+        vector[own] = table.reshape(-1)[self._cells]
+        return vector
 
 
 def _pieces(matrix: Array) -> Any:
@@ -82,10 +89,17 @@ def _pieces(matrix: Array) -> Any:
 def _means_and_spreads(matrix: Any) -> tuple[Array, Array]:
     """Return each column's centre, which is 0 if it is sparse, and its furthest value from that."""
     n_tokens, n_features = matrix.shape
-    if sparse.issparse(matrix):
-        largest = np.zeros(n_features, matrix.dtype)
-        np.maximum.at(largest, matrix.indices, abs(matrix.data))
-        return np.zeros(n_features), largest.astype(np.float64)
-    sums = matrix.sum(axis=0, dtype=np.float64)
-    means, lows, highs = map(arrays.to_host, (sums / n_tokens, matrix.min(0), matrix.max(0)))
-    return means, np.where(highs > lows, np.maximum(highs - means, means - lows), 0)
+    if not sparse.issparse(matrix):
+        sums = matrix.sum(axis=0, dtype=np.float64)
+        means, lows, highs = map(arrays.to_host, (sums / n_tokens, matrix.min(0), matrix.max(0)))
+        return means, np.where(highs > lows, np.maximum(highs - means, means - lows), 0)
+    largest = np.zeros(n_features, matrix.dtype)
+    np.maximum.at(largest, matrix.indices, abs(matrix.data))
+    means, spreads = np.zeros(n_features), largest.astype(np.float64)
+    common = np.flatnonzero(np.bincount(matrix.indices) >= n_tokens)
+    values = matrix[:, common].toarray()
+    is_dense = values.all(axis=0)
+    dense_means, dense_spreads = _means_and_spreads(values[:, is_dense])
+    if dense_spreads.any():  # a bias alone has no offset to cancel
+        means[common[is_dense]], spreads[common[is_dense]] = dense_means, dense_spreads
+    return means, spreads

@@ -17,19 +17,24 @@ from sklearn.utils.validation import check_is_fitted
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.features import Support
+from latticemrf.backends.lbfgs import MEMORY
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.progress import progress_bar
 from latticemrf.backends.selection import Backend, choose_backend
 from latticemrf.backends.sequences import Sequences
 from latticemrf.chain.crf.corpus import Corpus, number_labels, read_features, read_labels
 from latticemrf.chain.crf.design import drop_absent_features, make_design
-from latticemrf.chain.crf.lbfgs import MEMORY, lbfgs
+from latticemrf.chain.crf.lbfgs import lbfgs
 from latticemrf.chain.crf.objective import Problem, as_sequences, observed_transitions
 from latticemrf.chain.crf.sgd import sgd
 from latticemrf.chain.crf.stopping import Iterate
 from latticemrf.chain.crf.support import every_pair, observed_pairs
 
 _DEFAULT_TOLS = {"lbfgs": 1e-5, "sgd": 1e-3}
+_STALLS = {
+    "lbfgs": "no step lowers the loss: scale the features",
+    "sgd": "SGD stalled well above the least loss: centre the features, or use algorithm='lbfgs'",
+}
 # A smaller change of the loss is lost in float32's rounding.
 _LEAST_FLOAT32_TOL = 1e-6
 
@@ -257,7 +262,7 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         else:
             transitions = observed_transitions(tags, corpus.offsets, n_labels)
         problem = Problem(matrix, corpus.offsets, tags, support, transitions)
-        n_vectors = 10 + (2 * MEMORY if self.algorithm == "lbfgs" else 0)
+        n_vectors = 10 + 2 * MEMORY + (8 if self.algorithm == "sgd" else 0)  # SGD ends with a check
         purpose = f"training {problem.n_weights:,} weights"
         require_memory(backend.xp, 8 * n_vectors * problem.n_weights, purpose)
         return problem
@@ -277,7 +282,7 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         if tol and not last.converged:
             cause = f"at max_iter={n_iter}: raise it"
             if n_iter < self.max_iter:
-                cause = f"after {n_iter} iterations, as no step lowers the loss: scale the features"
+                cause = f"after {n_iter} iterations, as {_STALLS[self.algorithm]}"
             message = f"ChainCRF stopped short of tol={tol:g} {cause}"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return n_iter, last

@@ -1,51 +1,43 @@
-"""L-BFGS on the arrays of any backend."""
+"""Train a tagger by L-BFGS."""
 
-import math
-from collections import deque
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
-from scipy import linalg
 
-from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.lbfgs import History, Point, dot, search
 from latticemrf.backends.selection import Backend
 from latticemrf.chain.crf.coordinates import Coordinates
 from latticemrf.chain.crf.objective import Likelihood, Problem
 from latticemrf.chain.crf.stopping import Iterate, Plateau
 
-MEMORY = 6
-_SUFFICIENT_DECREASE, _CURVATURE, _MAX_TRIALS = 1e-4, 0.9, 30
 
+def lbfgs(
+    problem: Problem, backend: Backend, c2: float, tol: float, start: Array | None = None
+) -> Iterator[Iterate]:
+    """Yield the start and each iterate. It ends early if no step lowers the loss.
 
-class _Point(NamedTuple):
-    position: Array
-    loss: float
-    gradient: Array
-
-
-def lbfgs(problem: Problem, backend: Backend, c2: float, tol: float) -> Iterator[Iterate]:
-    """Yield the start and each iterate. It ends early if no step lowers the loss."""
+    `start` is in `Coordinates`, and is 0 by default.
+    """
     likelihood, coordinates = Likelihood(problem, backend), Coordinates(problem, backend, c2)
 
-    def evaluate(position: Array) -> _Point:
+    def evaluate(position: Array) -> Point:
         weights = coordinates.weights(position)
         loss, gradient = likelihood.loss_and_gradient(weights)
         if gradient is not None:
-            loss += c2 * _dot(weights, weights)
+            loss += c2 * dot(weights, weights)
             gradient = coordinates.gradient(gradient + 2 * c2 * weights)
-        return _Point(position, loss, gradient)
+        return Point(position, loss, gradient)
 
-    point = evaluate(backend.xp.zeros(problem.n_weights))
-    history, plateau = _History(backend.xp, point.gradient), Plateau(tol)
+    point = evaluate(backend.xp.zeros(problem.n_weights) if start is None else start)
+    history, plateau = History(backend.xp, point.gradient), Plateau(tol)
     while True:
         yield Iterate(
             coordinates.weights(point.position), point.loss, plateau.is_reached(point.loss)
         )
         direction = history.direction(point.gradient)
-        slope = _dot(direction, point.gradient)
-        reached = _search(evaluate, point, direction, slope) if slope < 0 else None
+        slope = dot(direction, point.gradient)
+        reached = search(evaluate, point, direction, slope) if slope < 0 else None
         if reached is None:
             if abs(slope) <= max(plateau.margin(point.loss), _noise(problem)):
                 yield Iterate(coordinates.weights(point.position), point.loss, True)
@@ -57,68 +49,3 @@ def lbfgs(problem: Problem, backend: Backend, c2: float, tol: float) -> Iterator
 def _noise(problem: Problem) -> float:
     """Return the size of a change in the loss that rounding can hide."""
     return float(16 * np.finfo(problem.matrix.dtype).eps * len(problem.tags))
-
-
-def _dot(first: Array, second: Array) -> float:
-    # Unlike BLAS, einsum adds in an order that no thread count changes.
-    return float(arrays.namespace(first).einsum("i,i->", first, second))
-
-
-def _search(
-    evaluate: Callable[[Array], _Point], start: _Point, direction: Array, slope: float
-) -> _Point | None:
-    """Find a step that meets the Wolfe conditions, or failing that the best one seen."""
-    low, high, step, best = 0.0, math.inf, 1.0, None
-    for _ in range(_MAX_TRIALS):
-        trial = evaluate(start.position + step * direction)
-        if trial.loss < start.loss + _SUFFICIENT_DECREASE * step * slope:
-            low, best = step, trial
-            if _dot(trial.gradient, direction) >= _CURVATURE * slope:
-                break
-            step = min(4 * step, (low + high) / 2)
-        else:
-            parabola = -slope * step / (2 * (trial.loss - start.loss - slope * step))
-            high, step = step, low + (step - low) * min(max(parabola, 0.1), 0.5)
-    return best
-
-
-class _History:
-    """The last steps and changes of gradient, in the compact form of Byrd, Nocedal and Schnabel.
-
-    An iteration reads them twice, and the rest is small algebra on the host.
-    """
-
-    def __init__(self, xp: Any, gradient: Array) -> None:
-        self._xp, self._pairs = xp, xp.zeros((2, MEMORY, len(gradient)))
-        self._slots: deque[int] = deque(maxlen=MEMORY)  # the oldest first
-        self._with_gradient = np.zeros((2, MEMORY))
-        self._with_changes = np.zeros((2, MEMORY, MEMORY))
-
-    def add(self, before: _Point, after: _Point) -> None:
-        step, change = after.position - before.position, after.gradient - before.gradient
-        own = _dot(step, change), _dot(change, change)
-        slot = self._slots[0] if len(self._slots) == MEMORY else len(self._slots)
-        if is_curved := min(own) > 0:
-            self._pairs[0, slot], self._pairs[1, slot] = step, change
-        products = arrays.to_host(self._xp.einsum("smi,i->sm", self._pairs, after.gradient))
-        if is_curved:
-            self._slots.append(slot)
-            self._with_changes[:, :, slot] = products - self._with_gradient
-            self._with_changes[:, slot, slot] = own
-            self._with_changes[1, slot] = self._with_changes[1, :, slot]
-        self._with_gradient = products
-
-    def direction(self, gradient: Array) -> Array:
-        if not self._slots:
-            return gradient / -(math.sqrt(_dot(gradient, gradient)) or 1.0)
-        order = list(self._slots)
-        crossed, changes = self._with_changes[:, order][:, :, order]
-        along_steps, along_changes = self._with_gradient[:, order]
-        scale = crossed[-1, -1] / changes[-1, -1]
-        inner = linalg.solve_triangular(crossed, along_steps)
-        rest = crossed.diagonal() * inner + scale * (changes @ inner - along_changes)
-        factors = np.zeros((2, MEMORY))
-        factors[:, order] = -linalg.solve_triangular(crossed, rest, trans="T"), scale * inner
-        direction = self._xp.einsum("sm,smi->i", self._xp.asarray(factors), self._pairs)
-        direction -= scale * gradient
-        return direction

@@ -1,5 +1,6 @@
 """Minibatch stochastic gradient descent, with AdaGrad's rate for each weight, and averaging."""
 
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -8,6 +9,7 @@ import numpy as np
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.selection import Backend
 from latticemrf.chain.crf.coordinates import Coordinates
+from latticemrf.chain.crf.lbfgs import lbfgs
 from latticemrf.chain.crf.objective import Likelihood, Problem
 from latticemrf.chain.crf.stopping import Iterate, Plateau
 
@@ -15,6 +17,9 @@ from latticemrf.chain.crf.stopping import Iterate, Plateau
 _RATE, _FEATURES_AT_FULL_RATE = 0.5, 16
 # The average weighs step t by about t cubed, so it forgets the start.
 _RECENCY = 4
+# SGD may end this many times `tol` above the least loss, or the second share if that is more.
+_GAP_IN_TOLS, _LEAST_GAP = 20, 0.01
+_MOST_CHECKING_ITERATIONS = 1000
 
 
 def sgd(
@@ -25,7 +30,7 @@ def sgd(
     batch_size: int,
     rng: np.random.RandomState,
 ) -> Iterator[Iterate]:
-    """Yield the start, and the averaged weights after each pass over the data.
+    """Yield the start, and the averaged weights after each pass. It ends early if it stalls.
 
     The batches are drawn once and visited in a new order each pass. A weight's penalty is shared
     among the batches that use it, so a step touches no other weight.
@@ -56,10 +61,22 @@ def sgd(
         visits[places] = count = visits[places] + 1
         average[places] = mean + (current - mean) * (_RECENCY / (count + (_RECENCY - 1)))
 
+    def has_stalled(loss: float) -> bool:
+        """Nearly collinear features make a plateau far above the optimum, which L-BFGS crosses."""
+        goal = loss - max(max(_GAP_IN_TOLS * tol, _LEAST_GAP) * loss, 1)
+        iterates = lbfgs(problem, backend, c2, tol / 100, average)
+        for iterate in itertools.islice(iterates, _MOST_CHECKING_ITERATIONS if goal > 0 else 0):
+            if iterate.loss < goal or iterate.converged:
+                return iterate.loss < goal
+        return False
+
     while True:
         fitted = coordinates.weights(average)
         loss = sum(likelihood.loss(fitted[places]) for likelihood, places in batches)
         loss += c2 * float((fitted * fitted).sum())
-        yield Iterate(fitted, loss, plateau.is_reached(loss))
+        is_level = plateau.is_reached(loss)
+        yield Iterate(fitted, loss, is_level and not has_stalled(loss))
+        if is_level:
+            return
         for index in rng.permutation(len(batches)):
             descend(*batches[index])

@@ -119,6 +119,38 @@ def test_offsets_of_dense_features_need_no_centring(algorithm):
     assert crf.loss_ == pytest.approx(best, rel=0.01)
 
 
+def dated(share, mean, n_sequences=40):
+    """Return dicts of which a share have a year, which decides their labels."""
+    rng = np.random.default_rng(0)
+    years, is_dated = rng.normal(size=(n_sequences, 8)), rng.random((n_sequences, 8)) < share
+    y = (years * is_dated + rng.logistic(size=years.shape) / 3 > 0).astype(int)
+    X = [[{"bias": 1, f"word{word}": 1} for word in rng.integers(60, size=8)] for _ in years]
+    for item, token in np.argwhere(is_dated):
+        X[item][token] |= {"dated": 1, "year": mean + 20 * years[item, token]}
+    return X, y
+
+
+@pytest.mark.parametrize("algorithm", ["lbfgs", "sgd"])
+def test_a_year_on_every_token_needs_no_centring(algorithm):
+    """So small a penalty leaves the least loss nearly as it is."""
+    best = ChainCRF(c2=1e-7).fit(*dated(1, 0, 100)).loss_
+    crf = ChainCRF(c2=1e-7, algorithm=algorithm, batch_size=8, random_state=0)
+    assert crf.fit(*dated(1, 2000, 100)).loss_ == pytest.approx(best, rel=0.02)
+
+
+def test_sgd_warns_when_it_stalls():
+    X, y = dated(0.5, 2000)
+    with pytest.warns(ConvergenceWarning, match="SGD stalled"):
+        crf = ChainCRF(c2=1e-3, algorithm="sgd", random_state=0).fit(X, y)
+    assert crf.loss_ > 1.02 * ChainCRF(c2=1e-3).fit(X, y).loss_
+
+
+def test_minibatches_with_a_year_agree_on_every_backend(backend):
+    crf = ChainCRF(algorithm="sgd", batch_size=2, max_iter=2, tol=0, random_state=0)
+    expected = crf.set_params(backend="numpy").fit(*dated(1, 2000, 4)).loss_
+    assert crf.set_params(backend=backend).fit(*dated(1, 2000, 4)).loss_ == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("form", ["dense", "dicts"])
 @pytest.mark.parametrize(("c2", "batch_size"), [(0.01, 8), (1, 1), (1, 32), (300, 8), (1, 999)])
 def test_sgd_nears_the_optimum(form, c2, batch_size):
