@@ -39,6 +39,7 @@ def read_features(X: Any, columns: dict[str, int] | None = None) -> Corpus:
     sequences = _list_sequences(X, "X", "tokens")
     offsets = np.cumsum([0, *map(_length, sequences)], dtype=np.int64)
     filled = {item: sequence for item, sequence in enumerate(sequences) if _length(sequence)}
+    _check_frames(filled)
     if any(map(sparse.issparse, filled.values())):
         return Corpus(_read_sparse(filled, offsets), offsets)
     if _holds_numbers(filled.values()):
@@ -59,6 +60,8 @@ def read_labels(y: Any, lengths: list[int]) -> list[Any]:
             raise ValueError(
                 f"sequence {item} has {length:,} tokens in X, but {_length(sequence):,} labels in y"
             )
+        if getattr(sequence, "ndim", 1) != 1:
+            raise ValueError(f"y[{item}] must have a label a token, not shape {sequence.shape}")
         labels += sequence.tolist() if hasattr(sequence, "tolist") else sequence
     return labels
 
@@ -70,20 +73,28 @@ def number_labels(labels: list[Any], offsets: Array) -> tuple[list[Any], Array]:
     except TypeError as error:
         _refuse_bad_labels(labels, offsets)
         raise TypeError(f"the labels in y must be of one kind that sorts: {error}") from None
-    if any(map(_is_missing, classes)):
+    if any(_is_missing(label) or _is_array(label) for label in classes):
         _refuse_bad_labels(labels, offsets)
     index = {label: number for number, label in enumerate(classes)}
     return classes, np.fromiter(map(index.__getitem__, labels), np.int32, len(labels))
 
 
 def _is_missing(label: Any) -> bool:
-    return label is None or (isinstance(label, numbers.Real) and label != label)
+    is_nan = isinstance(label, numbers.Real) and label != label
+    return is_nan or label is None or type(label).__name__ == "NAType"  # the last is pandas's
+
+
+def _is_array(label: Any) -> bool:
+    """Tensors hash by identity, so each would be a class of its own."""
+    return hasattr(label, "ndim") and not isinstance(label, np.generic)
 
 
 def _refuse_bad_labels(labels: list[Any], offsets: Array) -> None:
     for row, label in enumerate(labels):
         if _is_missing(label):
             raise ValueError(f"y, {_place(row, offsets)}: the label is missing ({label})")
+        if _is_array(label):
+            raise TypeError(f"y, {_place(row, offsets)}: the label is an array. Take its .item()")
         if type(label).__hash__ is None:
             raise TypeError(f"y, {_place(row, offsets)}: the label {label!r:.40} is not hashable")
 
@@ -107,7 +118,7 @@ def _list_sequences(value: Any, name: str, parts: str) -> list[Any]:
         raise TypeError(f"{name} must be a list of sequences, not {type(value).__name__}")
     sequences = list(value)
     for item, sequence in enumerate(sequences):
-        if type(sequence) is not list and not _is_sequence(sequence):
+        if not (type(sequence) is list or _is_sequence(sequence) or sparse.issparse(sequence)):
             raise TypeError(
                 f"{name} must be a list of sequences of {parts}, but {name}[{item}] is "
                 f"{sequence!r:.40}. Pass one sequence as [{name}]"
@@ -123,11 +134,26 @@ def _holds_numbers(sequences: Iterable[Any]) -> bool:
         if not isinstance(sequence, list):
             return True
         for token in sequence:
+            if sparse.issparse(token):
+                raise TypeError("X has sparse rows: join each sequence's with scipy.sparse.vstack")
             if not _is_sequence(token) or not hasattr(token, "__len__"):
                 return isinstance(token, numbers.Number)
             if len(token):
                 return not isinstance(next(iter(token)), str | bytes)
     return False
+
+
+def _check_frames(sequences: dict[int, Any]) -> None:
+    """A data frame is read as an array, so its columns must be numbers, in one order."""
+    frames = {item: each for item, each in sequences.items() if hasattr(each, "columns")}
+    for item, frame in frames.items():
+        if np.asarray(frame).dtype == object:
+            raise TypeError(
+                f"X[{item}] is a data frame of mixed or non-numeric columns: pass "
+                "frame.astype(float), or frame.to_dict('records') for named features"
+            )
+        if list(frame.columns) != list(frames[first := next(iter(frames))].columns):
+            raise ValueError(f"X[{item}] must have the columns of X[{first}], in the same order")
 
 
 def _check_shapes(blocks: dict[int, Any]) -> None:

@@ -76,6 +76,8 @@ def ragged(sequences):
         lambda X: (x.astype(">f8")[::-1].copy()[::-1] for x in X),
         lambda X: [x.astype(np.float16, order="F") for x in X],
         lambda X: [sparse.coo_matrix(x) if item % 2 else x for item, x in enumerate(X)],
+        lambda X: list(map(sparse.dok_array, X)),
+        lambda X: [Frame(**dict(zip("abcde", x.T, strict=True))) for x in X],
         lambda X: [pytest.importorskip("torch").tensor(x) for x in X],
         lambda X: [map(dict, x) for x in as_dicts(X)],
         lambda X: ragged([ragged(x) for x in as_dicts(X)]),
@@ -134,6 +136,27 @@ def test_score_counts_tokens():
         crf.score(WORDS, [["x", "y"], [], []])
 
 
+class Frame:
+    """Like a pandas data frame, it iterates over the names of its columns."""
+
+    ndim = 2
+
+    def __init__(self, **columns):
+        self.columns, self.shape = columns, np.shape(list(columns.values()))[::-1]
+
+    def __iter__(self):
+        return iter(self.columns)
+
+    def __array__(self, dtype=None, copy=None):
+        values = np.array(list(self.columns.values())).T
+        return values.astype(object) if values.dtype.kind == "U" else values
+
+
+def test_tensors_as_labels_are_refused():
+    with pytest.raises(TypeError, match="token 0: the label is an array"):
+        ChainCRF().fit([[["a"], ["a"]]], [list(pytest.importorskip("torch").zeros(2))])
+
+
 NAN = np.array([[0, 0, 0], [0, 0, np.nan]])
 ONES = np.ones((2, 3))
 TWO = [[0, 1], [0, 1]]
@@ -172,7 +195,12 @@ TWO = [[0, 1], [0, 1]]
         ([ONES], [["x", 1]], TypeError, "labels in y must be of one kind"),
         ([ONES], [["x", None]], ValueError, "sequence 0, token 1: the label is missing"),
         ([ONES], [[1.0, np.nan]], ValueError, "sequence 0, token 1: the label is missing"),
-        ([ONES], [np.eye(2)], TypeError, "sequence 0, token 0: .* is not hashable"),
+        ([ONES], [[[0], [1]]], TypeError, "sequence 0, token 0: .* is not hashable"),
+        ([ONES], [[0, type("NAType", (), {})()]], ValueError, "token 1: the label is missing"),
+        ([ONES], [Frame(tag=[0, 1])], ValueError, r"y\[0\] must have a label a token"),
+        ([Frame(a=[0, 1], b=["x", "y"])], [[0, 1]], TypeError, r"X\[0\] .*to_dict"),
+        ([Frame(a=[0], b=[1]), Frame(b=[0], a=[1])], [[0], [1]], ValueError, "same order"),
+        ([[sparse.csr_array(ONES[:1])]], [[0]], TypeError, "sparse.vstack"),
     ],
 )
 def test_bad_data_is_refused(X, y, error, message):
