@@ -12,9 +12,6 @@ from latticemrf.backends.reference import sequence_steps as reference
 from latticemrf.backends.selection import Backend, choose_backend
 from latticemrf.chain.padded import Padded
 
-# The reference steps hold about this many float64 temporaries of one rank's size.
-_TEMPORARIES = 4
-
 
 @contextmanager
 def open_inference(padded: Padded, origin: Origin, backend: str | None) -> Iterator["Inference"]:
@@ -91,13 +88,10 @@ class Inference:
         """Refuse a forward pass and this many draws, if they cannot fit."""
         size, purpose = n_draws * self.sequences.n_rows, f"drawing {n_draws:,} samples"
         require_memory(np, 8 * size, purpose)
-        self._require(self.sequences.emissions.nbytes + 12 * size, purpose, n_draws)
+        self._require(self.sequences.emissions.nbytes + 12 * size, purpose)
 
     def _flat(self, tags: Array) -> Array:
         return self.backend.asarray(tags).reshape(self.sequences.n_rows)
 
-    def _require(self, n_bytes: int, purpose: str, n_draws: int = 0) -> None:
-        if self._steps is reference:
-            batch, n_labels = self.sequences.batch, self.sequences.n_labels
-            n_bytes += 8 * _TEMPORARIES * batch * n_labels * (n_labels + n_draws)
+    def _require(self, n_bytes: int, purpose: str) -> None:
         require_memory(self.backend.xp, n_bytes, purpose)

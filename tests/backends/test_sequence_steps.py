@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import itertools
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -129,6 +130,26 @@ def test_reference_draws_follow_the_enumerated_joint(style):
         expected = n_draws * exact.probabilities
         assert counts[expected > 0].sum() == n_draws
         assert (np.abs(counts - expected) <= 4 * np.sqrt(expected) + 1).all()
+
+
+@pytest.mark.parametrize("sharing", SHARINGS)
+def test_reference_gives_the_same_in_groups_of_two(sharing, monkeypatch):
+    monkeypatch.setattr(reference, "_GROUP_VALUES", 2 * 3 * 3)
+    test_reference_matches_enumeration(sharing, True, "forbidding")
+    if all(sharing):
+        test_reference_draws_follow_the_enumerated_joint("plain")
+
+
+def test_reference_memory_does_not_grow_with_batch_times_pairs(monkeypatch):
+    monkeypatch.setattr(reference, "_GROUP_VALUES", 1 << 16)
+    sequences = make(128, np.float32, (2,) * 200)
+    tracemalloc.start()
+    try:
+        reference.backward(sequences, reference.forward(sequences)[0], np.ones(200), None, (1, 1))
+        reference.viterbi(sequences)
+        assert tracemalloc.get_traced_memory()[1] < 200 * 128**2 * 8 / 4
+    finally:
+        tracemalloc.stop()
 
 
 def assert_close(found, expected, atol, rtol=0.0):
