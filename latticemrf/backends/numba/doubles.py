@@ -3,17 +3,17 @@
 It is to chains what `lanes` is to grids. Arrays are C-contiguous, and indexed as if flat.
 """
 
+import functools
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model, type_callable
 
 from latticemrf.backends.numba.lanes import intrinsic
+from latticemrf.backends.numba.vectors import FUSED, VectorType, define_arithmetic, lowering, repeat
 
 Doubles: TypeAlias = Any
 
@@ -30,56 +30,10 @@ _ONE_BITS, _ROOT_HALF_BITS = 0x3FF0000000000000, 0x3FE6A09E667F3BCD
 # Adding this rounds to a whole number, and leaves it in the low bits as a biased exponent.
 _ROUNDER = 1.5 * 2**_MANTISSA_BITS + _BIAS
 _LN2 = math.log(2)
-_FUSED = ("contract",)
 
-
-class _DoublesType(types.Type):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__("doubles")
-
-
-_doubles = _DoublesType()
-
-
-@register_model(_DoublesType)
-class _DoublesModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _DOUBLES)
-
-
-def _repeat(builder: Any, value: Any) -> Any:
-    blank = ir.VectorType(value.type, N_DOUBLES)(ir.Undefined)
-    first = builder.insert_element(blank, value, _WORD(0))
-    return builder.shuffle_vector(first, blank, _WORDS(None))
-
-
-def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
-    """Call `emit` with numbers spread over the lanes."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def spread_out(value: Any, kind: Any) -> Any:
-            if not isinstance(kind, types.Number):
-                return value
-            return _repeat(builder, context.cast(builder, value, kind, types.float64))
-
-        return emit(builder, *map(spread_out, values, signature.args))
-
-    return lower
-
-
-def _define_operator(function: Any, instruction: str) -> None:
-    def typer(first: Any, second: Any) -> Any:
-        return _doubles if first == _doubles else None
-
-    type_callable(function)(lambda context: typer)
-    lower = _lowering(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FUSED))
-    for kind in (_DoublesType, types.Number):
-        lower_builtin(function, _DoublesType, kind)(lower)
-
-
-for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    _define_operator(getattr(operator, _name), _instruction)
-    _define_operator(getattr(operator, f"i{_name}"), _instruction)
+_doubles = VectorType("doubles", types.float64, N_DOUBLES)
+_lowering = functools.partial(lowering, _doubles)
+define_arithmetic(_doubles)
 
 
 @intrinsic
@@ -133,7 +87,7 @@ def _all(value: float, kind: Any = _DOUBLES) -> Any:
 
 
 def _multiply_add(builder: Any, first: Any, second: Any, third: Any) -> Any:
-    return builder.fadd(builder.fmul(first, second, flags=_FUSED), third, flags=_FUSED)
+    return builder.fadd(builder.fmul(first, second, flags=FUSED), third, flags=FUSED)
 
 
 def _polynomial(builder: Any, power: Any, coefficients: Sequence[float]) -> Any:
@@ -236,7 +190,7 @@ def put_totals(typing: Any, array: Any, index: Any, a: Any, b: Any, c: Any, d: A
 
 def _lanes_below(builder: Any, count: Any) -> Any:
     lanes = _WORDS([*range(N_DOUBLES)])
-    return builder.icmp_signed("<", lanes, _repeat(builder, builder.trunc(count, _WORD)))
+    return builder.icmp_signed("<", lanes, repeat(builder, builder.trunc(count, _WORD), N_DOUBLES))
 
 
 def _call_masked(builder: Any, action: str, dtype: Any, result: Any, *arguments: Any) -> Any:

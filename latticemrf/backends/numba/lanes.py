@@ -5,6 +5,7 @@ the processor's vector instructions. Nothing rests on the loop vectoriser, which
 loops that touch this many arrays. Numbers mix with lanes as they do with NumPy arrays.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -12,7 +13,13 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model, type_callable
+
+from latticemrf.backends.numba.vectors import (
+    VectorType,
+    define_arithmetic,
+    define_operator,
+    lowering,
+)
 
 Lanes: TypeAlias = Any
 # The address of a column's first row, and the bytes from one row to the next. A third number is
@@ -27,60 +34,18 @@ _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), N_LANES), ir.VectorType(ir.In
 _MANTISSA_BITS = 23
 _ROOT_HALF_BITS = 0x3F3504F3  # the float32 sqrt(1 / 2)
 
-
-class _VectorType(types.Type):  # type: ignore[misc]
-    def __init__(self, name: str) -> None:
-        super().__init__(name)
-
-
-_lanes, _mask = _VectorType("lanes"), _VectorType("lane_mask")
-
-
-@register_model(_VectorType)
-class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: Any) -> None:
-        vector = _FLOATS if kind == _lanes else ir.VectorType(ir.IntType(1), N_LANES)
-        super().__init__(manager, kind, vector)
-
-
-def _as_lanes(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if isinstance(kind, _VectorType):
-        return value
-    number, zero = context.cast(builder, value, kind, types.float32), ir.IntType(32)(0)
-    first = builder.insert_element(_FLOATS(ir.Undefined), number, zero)
-    return builder.shuffle_vector(first, _FLOATS(ir.Undefined), _INTEGERS(None))
-
-
-def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pairs = zip(values, signature.args, strict=True)
-        return emit(builder, *(_as_lanes(context, builder, *pair) for pair in pairs))
-
-    return lower
-
-
-def _define_operator(function: Any, result: Any, emit: Callable[..., Any]) -> None:
-    def typer(first: Any, second: Any) -> Any:
-        return result if _lanes in (first, second) else None
-
-    type_callable(function)(lambda context: typer)
-    for kinds in ((_VectorType,) * 2, (_VectorType, types.Number), (types.Number, _VectorType)):
-        lower_builtin(function, *kinds)(_lowering(emit))
-
-
-def _arithmetic(instruction: str) -> Callable[..., Any]:
-    return lambda builder, a, b: getattr(builder, instruction)(a, b, flags=("contract",))
+_lanes = VectorType("lanes", types.float32, N_LANES)
+_mask = VectorType("lane_mask", types.boolean, N_LANES)
+_lowering = functools.partial(lowering, _lanes)
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
     return lambda builder, a, b: builder.fcmp_ordered(symbol, a, b)
 
 
-for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    _define_operator(getattr(operator, _name), _lanes, _arithmetic(_instruction))
-    _define_operator(getattr(operator, f"i{_name}"), _lanes, _arithmetic(_instruction))
+define_arithmetic(_lanes)
 for _name, _symbol in {"eq": "==", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
-    _define_operator(getattr(operator, _name), _mask, _comparison(_symbol))
+    define_operator(getattr(operator, _name), _lanes, _mask, _comparison(_symbol))
 
 
 @intrinsic
