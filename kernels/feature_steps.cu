@@ -1,10 +1,8 @@
 // Products of sparse features and sparse weights, as in backends/reference/feature_steps.py.
 // Each result is gathered by one thread or one warp, so there are no atomics.
+#include "teams.cuh"
 
 typedef long long Index;
-
-constexpr int WARP = 32;
-constexpr unsigned WHOLE_WARP = 0xffffffffu;
 
 // A thread a score. The matrix has a line a token.
 template <typename Real>
@@ -35,21 +33,22 @@ __global__ void emission_scores(const Index* starts, const int* features, const 
   scores[cell] = total;
 }
 
-// A warp a feature, whose lanes share out its tokens. The matrix has a line a feature.
+// A warp a weight, whose lanes share out its feature's tokens. A warp a feature would leave the
+// launch waiting for the commonest one. The matrix has a line a feature.
 template <typename Real>
 __global__ void weight_gradient(const Index* starts, const int* tokens, const Real* values,
-                                const Index* weight_starts, const int* weight_labels, int n_labels,
-                                Index n_features, const Real* by_emission, double* gradient) {
-  Index feature = (Index(blockIdx.x) * blockDim.x + threadIdx.x) / WARP;
-  if (feature >= n_features) return;
-  int lane = threadIdx.x % WARP;
-  for (Index weight = weight_starts[feature]; weight < weight_starts[feature + 1]; ++weight) {
+                                const int* weight_features, const int* weight_labels, int n_labels,
+                                Index n_weights, const Real* by_emission, double* gradient) {
+  int lane = threadIdx.x % WARP_SIZE;
+  for (Index weight = (Index(blockIdx.x) * blockDim.x + threadIdx.x) / WARP_SIZE;
+       weight < n_weights; weight += Index(gridDim.x) * blockDim.x / WARP_SIZE) {
+    const Index* line = starts + weight_features[weight];
     const Real* column = by_emission + weight_labels[weight];
     double total = 0;
-    for (Index entry = starts[feature] + lane; entry < starts[feature + 1]; entry += WARP) {
+    for (Index entry = line[0] + lane; entry < line[1]; entry += WARP_SIZE) {
       total += double(values[entry]) * column[Index(tokens[entry]) * n_labels];
     }
-    for (int step = WARP / 2; step; step /= 2) total += __shfl_down_sync(WHOLE_WARP, total, step);
+    total = over_team(total, WARP_SIZE, Sum());
     if (lane == 0) gradient[weight] = total;
   }
 }

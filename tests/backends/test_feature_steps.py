@@ -43,6 +43,12 @@ def test_sparse_products(backend, shape, n_labels, dtype):
     check_products(backend, matrix, n_labels, rng)
 
 
+def test_a_warp_takes_several_weights_past_the_limit_on_blocks(cupy, monkeypatch):
+    monkeypatch.setattr("latticemrf.backends.cuda.feature_steps._MAX_GRADIENT_BLOCKS", 2)
+    rng = np.random.default_rng(0)
+    check_products("cuda", sparse.csr_array(rng.normal(size=(40, 12))), 5, rng)
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (2500, 5), (4, 0)])
 def test_dense_products(backend, shape):
     rng = np.random.default_rng(1)

@@ -13,17 +13,18 @@ from latticemrf.backends.reference.feature_steps import dense_gradient, dense_sc
 __all__ = ["dense_gradient", "dense_scores", "emission_scores", "lay_out", "weight_gradient"]
 
 _REALS = (("float",), ("double",))
-_SHARED = "int64* int32* void* int64* int32* int32 int64 void*"
-_SCORES = Kernel("feature_steps", "emission_scores", f"{_SHARED} void*", _REALS)
-_GRADIENT = Kernel("feature_steps", "weight_gradient", f"{_SHARED} float64*", _REALS)
-_BLOCK, _WARP = 128, 32
+_LINES, _REST = "int64* int32* void*", "int32* int32 int64 void*"
+_SCORES = Kernel("feature_steps", "emission_scores", f"{_LINES} int64* {_REST} void*", _REALS)
+_GRADIENT = Kernel("feature_steps", "weight_gradient", f"{_LINES} int32* {_REST} float64*", _REALS)
+_BLOCK, _WARP, _MAX_GRADIENT_BLOCKS = 128, 32, 1 << 20
 
 
 class _Features(NamedTuple):
     xp: Any
     by_token: tuple[Array, Array, Array]  # the starts, indices and values of a compressed matrix
     by_feature: tuple[Array, Array, Array]
-    starts: Array
+    starts: Array  # of each feature's weights
+    features: Array  # of each weight
     labels: Array
     n_labels: int
 
@@ -34,34 +35,35 @@ def lay_out(xp: Any, matrix: Any, support: Support) -> _Features:
         return starts, indices, xp.asarray(lines.data)
 
     require_memory(xp, 2 * matrix.nnz * (4 + matrix.dtype.itemsize), "a copy of X")
-    pairs = xp.asarray(support.starts), xp.asarray(support.labels), support.n_labels
-    return _Features(xp, upload(matrix), upload(matrix.tocsc()), *pairs)
+    pairs = map(xp.asarray, (support.starts, support.features().astype(np.int32), support.labels))
+    return _Features._make([xp, upload(matrix), upload(matrix.tocsc()), *pairs, support.n_labels])
 
 
 def emission_scores(features: _Features, weights: Array) -> Array:
     starts, _, values = features.by_token
     scores = features.xp.empty((len(starts) - 1, features.n_labels), values.dtype)
-    _launch(_SCORES, features.n_labels, features, features.by_token, weights, scores)
+    blocks = -(-scores.size // _BLOCK)
+    _launch(_SCORES, blocks, features, (*features.by_token, features.starts), weights, scores)
     return scores
 
 
 def weight_gradient(features: _Features, by_emission: Array) -> Array:
     gradient = features.xp.empty(len(features.labels))
-    _launch(_GRADIENT, _WARP, features, features.by_feature, by_emission, gradient)
+    blocks = min(-(-gradient.size * _WARP // _BLOCK), _MAX_GRADIENT_BLOCKS)
+    first = *features.by_feature, features.features
+    _launch(_GRADIENT, blocks, features, first, by_emission, gradient)
     return gradient
 
 
 def _launch(
     kernel: Kernel,
-    threads_a_line: int,
+    blocks: int,
     features: _Features,
-    lines: tuple[Array, Array, Array],
+    first: tuple[Array, ...],
     factor: Array,
     result: Array,
 ) -> None:
-    if result.size:
-        n_lines, real = len(lines[0]) - 1, lines[2].dtype
-        pairs = features.starts, features.labels, features.n_labels
-        arguments = [*lines, *pairs, n_lines, factor.astype(real, copy=False), result]
-        blocks = -(-n_lines * threads_a_line // _BLOCK)
-        kernel.launch(_REALS[real == np.float64], blocks, (_BLOCK,), arguments)
+    if blocks:
+        real = features.by_token[2].dtype
+        rest = features.labels, features.n_labels, len(result), factor.astype(real, copy=False)
+        kernel.launch(_REALS[real == np.float64], blocks, (_BLOCK,), [*first, *rest, result])
