@@ -75,6 +75,16 @@ def test_a_step_is_one_launch_and_never_waits(emulated):
     assert counters.waits == counters.to_device.count == 0
 
 
+def test_float64_scratch_that_cannot_fit_is_refused(emulated, monkeypatch):
+    sequences = on_device(emulated, steps.make(4, "f4", (100,)))
+    monkeypatch.setattr("latticemrf.backends.memory._ALWAYS_FITS", 0)
+    monkeypatch.setattr("tests.emulator.device.memory.free", sequences.emissions.nbytes + 400)
+    with pytest.raises(MemoryError, match="Viterbi needs"):
+        sequence_steps.viterbi(sequences)
+    with pytest.raises(MemoryError, match="the backward pass needs"):
+        sequence_steps.backward(sequences, sequences.emissions, emulated.ones(1), None, (1, 1))
+
+
 def test_scores_of_another_type_are_refused(cupy):
     sequences = on_device(cupy, steps.make(3, "f8", (2,)))
     with pytest.raises(TypeError, match="all scores to be float64"):

@@ -11,6 +11,7 @@ from latticemrf.backends.cuda.sequences import (
     launch_sweep,
     team_size,
 )
+from latticemrf.backends.memory import require_memory
 from latticemrf.backends.reference import sequence_steps as reference
 from latticemrf.backends.sequences import Sequences
 
@@ -23,6 +24,7 @@ def viterbi(sequences: Sequences) -> tuple[Array, Array]:
     xp, n_labels = sequences.xp, sequences.n_labels
     if n_labels > MAX_LABELS:
         return reference.viterbi(sequences)
+    require_memory(xp, 8 * sequences.emissions.size, "Viterbi")
     tags, totals = xp.empty(sequences.n_rows, np.int32), xp.empty(sequences.batch, np.float64)
     arguments = [xp.empty_like(sequences.emissions, np.float64), tags, totals]
     launch_sweep(_BEST, sequences, 8 * n_labels, 8 * n_labels**2, arguments)

@@ -6,6 +6,7 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.cuda.sequences import MAX_LABELS, chain_kernel, launch, launch_sweep
+from latticemrf.backends.memory import require_memory
 from latticemrf.backends.reference import sequence_steps as reference
 from latticemrf.backends.sequences import Sequences
 
@@ -40,6 +41,7 @@ def backward(
         return reference.backward(sequences, alphas, weights, tags, pair_shape)
     xp, befores, tops, ratios = sequences.xp, None, None, None
     if pair_shape:
+        require_memory(xp, 2 * alphas.nbytes + 8 * alphas.size, "the backward pass")
         befores = xp.empty(sequences.n_rows, np.int64)
         tops, ratios = xp.empty(alphas.shape, np.float64), xp.empty_like(alphas)
     shares, by_emission = [alphas, weights, tags, befores, tops, ratios], xp.empty_like(alphas)
