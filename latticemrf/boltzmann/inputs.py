@@ -45,23 +45,26 @@ def read_rows(estimator: Any, X: ArrayLike, *, reset: bool) -> tuple[Array, Orig
 
 
 def unit_values(values: Array, name: str, units: str) -> Array:
-    """Return an array of any shape as C-contiguous float32 values of `units`, copying if need be.
-
-    Binary units take values from 0 to 1, and Gaussian ones any that are finite.
-    """
+    """Return an array of any shape as C-contiguous float32 values of `units`, copied if need be."""
     with arrays.device_of(values):
-        if values.size and values.dtype.kind != "b":
-            low, high = float(values.min()), float(values.max())
-            if not -_LARGEST_FLOAT32 <= low <= high <= _LARGEST_FLOAT32:
-                checks.require_finite(values, name)
-                rule = "it is too large for float32"
-                checks.refuse_where(abs(values) > _LARGEST_FLOAT32, values, name, rule)
-            if units == "binary" and (low < -_SLACK or high > 1 + _SLACK):
-                bad = (values < -_SLACK) | (values > 1 + _SLACK)
-                checks.refuse_where(bad, values, name, _scaling_advice(name, low, high))
+        require_unit_range(values, name, units)
         if values.dtype != np.float32 or not values.flags.c_contiguous:
             require_memory(arrays.namespace(values), 4 * values.size, f"a float32 copy of {name}")
         return values.astype(np.float32, order="C", copy=False)
+
+
+def require_unit_range(values: Array, name: str, units: str) -> None:
+    """Refuse values outside 0 to 1 for binary units, and any that float32 cannot hold."""
+    if not values.size or values.dtype.kind == "b":
+        return
+    low, high = float(values.min()), float(values.max())
+    if not -_LARGEST_FLOAT32 <= low <= high <= _LARGEST_FLOAT32:
+        checks.require_finite(values, name)
+        rule = "it is too large for float32"
+        checks.refuse_where(abs(values) > _LARGEST_FLOAT32, values, name, rule)
+    if units == "binary" and (low < -_SLACK or high > 1 + _SLACK):
+        bad = (values < -_SLACK) | (values > 1 + _SLACK)
+        checks.refuse_where(bad, values, name, _scaling_advice(name, low, high))
 
 
 def read_mask(value: ArrayLike, name: str, like: Array) -> Array:

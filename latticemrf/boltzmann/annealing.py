@@ -1,0 +1,92 @@
+"""Anneal chains from independent units to an RBM (Neal 2001; Salakhutdinov and Murray 2008).
+
+At inverse temperature β the weights and hidden biases are β times the model's, and the visible
+biases are that share of the way from a base model's to the model's.
+"""
+
+import itertools
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from latticemrf.backends.arrays import Array
+from latticemrf.backends.units import Draw, Stream
+from latticemrf.boltzmann.bipartite import Bipartite
+
+TEMPERATURES_A_LEG = 25  # threads meet, and Ctrl-C is answered, after each leg
+_CHAINS_A_BLOCK = 64
+_PILOT_CHAINS, _PILOT_TEMPERATURES = 128, 100
+
+
+def base_bias(model: Bipartite, stream: Stream) -> Array:
+    """Return the biases of independent visible units whose means are near the model's."""
+    xp = model.backend.xp
+    base = xp.zeros_like(model.visible_bias)
+    for _ in range(2):
+        visible, _ = anneal(model, base, _PILOT_CHAINS, _PILOT_TEMPERATURES, stream)
+        base = visible.mean(axis=0)
+        if not model.gaussian:
+            rate = (_PILOT_CHAINS * base + 1) / (_PILOT_CHAINS + 2)
+            base = xp.log(rate / (1 - rate))
+    return base
+
+
+def anneal(
+    model: Bipartite,
+    base: Array,
+    n_chains: int,
+    n_temperatures: int,
+    stream: Stream,
+    advance: Callable[[], None] = lambda: None,
+) -> tuple[Array, Array]:
+    """Return the chains' last visible states, and float64 logs of unbiased estimates of Z."""
+    xp, steps = model.backend.xp, model.backend.unit_steps
+    visible = xp.zeros((n_chains, len(base)), np.float32)
+    model.draw_visible_from(visible, base, stream.take(), visible)
+    log_weights = xp.zeros(n_chains) + _base_log_partition(model, base)
+
+    def run_leg(betas: list[float], draw: Draw, rows: slice) -> None:
+        own = draw.from_row(rows.start)
+        _run_leg(model, base, visible[rows], log_weights[rows], betas, own)
+
+    for first in range(0, n_temperatures, TEMPERATURES_A_LEG):
+        last = min(first + TEMPERATURES_A_LEG, n_temperatures)
+        betas = [index / n_temperatures for index in range(first, last + 1)]
+        leg = partial(run_leg, betas, stream.take(2 * (last - first)))
+        steps.for_each_block(leg, n_chains, _CHAINS_A_BLOCK, 2 * len(betas) * model.weights.size)
+        advance()
+    return visible, log_weights
+
+
+def _run_leg(
+    model: Bipartite,
+    base: Array,
+    visible: Array,
+    log_weights: Array,
+    betas: list[float],
+    draw: Draw,
+) -> None:
+    steps, (weights, hidden_bias, _) = model.backend.unit_steps, model.parameters
+    shift = model.visible_bias - base
+    draws = (draw._replace(step=step) for step in itertools.count(draw.step))
+    for before, beta in itertools.pairwise(betas):
+        hidden = visible @ weights.T
+        log_weights += steps.softplus_sums(hidden, hidden_bias, beta)
+        log_weights -= steps.softplus_sums(hidden, hidden_bias, before)
+        log_weights += (beta - before) * (visible @ shift)
+        hidden *= beta
+        steps.draw_binary(hidden, beta * hidden_bias, next(draws), hidden)
+        hidden *= beta
+        model.draw_visible_from(hidden @ weights, base + beta * shift, next(draws), visible)
+
+
+def _base_log_partition(model: Bipartite, base: Array) -> Array:
+    xp, wide = model.backend.xp, base.astype(np.float64)
+    if model.gaussian:  # the path leaves out the constant of the model's square
+        squares = wide**2 - model.visible_bias.astype(np.float64) ** 2
+        terms = 0.5 * (squares + math.log(2 * math.pi))
+    else:
+        terms = xp.logaddexp(0, wide)
+    return terms.sum() + len(model.hidden_bias) * math.log(2)

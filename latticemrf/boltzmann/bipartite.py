@@ -1,0 +1,81 @@
+"""An RBM's parameters on a backend, and the conditionals and sweeps that they define."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from latticemrf.backends.arrays import Array
+from latticemrf.backends.selection import Backend
+from latticemrf.backends.units import Draw, Stream
+
+
+@dataclass(frozen=True)
+class Bipartite:
+    """Two layers joined by `weights`. Gaussian units here are standardised, with variance 1."""
+
+    backend: Backend
+    weights: Array  # (hidden, visible)
+    hidden_bias: Array
+    visible_bias: Array
+    gaussian: bool
+
+    @property
+    def parameters(self) -> tuple[Array, Array, Array]:
+        return self.weights, self.hidden_bias, self.visible_bias
+
+    def up(self, visible: Array) -> Array:
+        """Return the hidden units' inputs."""
+        return self.backend.unit_steps.matmul(visible, self.weights.T)
+
+    def down(self, hidden: Array) -> Array:
+        """Return the visible units' inputs."""
+        return self.backend.unit_steps.matmul(hidden, self.weights)
+
+    def hidden_means(self, visible: Array) -> Array:
+        return self.backend.unit_steps.sigmoid(self.up(visible), self.hidden_bias)
+
+    def visible_means(self, hidden: Array) -> Array:
+        inputs, bias = self.down(hidden), self.visible_bias
+        return inputs + bias if self.gaussian else self.backend.unit_steps.sigmoid(inputs, bias)
+
+    def draw_hidden(self, visible: Array, draw: Draw) -> Array:
+        inputs = self.up(visible)
+        return self.backend.unit_steps.draw_binary(inputs, self.hidden_bias, draw, inputs)
+
+    def draw_visible(self, hidden: Array, draw: Draw) -> Array:
+        inputs = self.down(hidden)
+        return self.draw_visible_from(inputs, self.visible_bias, draw, inputs)
+
+    def draw_visible_from(
+        self, inputs: Array, bias: Array, draw: Draw, out: Array | None = None
+    ) -> Array:
+        """Return visible states, and leave their means in `inputs` unless that is `out`."""
+        steps = self.backend.unit_steps
+        return (steps.draw_gaussian if self.gaussian else steps.draw_binary)(
+            inputs, bias, draw, out
+        )
+
+    def sweep(self, visible: Array, n_sweeps: int, stream: Stream) -> Array:
+        """Return the visible states after `n_sweeps` of block Gibbs sampling."""
+        for _ in range(n_sweeps):
+            visible = self.draw_visible(self.draw_hidden(visible, stream.take()), stream.take())
+        return visible
+
+    def complete(self, visible: Array, missing: Array, n_sweeps: int, stream: Stream) -> Array:
+        """Return the means of `missing` units given the rest, from the last half of the sweeps."""
+        xp, burn_in = self.backend.xp, n_sweeps // 2
+        total = xp.zeros(visible.shape)
+        for sweep in range(n_sweeps):
+            means = self.down(self.draw_hidden(visible, stream.take()))
+            drawn = self.draw_visible_from(means, self.visible_bias, stream.take())
+            visible = xp.where(missing, drawn, visible)
+            if sweep >= burn_in:
+                total += means
+        return (total / (n_sweeps - burn_in)).astype(np.float32)
+
+    def free_energy(self, visible: Array) -> Array:
+        """Return ``-log sum_h exp(-E(v, h))`` in float64."""
+        bias = self.visible_bias
+        own = 0.5 * (visible - bias) ** 2 if self.gaussian else visible * -bias
+        shared = self.backend.unit_steps.softplus_sums(self.up(visible), self.hidden_bias)
+        return own.sum(axis=1, dtype=np.float64) - shared
