@@ -59,6 +59,8 @@ Common max(A a, B b) {
 
 #define __expf(x) expf(x)
 #define __logf(x) logf(x)
+#define cospif(x) float(cos(3.141592653589793 * (x)))
+#define sinpif(x) float(sin(3.141592653589793 * (x)))
 #define __log2f(x) log2f(x)
 #define __powf(x, y) powf(x, y)
 inline float rsqrtf(float x) { return 1.0f / sqrtf(x); }
