@@ -12,6 +12,7 @@ _MODULES = {
     "Chain": "chain",
     "ChainCRF": "chain_crf",
     "ChainCRFLayer": "chain_layer",
+    "RBM": "rbm",
 }
 
 

@@ -117,7 +117,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         momentum: float = 0.0,
         weight_decay: float = 1e-4,
         sparsity_target: float | None = None,
-        sparsity_weight: float = 1.0,
+        sparsity_weight: float = 5.0,
         batch_size: int = 100,
         n_iter: int | None = None,
         random_state: Any = None,
@@ -322,7 +322,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         if not fresh and (n_hidden, gaussian) != (len(self.components_), self._gaussian):
             raise ValueError("n_components or visible has changed since training began: call fit")
         rows, origin = inputs.read_rows(self, X, reset=fresh)
-        rate = starting.default_rate(n_hidden, rows.shape[1], gaussian=gaussian)
+        rate = starting.default_rate(n_hidden, gaussian=gaussian)
         schedule = Schedule.of(self, len(rows), default_rate=rate, least_updates=_LEAST_UPDATES)
         if one_pass:
             schedule = dataclasses.replace(schedule, n_iter=1, learning_rate_decay=0.0)

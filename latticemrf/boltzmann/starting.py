@@ -42,9 +42,9 @@ class Carried(NamedTuple):
         return xp.array(chains), *centres, velocities
 
 
-def default_rate(n_hidden: int, n_visible: int, *, gaussian: bool) -> float:
-    """Return a learning rate that suits these layers."""
-    return 0.01 if gaussian else 0.1
+def default_rate(n_hidden: int, *, gaussian: bool) -> float:
+    """Return a learning rate. Gaussian means are unbounded, and every hidden unit moves them."""
+    return 0.01 * min(1, 256 / n_hidden) if gaussian else 0.1
 
 
 def parameters(

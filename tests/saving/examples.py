@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import latticemrf as lm
+from latticemrf.boltzmann import RBM
 from latticemrf.chain import Chain, ChainCRF, tag_rules
 from tests.cases import FORMS, make_case
 
@@ -36,12 +37,19 @@ def layer():
     return layer
 
 
+def rbm(visible):
+    options = {"momentum": 0.5, "n_iter": 50, "random_state": 0, "backend": "numpy"}
+    return RBM(3, visible=visible, **options).fit(ramp(6, 4) ** 2)
+
+
 MODELS = {
     **{f"grid_{form}": lambda form=form: grid(form) for form in FORMS},
     "ising": lambda: lm.GridMRF.ising((4, 6), coupling=0.3, field=0.1, periodic=True),
     "chain": chain,
     "chain_crf": lambda: ChainCRF(c2=0.1, backend="numpy").fit(SENTENCES, [["B", "I"], ["O", "B"]]),
     "chain_layer": layer,
+    "rbm_binary": lambda: rbm("binary"),
+    "rbm_gaussian": lambda: rbm("gaussian"),
 }
 
 
@@ -55,6 +63,8 @@ def answers(model):
     if isinstance(model, ChainCRF):
         tokens = [token for tags in model.predict_marginals(SENTENCES) for token in tags]
         return np.array([token[label] for token in tokens for label in "BIO"])
+    if isinstance(model, RBM):
+        return np.append(model.reconstruct(np.eye(4)), model.log_likelihood(np.eye(4)))
     import torch
 
     return model.marginals(torch.tensor(ramp(4, 3))).numpy().ravel()
