@@ -53,7 +53,8 @@ def anneal(
 
     for first in range(0, n_temperatures, TEMPERATURES_A_LEG):
         last = min(first + TEMPERATURES_A_LEG, n_temperatures)
-        betas = [index / n_temperatures for index in range(first, last + 1)]
+        # A trained model's modes form close to β = 1, so nearly half the steps lie above 0.9.
+        betas = [1 - (1 - index / n_temperatures) ** 3 for index in range(first, last + 1)]
         leg = partial(run_leg, betas, stream.take(2 * (last - first)))
         steps.for_each_block(leg, n_chains, _CHAINS_A_BLOCK, 2 * len(betas) * model.weights.size)
         advance()

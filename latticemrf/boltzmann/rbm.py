@@ -20,7 +20,7 @@ from latticemrf.boltzmann.partition import PartitionEstimate
 from latticemrf.boltzmann.training import Schedule, train
 
 _LEAST_UPDATES = 3000
-_N_CHAINS, _N_TEMPERATURES = 128, 10_000
+_N_CHAINS, _N_TEMPERATURES = 128, 6000
 
 
 class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -264,7 +264,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         """Return log Z with its error.
 
         It is exact if a binary layer has at most 20 units. Otherwise `n_chains` chains are annealed
-        from independent units through `n_temperatures` even steps, a Gibbs sweep at each. Too short
+        from independent units through `n_temperatures` steps, a Gibbs sweep at each. Too short
         a run tends to underestimate Z, and so to flatter the likelihood.
         """
         n_chains = checks.whole_number(n_chains, "n_chains", 2)

@@ -60,7 +60,8 @@ def softplus_sums(inputs: Array, bias: Array, scale: float = 1.0) -> Array:
 
 def ascend(parameter: Array, velocity: Array, gradient: Array, update: Update) -> None:
     flat = parameter.reshape(-1), velocity.reshape(-1), gradient.reshape(-1)
-    for_each_band(partial(unit_layers.ascend, *flat, tuple(map(float, update))), parameter.size, 1)
+    settings = float(update.rate), float(update.momentum), float(update.weight_decay)
+    for_each_band(partial(unit_layers.ascend, *flat, settings), parameter.size, 1)
 
 
 def matmul(left: Array, right: Array) -> Array:
