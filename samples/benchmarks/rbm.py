@@ -36,7 +36,7 @@ def published(training, test, options):
 def epoch(training, test, options):
     shared = {"n_components": 500, "batch_size": 100, "n_iter": 1, "learning_rate": 0.05}
     ours, theirs = RBM(**shared, random_state=0), BernoulliRBM(**shared, random_state=0)
-    ours.fit(training[:200])
+    ours.fit(training[:10_000])
     our_times, their_times = [], []
     for _ in range(options.repeats):
         our_times.append(timed(ours.fit, training)[1])
@@ -53,7 +53,7 @@ def epoch(training, test, options):
 
 def train(training, test, options):
     rbm = RBM(500, n_steps=3, learning_rate=0.05, n_iter=1, random_state=0)
-    clone(rbm).fit(training[:200])
+    clone(rbm).fit(training[:10_000])
     # The rate must reach 0 at the end, so a trial epoch, within the budget, sets their number.
     _, trial = timed(clone(rbm).fit, training)
     rbm.set_params(n_iter=max(1, int(0.97 * options.seconds / trial) - 1))
