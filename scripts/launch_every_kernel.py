@@ -19,7 +19,7 @@ import numpy as np
 import latticemrf as lm
 from latticemrf.backends import selection
 from latticemrf.backends.cuda import loader, probe, runtime
-from latticemrf.boltzmann import RBM
+from latticemrf.boltzmann import RBM, Hopfield
 from latticemrf.chain import Chain
 
 KERNELS = Path(__file__).resolve().parents[1] / "kernels"
@@ -68,6 +68,7 @@ def chains() -> Iterator[Chain]:
 def calls() -> Iterator[Callable[[], Any]]:
     """Yield a call of each solver on each model."""
     yield probe.probe
+    yield lambda: Hopfield(backend="cuda").fit(np.eye(3, 301)).transform(np.tri(3, 301))
     for visible in ("binary", "gaussian"):
         rbm = RBM(5, visible=visible, momentum=0.5, n_iter=2, random_state=0, backend="cuda")
         yield lambda rbm=rbm: rbm.fit(np.eye(7)).score(np.eye(7))

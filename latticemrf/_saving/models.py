@@ -13,6 +13,7 @@ _MODULES = {
     "ChainCRF": "chain_crf",
     "ChainCRFLayer": "chain_layer",
     "RBM": "rbm",
+    "Hopfield": "hopfield",
 }
 
 

@@ -60,6 +60,11 @@ class Backend:
         """The steps on shared filters, which `reference.convolution_steps` defines."""
         return self._module("convolution_steps")
 
+    @functools.cached_property
+    def coupling_steps(self) -> ModuleType:
+        """The updates of coupled units, which `reference.coupling_steps` defines."""
+        return self._module("coupling_steps")
+
     def _module(self, name: str) -> ModuleType:
         folder = "reference" if self.name == "numpy" or _reference_only.get() else self.name
         return importlib.import_module(f"latticemrf.backends.{folder}.{name}")

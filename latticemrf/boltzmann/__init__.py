@@ -1,6 +1,7 @@
 """Boltzmann machines, as scikit-learn estimators."""
 
+from latticemrf.boltzmann.hopfield import Hopfield
 from latticemrf.boltzmann.partition import PartitionEstimate
 from latticemrf.boltzmann.rbm import RBM
 
-__all__ = ["RBM", "PartitionEstimate"]
+__all__ = ["RBM", "Hopfield", "PartitionEstimate"]

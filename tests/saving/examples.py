@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import latticemrf as lm
-from latticemrf.boltzmann import RBM
+from latticemrf.boltzmann import RBM, Hopfield
 from latticemrf.chain import Chain, ChainCRF, tag_rules
 from tests.cases import FORMS, make_case
 
@@ -48,6 +48,7 @@ MODELS = {
     "chain": chain,
     "chain_crf": lambda: ChainCRF(c2=0.1, backend="numpy").fit(SENTENCES, [["B", "I"], ["O", "B"]]),
     "chain_layer": layer,
+    "hopfield": lambda: Hopfield(backend="numpy").fit(ramp(3, 6) > 0),
     "rbm_binary": lambda: rbm("binary"),
     "rbm_gaussian": lambda: rbm("gaussian"),
 }
@@ -63,6 +64,9 @@ def answers(model):
     if isinstance(model, ChainCRF):
         tokens = [token for tags in model.predict_marginals(SENTENCES) for token in tags]
         return np.array([token[label] for token in tokens for label in "BIO"])
+    if isinstance(model, Hopfield):
+        cues = ramp(4, 6) ** 2
+        return np.append(model.energy(cues), model.complete(cues, np.arange(6) > 1))
     if isinstance(model, RBM):
         return np.append(model.reconstruct(np.eye(4)), model.log_likelihood(np.eye(4)))
     import torch
