@@ -20,6 +20,7 @@ import latticemrf as lm
 from latticemrf.backends import selection
 from latticemrf.backends.cuda import loader, probe, runtime
 from latticemrf.boltzmann import RBM, Hopfield
+from latticemrf.boltzmann.conv_rbm import ConvRBM
 from latticemrf.chain import Chain
 
 KERNELS = Path(__file__).resolve().parents[1] / "kernels"
@@ -68,6 +69,7 @@ def chains() -> Iterator[Chain]:
 def calls() -> Iterator[Callable[[], Any]]:
     """Yield a call of each solver on each model."""
     yield probe.probe
+    yield lambda: ConvRBM(5, filter_size=2, n_iter=1, backend="cuda").fit(np.ones((2, 6, 5)))
     yield lambda: Hopfield(backend="cuda").fit(np.eye(3, 301)).transform(np.tri(3, 301))
     for visible in ("binary", "gaussian"):
         rbm = RBM(5, visible=visible, momentum=0.5, n_iter=2, random_state=0, backend="cuda")
