@@ -19,9 +19,8 @@ import numpy as np
 import latticemrf as lm
 from latticemrf.backends import selection
 from latticemrf.backends.cuda import loader, probe, runtime
-from latticemrf.boltzmann import RBM, Hopfield
-from latticemrf.boltzmann.conv_rbm import ConvRBM
-from latticemrf.chain import Chain
+from latticemrf.boltzmann import RBM, BoltzmannMachine, ConvRBM, Hopfield
+from latticemrf.chain import Chain, ChainCRF
 
 KERNELS = Path(__file__).resolve().parents[1] / "kernels"
 SWEEPING = (
@@ -70,6 +69,10 @@ def calls() -> Iterator[Callable[[], Any]]:
     """Yield a call of each solver on each model."""
     yield probe.probe
     yield lambda: ConvRBM(5, filter_size=2, n_iter=1, backend="cuda").fit(np.ones((2, 6, 5)))
+    yield (
+        lambda: BoltzmannMachine(3, n_iter=2, backend="cuda").fit(np.eye(37)).transform(np.eye(37))
+    )
+    yield lambda: ChainCRF(max_iter=2, tol=0, backend="cuda").fit([[["a", "b"], ["b"]]], [[0, 1]])
     yield lambda: Hopfield(backend="cuda").fit(np.eye(3, 301)).transform(np.tri(3, 301))
     for visible in ("binary", "gaussian"):
         rbm = RBM(5, visible=visible, momentum=0.5, n_iter=2, random_state=0, backend="cuda")

@@ -64,6 +64,8 @@ def _encode(value: Any, name: str, members: dict[str, Array]) -> Any:
         return {"dict": _encode([list(pair) for pair in value.items()], name, members)}
     if isinstance(value, np.random.RandomState):
         return {"random_state": _encode(list(value.get_state()), name, members)}
+    if isinstance(value, np.random.Generator) and type(value.bit_generator) is np.random.PCG64:
+        return {"generator": _encode(dict(value.bit_generator.state), name, members)}
     if isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1:
         return {"objects": _encode(list(value), name, members)}
     if arrays.on_gpu(value) or (isinstance(value, np.ndarray) and not value.dtype.hasobject):
@@ -90,11 +92,18 @@ def _random_state(state: list[Any]) -> np.random.RandomState:
     return generator
 
 
+def _generator(state: Any) -> np.random.Generator:
+    bits = np.random.PCG64()
+    bits.state = state
+    return np.random.Generator(bits)
+
+
 _DECODERS: dict[str, Any] = {
     "float": float,
     "bytes": bytes.fromhex,
     "tuple": tuple,
     "dict": dict,
+    "generator": _generator,
     "random_state": _random_state,
     "objects": lambda items: np.fromiter(items, object, len(items)),
     "array": lambda array: array.astype(array.dtype.newbyteorder("="), copy=False),

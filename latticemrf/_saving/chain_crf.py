@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from latticemrf._saving import estimators
 from latticemrf._saving.archive import State
 from latticemrf.chain.crf.estimator import ChainCRF
 
@@ -21,17 +22,13 @@ _FITTED = {
 
 
 def describe(crf: ChainCRF) -> State:
-    fitted = _FITTED if hasattr(crf, "classes_") else {}
-    learned = {name: getattr(crf, attribute) for name, attribute in fitted.items()}
-    return {"parameters": crf.get_params(), **learned}
+    return estimators.describe(crf, _FITTED)
 
 
 def rebuild(state: State) -> ChainCRF:
     crf = ChainCRF(**state["parameters"])
-    if "classes" in state:
+    if estimators.restore(crf, state, _FITTED):
         _check_indices(state)
-        for name, attribute in _FITTED.items():
-            setattr(crf, attribute, state[name])
     return crf
 
 

@@ -13,6 +13,9 @@ _MODULES = {
     "ChainCRF": "chain_crf",
     "ChainCRFLayer": "chain_layer",
     "RBM": "rbm",
+    "ConvRBM": "conv_rbm",
+    "DeepBeliefNetwork": "deep",
+    "BoltzmannMachine": "machine",
     "Hopfield": "hopfield",
 }
 

@@ -4,7 +4,7 @@ import enum
 from typing import Any, NamedTuple
 
 from latticemrf.backends.arrays import Array
-from latticemrf.backends.reference.philox import Key
+from latticemrf.backends.units import Draw
 
 # Filters that share a row of random numbers, and a vector on the CPU.
 GROUP = 16
@@ -52,14 +52,7 @@ class Inference(NamedTuple):
     states: Array  # a draw of the units, in uint8
 
 
-class Draw(NamedTuple):
-    """A place in the random stream."""
-
-    key: Key = (0, 0)
-    step: int = 0
-
-
-NO_DRAW = Draw()
+NO_DRAW = Draw((0, 0), 0)
 
 
 def empty_inference(xp: Any, shape: tuple[int, ...], filters: Filters, wanted: Wanted) -> Inference:

@@ -20,7 +20,7 @@ from latticemrf.boltzmann.partition import PartitionEstimate
 from latticemrf.boltzmann.training import Schedule, train
 
 _LEAST_UPDATES = 3000
-_N_CHAINS, _N_TEMPERATURES = 128, 6000
+_N_CHAINS, _N_TEMPERATURES = 128, 10_000
 
 
 class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -322,7 +322,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         if not fresh and (n_hidden, gaussian) != (len(self.components_), self._gaussian):
             raise ValueError("n_components or visible has changed since training began: call fit")
         rows, origin = inputs.read_rows(self, X, reset=fresh)
-        rate = starting.default_rate(n_hidden, gaussian=gaussian)
+        rate = starting.default_rate(n_hidden, rows.shape[1], gaussian=gaussian)
         schedule = Schedule.of(self, len(rows), default_rate=rate, least_updates=_LEAST_UPDATES)
         if one_pass:
             schedule = dataclasses.replace(schedule, n_iter=1, learning_rate_decay=0.0)
@@ -402,5 +402,4 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     def _unstandardised(self, values: Array) -> Array:
         if not self._gaussian:
             return values
-        mean, scale = (arrays.beside(each, values) for each in (self.mean_, self.scale_))
-        return (values * scale + mean).astype(np.float32)
+        return standardising.unstandardised(values, self.mean_, self.scale_)

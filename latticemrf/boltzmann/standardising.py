@@ -32,8 +32,12 @@ def standardised(rows: Array, name: str, mean: Array, scale: Array) -> Array:
     def standardise(piece: Piece) -> Array:
         return ((rows[piece] - mean) / scale).astype(np.float32, order="C")
 
-    values = assemble(standardise, rows, rows.shape[:1], rows.shape[1])
+    values = assemble(standardise, rows, rows.shape[:1], rows[0].size)
     if max(-float(values.min()), float(values.max())) > _FARTHEST:
         rule = "it is too many deviations from the data that the model learned from"
         checks.refuse_where(abs(values) > _FARTHEST, rows, name, rule)
     return values
+
+
+def unstandardised(values: Array, mean: Array, scale: Array) -> Array:
+    return (values * arrays.beside(scale, values) + arrays.beside(mean, values)).astype(np.float32)

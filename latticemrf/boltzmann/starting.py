@@ -1,5 +1,6 @@
 """Where an RBM's training starts, and what it keeps so that it can go on."""
 
+import math
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -42,9 +43,11 @@ class Carried(NamedTuple):
         return xp.array(chains), *centres, velocities
 
 
-def default_rate(n_hidden: int, *, gaussian: bool) -> float:
+def default_rate(n_hidden: int, n_visible: int, *, gaussian: bool) -> float:
     """Return a learning rate. Gaussian means are unbounded, and every hidden unit moves them."""
-    return 0.01 * min(1, 256 / n_hidden) if gaussian else 0.1
+    if gaussian:
+        return 0.01 * min(1, 256 / n_hidden)
+    return min(0.5, 60 / math.sqrt(n_hidden * n_visible))
 
 
 def parameters(

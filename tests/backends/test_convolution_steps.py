@@ -6,8 +6,9 @@ from numpy.testing import assert_allclose
 from scipy import signal
 
 from latticemrf.backends.arrays import to_host
-from latticemrf.backends.convolution import Draw, Filters, Wanted
+from latticemrf.backends.convolution import Filters, Wanted
 from latticemrf.backends.selection import Backend
+from latticemrf.backends.units import Draw
 
 
 @pytest.mark.parametrize(

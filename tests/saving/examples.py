@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import latticemrf as lm
-from latticemrf.boltzmann import RBM, Hopfield
+from latticemrf.boltzmann import RBM, BoltzmannMachine, ConvRBM, DeepBeliefNetwork, Hopfield
 from latticemrf.chain import Chain, ChainCRF, tag_rules
 from tests.cases import FORMS, make_case
 
@@ -42,6 +43,13 @@ def rbm(visible):
     return RBM(3, visible=visible, **options).fit(ramp(6, 4) ** 2)
 
 
+QUICK = {"n_iter": 20, "random_state": 0, "backend": "numpy"}
+
+
+def conv_rbm():
+    return ConvRBM(3, filter_size=(2, 3), visible="gaussian", **QUICK)
+
+
 MODELS = {
     **{f"grid_{form}": lambda form=form: grid(form) for form in FORMS},
     "ising": lambda: lm.GridMRF.ising((4, 6), coupling=0.3, field=0.1, periodic=True),
@@ -49,6 +57,11 @@ MODELS = {
     "chain_crf": lambda: ChainCRF(c2=0.1, backend="numpy").fit(SENTENCES, [["B", "I"], ["O", "B"]]),
     "chain_layer": layer,
     "hopfield": lambda: Hopfield(backend="numpy").fit(ramp(3, 6) > 0),
+    "conv_rbm": lambda: conv_rbm().fit(ramp(2, 5, 6, 2)),
+    "deep": lambda: DeepBeliefNetwork([conv_rbm(), RBM(2, **QUICK)]).fit(ramp(2, 5, 6, 2)),
+    "machine": lambda: BoltzmannMachine(
+        1, connectivity=sparse.csr_array(1 - np.eye(5)[::-1]), **QUICK
+    ).fit(ramp(6, 4) > 0),
     "rbm_binary": lambda: rbm("binary"),
     "rbm_gaussian": lambda: rbm("gaussian"),
 }
@@ -67,6 +80,11 @@ def answers(model):
     if isinstance(model, Hopfield):
         cues = ramp(4, 6) ** 2
         return np.append(model.energy(cues), model.complete(cues, np.arange(6) > 1))
+    if isinstance(model, ConvRBM | DeepBeliefNetwork):
+        features = model.transform(ramp(1, 5, 6, 2))
+        return np.append(features, model.inverse_transform(features))
+    if isinstance(model, BoltzmannMachine):
+        return np.append(model.transform(np.eye(4)), model.weights_.data)
     if isinstance(model, RBM):
         return np.append(model.reconstruct(np.eye(4)), model.log_likelihood(np.eye(4)))
     import torch

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import latticemrf as lm
 from latticemrf._saving import archive, models
+from latticemrf.boltzmann import RBM
 from latticemrf.chain import Chain, ChainCRF
 from latticemrf.io import load, save
 from tests.saving.examples import MODELS, SENTENCES, answers
@@ -78,6 +79,11 @@ def test_an_unfitted_estimator_keeps_its_parameters(path):
     assert loaded.c2 == 0.5
     assert not hasattr(loaded, "classes_")
     assert loaded.random_state.rand() == np.random.RandomState(3).rand()
+
+
+def test_a_generator_keeps_its_place(path):
+    save(RBM(random_state=np.random.default_rng(3)), path)
+    assert load(path).random_state.random() == np.random.default_rng(3).random()
 
 
 def test_broadcast_arrays_stay_small(path):

@@ -7,7 +7,6 @@ import numpy as np
 from latticemrf.backends.arrays import Array, namespace
 from latticemrf.backends.convolution import (
     NO_DRAW,
-    Draw,
     Filters,
     Inference,
     Wanted,
@@ -15,6 +14,7 @@ from latticemrf.backends.convolution import (
 )
 from latticemrf.backends.cuda.launcher import Kernel
 from latticemrf.backends.reference import convolution_steps as reference
+from latticemrf.backends.units import Draw
 
 _FILE, _BLOCK = "convolution_steps", 128
 _INFER = Kernel(

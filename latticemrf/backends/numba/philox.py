@@ -14,26 +14,26 @@ from latticemrf.backends.reference.philox import KEY_STEPS, MULTIPLIERS, ROUNDS,
 
 # Counters in flight: fewer would wait on each round's latency, and more would spill.
 _COUNTERS = 16
-_BLOCK = 4 * _COUNTERS
+BLOCK = 4 * _COUNTERS
 # Callers fill this many numbers at a time.
-CHUNK = 4 * _BLOCK
+CHUNK = 4 * BLOCK
 
 # A word lies in the low half of 64 bits, where the widening multiplication wants it.
 _WIDE = ir.VectorType(ir.IntType(64), _COUNTERS)
-_WORDS, _UNIFORMS = (ir.VectorType(kind, _BLOCK) for kind in (ir.IntType(32), ir.FloatType()))
+_WORDS, _UNIFORMS = (ir.VectorType(kind, BLOCK) for kind in (ir.IntType(32), ir.FloatType()))
 _ONE_BITS = 0x3F800000
 
 
 @subroutine
 def fill_uniforms(uniforms: Array, row: Run, start: int, key: Key, sweep: int) -> None:
     """Write the numbers of up to `CHUNK` sites of a half row, from site `start` on."""
-    for place in range(0, min(CHUNK, row.size - start), _BLOCK):
+    for place in range(0, min(CHUNK, row.size - start), BLOCK):
         counter = ((start + place) >> 2, 2 * row.y + row.parity, sweep, row.item)
-        _fill_block(uniforms, place, counter, key)
+        fill_block(uniforms, place, counter, key)
 
 
 @intrinsic
-def _fill_block(typing: Any, uniforms: Any, place: Any, counter: Any, key: Any) -> Any:
+def fill_block(typing: Any, uniforms: Any, place: Any, counter: Any, key: Any) -> Any:
     """Write, from `place` on, the numbers of `counter` and of those after it."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.convolution import (
     NO_DRAW,
-    Draw,
     Filters,
     Inference,
     Wanted,
@@ -18,8 +17,9 @@ from latticemrf.backends.numba.compiling import entry_point, inlined
 from latticemrf.backends.numba.correlation import SUMS, add_products, tap_offsets
 from latticemrf.backends.numba.functions import decay, neg_log
 from latticemrf.backends.numba.lanes import N_LANES, get, maximum, put, spread, store, where
-from latticemrf.backends.numba.philox import _BLOCK, _fill_block
+from latticemrf.backends.numba.philox import BLOCK, fill_block
 from latticemrf.backends.numba.threads import for_each_band
+from latticemrf.backends.units import Draw
 
 # Compiled code takes these for the results that are not wanted.
 _UNWANTED = Inference(*(np.empty((0, 0), dtype) for dtype in ("f4", "f4", "f4", "u1")))
@@ -55,10 +55,12 @@ def infer(images: Array, filters: Filters, wanted: Wanted, draw: Draw = NO_DRAW)
     room = min(filters.pool, rows) * columns + SUMS
 
     def run(first: int, stop: int) -> None:
-        uniforms = np.empty(columns * N_LANES + _BLOCK, np.float32)
+        uniforms = np.empty(columns * N_LANES + BLOCK, np.float32)
         scratch = np.zeros(room, np.uint64), np.zeros((room, N_LANES), np.float32), uniforms
         shapes = images.shape, map_shape, filters.pool
-        _infer_strips(first, stop, pixels, taps, groups, *shapes, *draw, outputs, *scratch)
+        _infer_strips(
+            first, stop, pixels, taps, groups, *shapes, draw.key, draw.step, outputs, *scratch
+        )
 
     for_each_band(run, len(images) * math.ceil(rows / filters.pool), room * n_groups * len(taps))
     return result
@@ -94,8 +96,8 @@ def _infer_strips(
                 put(inputs, unit, get(table[group], len(taps)))
             add_products(inputs, pixels, starts, tall * columns, table[group], taps)
             if len(outputs.states):
-                for place in range(0, block_columns * N_LANES, _BLOCK):
-                    _fill_block(uniforms, place, (place >> 2, index, step, group), key)
+                for place in range(0, block_columns * N_LANES, BLOCK):
+                    fill_block(uniforms, place, (place >> 2, index, step, group), key)
             firsts = (item * rows + top) * columns, index * block_columns, group * N_LANES
             count = min(N_LANES, n_filters - group * N_LANES)
             _pool(_Strip(tall, columns, pool, *firsts, count), inputs, uniforms, outputs)

@@ -15,16 +15,16 @@ from latticemrf.backends.numba.lanes import (
     store,
     where,
 )
-from latticemrf.backends.numba.philox import _BLOCK, _fill_block
+from latticemrf.backends.numba.philox import BLOCK, fill_block
 from latticemrf.backends.units import Draw
 
-SCRATCH = _BLOCK
+SCRATCH = BLOCK
 
 
 @inlined
 def _fill(scratch: Array, draw: Draw, row: int, unit: int) -> None:
     counter = (unit >> 2, draw.first_row + row, draw.step, draw.step >> 32)
-    _fill_block(scratch, 0, counter, draw.key)
+    fill_block(scratch, 0, counter, draw.key)
 
 
 @inlined

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from latticemrf.backends.arrays import Array, namespace
-from latticemrf.backends.convolution import GROUP, NO_DRAW, Draw, Filters, Inference, Wanted
+from latticemrf.backends.convolution import GROUP, NO_DRAW, Filters, Inference, Wanted
 from latticemrf.backends.reference.philox import philox
+from latticemrf.backends.units import Draw
 
 
 def unfold(images: Array, rows: int, columns: int) -> Array:

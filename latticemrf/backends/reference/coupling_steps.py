@@ -1,9 +1,14 @@
 """Update binary units that are coupled to each other, and so cannot all change at once."""
 
+import itertools
+
 import numpy as np
+from scipy import sparse, special
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.links import TILE, Links
+from latticemrf.backends.reference.philox import Key, philox
 
 
 def descend(
@@ -31,3 +36,48 @@ def descend(
         spins[items, units] = targets
         counts[items] += 1
     return counts
+
+
+def sweep(
+    links: Links,
+    weights: Array,
+    biases: Array,
+    states: Array,
+    free: Array,
+    key: Key | None,
+    sweeps: range,
+) -> None:
+    """Update each `free` unit of `states`, ``(chains, units)``, once for each of `sweeps`.
+
+    `weights` has a value for each entry of `links`, and all reals are float32. A unit turns on
+    with probability sigmoid(bias + weights . neighbours). With no `key` it takes that
+    probability itself, which is a mean-field update.
+    """
+    # The products are SciPy's, so this step works on the host.
+    starts, neighbours, order, colour_starts = map(arrays.to_host, links)
+    matrix = sparse.csr_array((arrays.to_host(weights), neighbours, starts), (len(order),) * 2)
+    matrix, offsets = matrix[order], arrays.to_host(biases)[order, None]
+    values, movable = arrays.to_host(states).T.copy(), arrays.to_host(free).T[order]
+    colours = [slice(*ends) for ends in itertools.pairwise(colour_starts.tolist())]
+    blocks = [(places, matrix[places]) for places in colours if movable[places].any()]
+    for index in sweeps:
+        uniforms = None if key is None else _uniforms(len(order), len(states), key, index)
+        for places, rows in blocks:
+            units, new = order[places], special.expit(rows @ values + offsets[places])
+            if uniforms is not None:
+                new = uniforms[places] < new
+            values[units] = np.where(movable[places], new, values[units])
+    states[...] = arrays.beside(values.T, states)
+
+
+def _uniforms(n_units: int, n_chains: int, key: Key, index: int) -> Array:
+    """Return a number in (0, 1) for each place in the order and each chain.
+
+    With j = place * TILE + chain % TILE, it comes from word j % 4 of the counter
+    (j // 4, chain // TILE, sweep, 0).
+    """
+    quads = np.arange(n_units * TILE // 4, dtype=np.uint64).reshape(n_units, 1, -1)
+    tiles = np.arange(-(-n_chains // TILE), dtype=np.uint64)[:, None]
+    counter = [quads, tiles, np.full(1, index, np.uint64), np.zeros(1, np.uint64)]
+    words = np.stack([(word >> 9).astype(np.float32) for word in philox(counter, key)], axis=-1)
+    return (words.reshape(n_units, -1)[:, :n_chains] + 0.5) * 2.0**-23

@@ -1,0 +1,24 @@
+"""The state of a `ConvRBM`."""
+
+from latticemrf._saving import estimators
+from latticemrf._saving.archive import State
+from latticemrf.boltzmann.conv_rbm import ConvRBM
+
+MODEL = ConvRBM
+_FITTED = {
+    **estimators.public("components", "intercept_hidden", "intercept_visible", "mean", "scale"),
+    **estimators.public("image_shape", "n_iter"),
+    "gaussian": "_gaussian",
+    "pool": "_pool",
+}
+
+
+def describe(model: ConvRBM) -> State:
+    return estimators.describe(model, _FITTED)
+
+
+def rebuild(state: State) -> ConvRBM:
+    model = ConvRBM(**state["parameters"])
+    if estimators.restore(model, state, _FITTED) and min(model._pooled_shape) < 1:
+        raise ValueError("its filters do not fit its images")
+    return model

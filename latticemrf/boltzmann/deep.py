@@ -1,0 +1,133 @@
+"""The scikit-learn estimator for greedy stacks of RBMs."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.utils.validation import check_is_fitted
+
+from latticemrf.backends import checks
+from latticemrf.backends.arrays import ArrayLike
+from latticemrf.boltzmann import inputs
+from latticemrf.boltzmann.conv_rbm import ConvRBM
+from latticemrf.boltzmann.rbm import RBM
+
+
+class DeepBeliefNetwork(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """A stack of RBMs, each trained on the features of the one below (Hinton et al. 2006).
+
+    The top layer is an undirected model of its inputs, and each other layer gives the distribution
+    of its inputs given its features. ``X`` is what the first layer takes.
+
+    Parameters
+    ----------
+    layers : sequence of int, RBM or ConvRBM
+        From the bottom up. A number stands for an `RBM` with that many hidden units. An `RBM`
+        above a `ConvRBM` gets the pooled maps as flat rows.
+    random_state : int, RandomState, Generator or None
+        It seeds the layers that have no seed of their own.
+    backend : {"cuda", "numba", "numpy"} or None
+        It serves the layers that name none.
+
+    Attributes
+    ----------
+    layers_ : list of RBM or ConvRBM
+        Fitted copies of the layers.
+
+    Examples
+    --------
+    >>> from latticemrf.boltzmann import RBM, DeepBeliefNetwork
+    >>> network = DeepBeliefNetwork([RBM(4, n_iter=50), RBM(2, n_iter=50)], random_state=0)
+    >>> network.fit_transform([[1, 1, 0], [0, 0, 1]]).shape
+    (2, 2)
+    """
+
+    layers_: list[RBM | ConvRBM]
+
+    def __init__(
+        self,
+        layers: Sequence[int | RBM | ConvRBM] = (256, 128),
+        *,
+        random_state: Any = None,
+        backend: str | None = None,
+    ) -> None:
+        self.layers = layers
+        self.random_state = random_state
+        self.backend = backend
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Train the layers in turn. `y` is ignored."""
+        layers = self._new_layers()
+        for index, layer in enumerate(layers):
+            if index:
+                X = _as_input(layers[index - 1].transform(X), layers[index - 1], layer)
+            layer.fit(X)
+        self.layers_ = layers
+        return self
+
+    def transform(self, X: ArrayLike) -> ArrayLike:
+        """Return the top layer's features, which are flat rows if `X` is."""
+        check_is_fitted(self)
+        features = self.layers_[0].transform(X)
+        is_flat = features.ndim == 2
+        for below, layer in zip(self.layers_, self.layers_[1:], strict=False):
+            features = layer.transform(_as_input(features, below, layer))
+        return features.reshape(len(features), -1) if is_flat else features
+
+    def inverse_transform(self, X: ArrayLike) -> ArrayLike:
+        """Pass the top layer's features down, as means, and return the first layer's inputs."""
+        check_is_fitted(self)
+        values, first = _down(self.layers_, X, None), self.layers_[0]
+        if isinstance(first, ConvRBM) and first.image_shape is None and values.ndim == 2:
+            return values.reshape(-1, *first.image_shape_)
+        return values
+
+    def sample(self, n_samples: int = 1, *, n_sweeps: int = 1000, rng: Any = None) -> ArrayLike:
+        """Run `n_sweeps` of Gibbs sampling in the top layer, and draw each layer below in turn.
+
+        Below the top, the first layer gives its means and not a draw. Images come back with
+        their shape if the first layer is a `ConvRBM`.
+        """
+        check_is_fitted(self)
+        generator, (*below, top) = checks.generator(rng), self.layers_
+        draws = _down(below, top.sample(n_samples, n_sweeps=n_sweeps, rng=generator), generator)
+        return draws.reshape(len(draws), *getattr(self.layers_[0], "image_shape_", (-1,)))
+
+    def _new_layers(self) -> list[RBM | ConvRBM]:
+        if not isinstance(self.layers, list | tuple) or not self.layers:
+            raise ValueError(f"layers must be a list of one or more layers, not {self.layers!r}")
+        rng, layers = inputs.seeded_generator(self.random_state), []
+        for index, given in enumerate(self.layers):
+            if isinstance(given, RBM | ConvRBM):
+                layer = clone(given)
+            else:
+                name = f"layers[{index}], unless an RBM or a ConvRBM,"
+                layer = RBM(checks.whole_number(given, name, 1))
+            if index and layer.visible != "binary":
+                raise ValueError(f"layers[{index}] must have binary inputs: only the first may not")
+            seed = int(rng.integers(2**32))
+            layer.random_state = seed if layer.random_state is None else layer.random_state
+            layer.backend = layer.backend or self.backend
+            layers.append(layer)
+        return layers
+
+
+def _as_input(features: ArrayLike, below: RBM | ConvRBM, layer: RBM | ConvRBM) -> ArrayLike:
+    if isinstance(layer, RBM):
+        return features.reshape(len(features), -1)
+    if isinstance(below, ConvRBM) and features.ndim == 2:
+        return features.reshape(-1, *below._pooled_shape)
+    return features
+
+
+def _down(
+    layers: Sequence[RBM | ConvRBM], values: ArrayLike, generator: np.random.Generator | None
+) -> ArrayLike:
+    for depth, layer in enumerate(reversed(layers)):
+        if depth and generator is not None:
+            values = generator.random(values.shape) < values
+        if isinstance(layer, RBM) and (depth or generator is not None):
+            values = values.reshape(len(values), -1)
+        values = layer.inverse_transform(values)
+    return values
