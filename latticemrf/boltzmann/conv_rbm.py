@@ -17,7 +17,7 @@ from latticemrf.backends.units import Stream
 from latticemrf.boltzmann import inputs, standardising
 from latticemrf.boltzmann.conv_starting import default_rate, first_parameters
 from latticemrf.boltzmann.convolutional import Convolutional, Learner
-from latticemrf.boltzmann.training import Schedule, train
+from latticemrf.boltzmann.training import Schedule, all_or_nothing, train
 
 _LEAST_UPDATES = 2000
 _BLOCK_ACTIVITY = 0.1
@@ -134,9 +134,9 @@ class ConvRBM(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.backend = backend
         self.progress = progress
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Learn the filters from `X`. `y` is ignored. Divergence raises `ValueError`."""
-        self.__dict__.pop("components_", None)
         n_filters = checks.whole_number(self.n_components, "n_components", 1)
         size = self.filter_size
         sides = _sides(size if np.ndim(size) else (size, size), "filter_size", (2,))

@@ -15,6 +15,7 @@ from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.selection import Backend
 from latticemrf.boltzmann import inputs, storage
+from latticemrf.boltzmann.training import all_or_nothing
 
 # This many values are touched between chances for Ctrl-C.
 _WORK_A_STEP = 1 << 26
@@ -75,12 +76,12 @@ class Hopfield(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: 
         self.max_iter = max_iter
         self.backend = backend
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Store the rows of `X`. `y` is ignored."""
         algorithm = inputs.one_of(self.algorithm, "algorithm", ("pseudo_likelihood", "hebbian"))
         c2 = checks.positive_number(self.c2, "c2")
         max_iter = checks.whole_number(self.max_iter, "max_iter", 1)
-        self.__dict__.pop("weights_", None)
         rows, origin = inputs.read_rows(self, X, reset=True)
         n_units = rows.shape[1]
         with inputs.open_backend(self.backend, origin, rows.size) as backend:
@@ -97,7 +98,7 @@ class Hopfield(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: 
             (self.weights_, self.intercept_, self.mean_), self.n_iter_ = learned, n_iter
         if n_iter == max_iter:
             message = f"Hopfield stopped at max_iter={max_iter}: raise it, or raise c2"
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return self
 
     def transform(self, X: ArrayLike) -> ArrayLike:

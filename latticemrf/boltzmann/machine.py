@@ -15,7 +15,7 @@ from latticemrf.backends.memory import require_memory
 from latticemrf.backends.units import Stream, Update
 from latticemrf.boltzmann import inputs
 from latticemrf.boltzmann.network import Network, every_pair, read_symmetric
-from latticemrf.boltzmann.training import Schedule, train
+from latticemrf.boltzmann.training import Schedule, all_or_nothing, train
 
 _LEAST_UPDATES = 2000
 _N_CHAINS = 96
@@ -99,9 +99,9 @@ class BoltzmannMachine(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.backend = backend
         self.progress = progress
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Learn W and b from `X`. `y` is ignored. Divergence raises `ValueError`."""
-        self.__dict__.pop("weights_", None)
         n_hidden = checks.whole_number(self.n_components, "n_components")
         n_steps = checks.whole_number(self.n_steps, "n_steps", 1)
         rows, origin = inputs.read_rows(self, X, reset=True)

@@ -17,7 +17,7 @@ from latticemrf.boltzmann import annealing, inputs, partition, standardising, st
 from latticemrf.boltzmann.bipartite import Bipartite
 from latticemrf.boltzmann.contrastive import Learner
 from latticemrf.boltzmann.partition import PartitionEstimate
-from latticemrf.boltzmann.training import Schedule, train
+from latticemrf.boltzmann.training import Schedule, all_or_nothing, train
 
 _LEAST_UPDATES = 3000
 _N_CHAINS, _N_TEMPERATURES = 128, 10_000
@@ -168,6 +168,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         rbm.n_features_in_, rbm.n_iter_, rbm._carried = n_visible, 0, None
         return rbm
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Learn the parameters from `X`, starting afresh. `y` is ignored.
 
@@ -179,6 +180,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         self.__dict__.pop("components_", None)
         return self._train(X, one_pass=False)
 
+    @all_or_nothing
     def partial_fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Make one more pass over `X` in minibatches, at the undecayed `learning_rate`."""
         return self._train(X, one_pass=True)

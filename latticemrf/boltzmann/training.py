@@ -1,8 +1,9 @@
 """The minibatch loop that every Boltzmann estimator trains with."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from latticemrf.boltzmann.inputs import number_within
 # The data is scaled to about 1, so a parameter this large has left every unit saturated.
 _LARGEST_PARAMETER = 1e4
 _UPDATES_BETWEEN_CHECKS = 256
+
+_Fit = TypeVar("_Fit", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,24 @@ class Schedule:
             number_within(estimator.weight_decay, "weight_decay", 0),
             checks.flag(estimator.progress, "progress"),
         )
+
+
+def all_or_nothing(fit: _Fit) -> _Fit:
+    """Make a method that fails, or is interrupted, leave its estimator's attributes as they were.
+
+    The method must replace the arrays that it learns, and not change them in place.
+    """
+
+    @functools.wraps(fit)
+    def guarded(self: Any, *arguments: Any, **options: Any) -> Any:
+        before = dict(vars(self))
+        try:
+            return fit(self, *arguments, **options)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(_Fit, guarded)
 
 
 def train(
