@@ -62,6 +62,7 @@ class Hopfield(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: 
     intercept_: Array
     mean_: Array
     n_iter_: int
+    n_features_in_: int
 
     def __init__(
         self,
@@ -115,7 +116,7 @@ class Hopfield(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: 
     def energy(self, X: ArrayLike) -> ArrayLike:
         """Return E for each sample, in float64."""
         with self._given(X) as (backend, weights, rows, origin):
-            spins, biases = _spins(rows), backend.asarray(self.intercept_)
+            spins, biases = _spins(rows), backend.asarray(self._vector("intercept_"))
             fields, _ = _fields(weights, biases, spins)
             return origin.give_back((spins * (fields + biases)).sum(axis=1) / -2)
 
@@ -123,11 +124,15 @@ class Hopfield(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: 
         """Return the mean over samples of ``sum_i log P(s_i | the other spins)``."""
         with self._given(X) as (backend, weights, rows, _):
             spins = _spins(rows)
-            fields = _fields(weights, backend.asarray(self.intercept_), spins)[0]
+            fields = _fields(weights, backend.asarray(self._vector("intercept_")), spins)[0]
             return -float(backend.xp.logaddexp(0, -2 * spins * fields).sum()) / len(rows)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "weights_")
+
+    def _vector(self, name: str) -> Array:
+        """Return an attribute, which users may have replaced, as compiled steps trust it."""
+        return inputs.read_parameter(getattr(self, name), name, (self.n_features_in_,))
 
     def _descend(self, X: ArrayLike, missing: Array | None) -> ArrayLike:
         with self._given(X) as (backend, weights, rows, origin):
@@ -135,9 +140,9 @@ class Hopfield(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: 
             free = xp.ones(rows.shape, bool)
             if missing is not None:
                 free = inputs.read_mask(missing, "missing", rows).copy()
-                rows = xp.where(free, backend.asarray(self.mean_), rows)
+                rows = xp.where(free, backend.asarray(self._vector("mean_")), rows)
             spins = _spins(rows)
-            fields, margins = _fields(weights, backend.asarray(self.intercept_), spins)
+            fields, margins = _fields(weights, backend.asarray(self._vector("intercept_")), spins)
             n_moves = max(1, _WORK_A_STEP // (len(weights) * min(len(rows), _ROWS)))
             for first in range(0, len(rows), _ROWS):
                 state = [each[first : first + _ROWS] for each in (spins, fields, free)]

@@ -350,7 +350,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             if carried is None:
                 state = starting.first_state(model, data, n_chains, stream)
             else:
-                state = carried.resume(model, self.h_samples_)
+                chains = inputs.read_parameter(self.h_samples_, "h_samples_", (None, n_hidden))
+                state = carried.resume(model, chains)
             learner = Learner(model, *state, stream, *settings)
             train("RBM", data, schedule, rng, learner.learn, model.parameters)
             self._carried = starting.Carried.after(learner, rng, bool(schedule.momentum))

@@ -78,3 +78,13 @@ def test_it_works_in_a_search_and_pickles():
 def test_bad_patterns_are_refused(X, message):
     with pytest.raises(ValueError, match=message):
         Hopfield().fit(X)
+
+
+@pytest.mark.parametrize("name", ["intercept_", "mean_"])
+@pytest.mark.parametrize("value", [np.zeros(300), np.full(256, np.nan)], ids=["long", "nan"])
+def test_replaced_attributes_are_checked(name, value):
+    X = patterns(2, 256)
+    memory = Hopfield(algorithm="hebbian", backend="numpy").fit(X)
+    setattr(memory, name, value)
+    with pytest.raises(ValueError, match=name):
+        memory.complete(X, np.arange(256) < 9)

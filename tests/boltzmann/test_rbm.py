@@ -113,6 +113,15 @@ def test_threads_do_not_change_the_result(monkeypatch):
     assert_array_equal(*found)
 
 
+def test_replaced_chains_may_have_any_layout():
+    X, found = DIGITS[:20] / 16, []
+    for layout in (np.array, np.asfortranarray, np.float64):
+        rbm = RBM(20, random_state=0, backend="numba").partial_fit(X)
+        rbm.h_samples_ = layout(rbm.h_samples_)
+        found.append(rbm.partial_fit(X).h_samples_)
+    assert_array_equal(found[1:], found[:-1])
+
+
 def test_a_saved_model_goes_on_learning_as_it_would_have(tmp_path):
     X = DIGITS[:200] / 16
     rbm = RBM(5, momentum=0.5, random_state=0).partial_fit(X)
