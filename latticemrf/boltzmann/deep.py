@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
@@ -61,7 +62,7 @@ class DeepBeliefNetwork(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         layers = self._new_layers()
         for index, layer in enumerate(layers):
             if index:
-                X = _as_input(layers[index - 1].transform(X), layers[index - 1], layer)
+                X = _as_input(_features(layers[index - 1], X), layers[index - 1], layer)
             layer.fit(X)
         self.layers_ = layers
         return self
@@ -69,10 +70,10 @@ class DeepBeliefNetwork(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def transform(self, X: ArrayLike) -> ArrayLike:
         """Return the top layer's features, which are flat rows if `X` is."""
         check_is_fitted(self)
-        features = self.layers_[0].transform(X)
+        features = _features(self.layers_[0], X)
         is_flat = features.ndim == 2
         for below, layer in zip(self.layers_, self.layers_[1:], strict=False):
-            features = layer.transform(_as_input(features, below, layer))
+            features = _features(layer, _as_input(features, below, layer))
         return features.reshape(len(features), -1) if is_flat else features
 
     def inverse_transform(self, X: ArrayLike) -> ArrayLike:
@@ -97,7 +98,8 @@ class DeepBeliefNetwork(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _new_layers(self) -> list[RBM | ConvRBM]:
         if not isinstance(self.layers, list | tuple) or not self.layers:
             raise ValueError(f"layers must be a list of one or more layers, not {self.layers!r}")
-        rng, layers = inputs.seeded_generator(self.random_state), []
+        rng = inputs.seeded_generator(self.random_state)
+        layers: list[RBM | ConvRBM] = []
         for index, given in enumerate(self.layers):
             if isinstance(given, RBM | ConvRBM):
                 layer = clone(given)
@@ -106,6 +108,9 @@ class DeepBeliefNetwork(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 layer = RBM(checks.whole_number(given, name, 1))
             if index and layer.visible != "binary":
                 raise ValueError(f"layers[{index}] must have binary inputs: only the first may not")
+            on_rows = index and isinstance(layers[-1], RBM)
+            if on_rows and isinstance(layer, ConvRBM) and layer.image_shape is None:
+                raise ValueError(f"layers[{index}] is above an RBM, so it needs an image_shape")
             seed = int(rng.integers(2**32))
             layer.random_state = seed if layer.random_state is None else layer.random_state
             layer.backend = layer.backend or self.backend
@@ -113,8 +118,19 @@ class DeepBeliefNetwork(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return layers
 
 
+def _features(layer: RBM | ConvRBM, X: ArrayLike) -> ArrayLike:
+    with config_context(transform_output="default"):  # a data frame cannot be reshaped
+        return layer.transform(X)
+
+
 def _as_input(features: ArrayLike, below: RBM | ConvRBM, layer: RBM | ConvRBM) -> ArrayLike:
     if isinstance(layer, RBM):
+        shape = tuple(features.shape[1:])
+        if isinstance(below, ConvRBM) and len(shape) > 1 and shape != below._pooled_shape:
+            raise ValueError(
+                f"X's images give maps of shape {shape}, but the RBM above them learned from "
+                f"{below._pooled_shape}: pass images of the training size"
+            )
         return features.reshape(len(features), -1)
     if isinstance(below, ConvRBM) and features.ndim == 2:
         return features.reshape(-1, *below._pooled_shape)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logsumexp, softmax
+from sklearn import config_context
 from sklearn.datasets import load_digits
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import GridSearchCV
@@ -50,6 +51,19 @@ def test_shapes_up_and_down(layers, flat, features):
     assert network.sample(4, n_sweeps=2).shape == expected
 
 
+def test_an_rbm_refuses_maps_of_another_shape_and_the_same_size():
+    network = DeepBeliefNetwork([conv(), RBM(2, n_iter=2)], random_state=0).fit(IMAGES)
+    with pytest.raises(ValueError, match=r"\(5, 4, 3\).*training size"):
+        network.transform(IMAGES.transpose(0, 2, 1))
+
+
+def test_layers_pass_arrays_when_data_frames_are_asked_for():
+    network = DeepBeliefNetwork([RBM(3, n_iter=2), RBM(2, n_iter=2)], random_state=0)
+    with config_context(transform_output="pandas"):
+        found = network.fit(IMAGES[0]).transform(IMAGES[0])
+    assert_array_equal(found, network.transform(IMAGES[0]))
+
+
 def test_generation_against_enumeration():
     stack = [parameters(3, 4), parameters(2, 3), parameters(3, 2)]
     network = DeepBeliefNetwork()
@@ -78,6 +92,7 @@ def test_a_grid_search_over_layers():
         (3, "one or more"),
         (["rbm"], r"layers\[0\]"),
         ([2, RBM(visible="gaussian")], "binary"),
+        ([4, conv()], r"layers\[1\].*image_shape"),
     ],
 )
 def test_bad_layers(layers, message):
