@@ -9,7 +9,10 @@ from latticemrf._saving.archive import State
 from latticemrf.boltzmann.machine import BoltzmannMachine
 
 MODEL = BoltzmannMachine
-_FITTED = estimators.public("weights", "biases", "n_iter", "n_features_in", "feature_names_in")
+_FITTED = {
+    **estimators.public("weights", "n_iter", "n_features_in", "feature_names_in"),
+    "biases": "intercept_",
+}
 
 
 def describe(machine: BoltzmannMachine) -> State:

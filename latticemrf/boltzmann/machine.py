@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from latticemrf.backends import arrays, checks
@@ -23,7 +23,7 @@ _MEAN_FIELD_SWEEPS = 30
 _WEIGHT_DEVIATION = 0.05
 
 
-class BoltzmannMachine(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Binary units with any symmetric links, some of them hidden.
 
     The states s, visible units first, have the probability ``exp(s.W s / 2 + b.s) / Z``. Training
@@ -52,7 +52,7 @@ class BoltzmannMachine(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     ----------
     weights_ : scipy.sparse.csr_array of shape (n_units, n_units)
         W.
-    biases_ : ndarray of shape (n_units,)
+    intercept_ : ndarray of shape (n_units,)
         b.
     n_iter_ : int
         The passes that were run.
@@ -66,7 +66,7 @@ class BoltzmannMachine(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """
 
     weights_: sparse.csr_array
-    biases_: Array
+    intercept_: Array
     n_iter_: int
     n_features_in_: int
 
@@ -136,7 +136,7 @@ class BoltzmannMachine(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                         backend.unit_steps.ascend(*step)
 
             train("BoltzmannMachine", data, schedule, rng, learn, parameters)
-            matrix.data, self.biases_ = map(arrays.to_host, parameters)
+            matrix.data, self.intercept_ = map(arrays.to_host, parameters)
         self.n_iter_, self.weights_ = schedule.n_iter, matrix
         return self
 
@@ -146,14 +146,14 @@ class BoltzmannMachine(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         rows, origin = inputs.read_rows(self, X, reset=False)
         with self._open(origin, len(rows)) as network:
             visible = inputs.unit_values(network.backend.asarray(rows), "X", "binary")
-            states, hidden = _with_hidden(visible, len(self.biases_))
+            states, hidden = _with_hidden(visible, len(self.intercept_))
             network.sweep(states, hidden, _MEAN_FIELD_SWEEPS, None)
             return origin.give_back(states[:, self.n_features_in_ :].copy())
 
     def sample(self, n_samples: int = 1, *, n_sweeps: int = 1000, rng: Any = None) -> ArrayLike:
         """Return the visible states ``(n_samples, n_features)`` of independent Gibbs chains."""
         check_is_fitted(self)
-        shape = checks.whole_number(n_samples, "n_samples", 1), len(self.biases_)
+        shape = checks.whole_number(n_samples, "n_samples", 1), len(self.intercept_)
         n_sweeps, generator = checks.whole_number(n_sweeps, "n_sweeps"), checks.generator(rng)
         with self._open(Origin(), n_samples) as network:
             backend = network.backend
@@ -175,7 +175,7 @@ class BoltzmannMachine(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             xp, rows = network.backend.xp, network.backend.asarray(rows)
             mask, n_kept = inputs.read_mask(missing, "missing", rows), n_sweeps - n_sweeps // 2
             known = inputs.unit_values(xp.where(mask, 0.5, rows), "X", "binary")
-            states, free = _with_hidden(known, len(self.biases_))
+            states, free = _with_hidden(known, len(self.intercept_))
             free[:, : rows.shape[1]], total = mask, xp.zeros(rows.shape)
             network.sweep(states, free, n_sweeps // 2, stream)
             for _ in range(n_kept):
@@ -185,6 +185,10 @@ class BoltzmannMachine(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "weights_")
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.intercept_) - self.n_features_in_
 
     def _first_weights(self, n_units: int, rng: np.random.Generator) -> sparse.csr_array:
         if self.connectivity is None:
@@ -198,7 +202,7 @@ class BoltzmannMachine(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     @contextmanager
     def _open(self, origin: Origin, n_rows: int) -> Iterator[Network]:
-        biases = inputs.read_parameter(self.biases_, "biases_", (None,))
+        biases = inputs.read_parameter(self.intercept_, "intercept_", (None,))
         matrix = read_symmetric(self.weights_, "weights_", len(biases))
         with inputs.open_backend(self.backend, origin, n_rows * len(biases)) as backend:
             require_memory(backend.xp, 32 * n_rows * len(biases), f"work on {n_rows:,} samples")

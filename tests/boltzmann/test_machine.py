@@ -26,14 +26,17 @@ def random_machine(n_visible, n_hidden, backend, links=None):
     machine = BoltzmannMachine(n_hidden, n_iter=0, backend=backend).fit(np.eye(n_visible))
     links = rng.random((n_units, n_units)) < 0.7 if links is None else links
     upper = np.triu(rng.normal(size=links.shape) * links, 1)
-    machine.weights_, machine.biases_ = sparse.csr_array(upper + upper.T), rng.normal(size=n_units)
+    machine.weights_, machine.intercept_ = (
+        sparse.csr_array(upper + upper.T),
+        rng.normal(size=n_units),
+    )
     return machine
 
 
 def log_joint(machine):
     """Return -E for every visible state, by every hidden one."""
-    s = states(len(machine.biases_))
-    scores = 0.5 * (s @ machine.weights_.toarray() * s).sum(axis=1) + s @ machine.biases_
+    s = states(len(machine.intercept_))
+    scores = 0.5 * (s @ machine.weights_.toarray() * s).sum(axis=1) + s @ machine.intercept_
     return scores.reshape(2**machine.n_features_in_, -1)
 
 
@@ -77,13 +80,13 @@ def test_the_gradient_against_enumeration(backend, dense_share, monkeypatch):
     clamped = s[8:12].repeat(np.rint(2e4 * softmax(table[2])).astype(int), axis=0)
     free = s.repeat(np.rint(2e4 * softmax(table.ravel())).astype(int), axis=0)
     matrix = network.read_symmetric(machine.weights_, "weights", 4)
-    units = network.Network.of(chosen, matrix, machine.biases_.astype("f4"))
+    units = network.Network.of(chosen, matrix, machine.intercept_.astype("f4"))
     phases = map(chosen.asarray, (clamped, free, np.zeros(4, "f4")))
     by_weight, by_bias = map(to_host, units.gradients(*phases))
 
     def slope(weights, biases):
         moved = pickle.loads(pickle.dumps(machine))
-        moved.weights_, moved.biases_ = machine.weights_ + weights, machine.biases_ + biases
+        moved.weights_, moved.intercept_ = machine.weights_ + weights, machine.intercept_ + biases
         before, after = (logsumexp(each[2]) - logsumexp(each) for each in (table, log_joint(moved)))
         return (after - before) / 1e-6
 
@@ -116,7 +119,7 @@ def test_backends_learn_alike(fast_backend, connectivity):
     machine = BoltzmannMachine(2, connectivity=connectivity, n_iter=2, n_steps=1, random_state=0)
     found = [clone(machine).set_params(backend=b).fit(PARITY) for b in (fast_backend, "numpy")]
     assert_allclose(*(each.weights_.toarray() for each in found), atol=1e-5)
-    assert_allclose(*(each.biases_ for each in found), atol=1e-5)
+    assert_allclose(*(each.intercept_ for each in found), atol=1e-5)
 
 
 def test_data_on_the_gpu_stays_there(cupy):
@@ -124,6 +127,12 @@ def test_data_on_the_gpu_stays_there(cupy):
     machine = BoltzmannMachine(2, n_iter=1, n_steps=1).fit(X)
     assert isinstance(machine.transform(X), cupy.ndarray)
     assert isinstance(machine.complete(X, [0, 0, 1], n_sweeps=2), cupy.ndarray)
+
+
+def test_a_pipeline_names_the_hidden_units():
+    pipeline = make_pipeline(BoltzmannMachine(2, n_iter=1)).set_output(transform="default")
+    names = pipeline.fit(PARITY).get_feature_names_out()
+    assert list(names) == ["boltzmannmachine0", "boltzmannmachine1"]
 
 
 def test_a_grid_search_prefers_more_hidden_units():
