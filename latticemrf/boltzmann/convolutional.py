@@ -59,7 +59,9 @@ class Convolutional:
         """Return the mean of -dF for each parameter, over the places that share it."""
         products, activities = self.backend.convolution_steps.correlations(images, means)
         n_places = math.prod(means.shape[:3])
-        return [products / n_places, activities / n_places, images.mean(axis=(0, 1, 2))]
+        # NumPy adds a channel's pixels one by one, which drifts in float32.
+        pixels = images.mean(axis=(0, 1, 2), dtype=np.float64)
+        return [products / n_places, activities / n_places, pixels]
 
 
 class Learner:

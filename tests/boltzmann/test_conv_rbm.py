@@ -94,6 +94,12 @@ def test_the_statistics_are_the_free_energy_s_gradient(backend):
             assert count * np.moveaxis(statistic, -1, 0)[index] == pytest.approx(slope, abs=1e-4)
 
 
+def test_the_mean_pixel_of_a_large_batch_does_not_drift():
+    images = np.full((1, 1000, 1000, 2), 0.1, np.float32)
+    with random_model((2, 2, 2), 1, 1, "numpy")._open(Origin(), 1) as layers:
+        assert_allclose(layers.statistics(images, images)[2], 0.1, rtol=1e-6)
+
+
 @pytest.mark.parametrize("algorithm", ["pcd", "cd"])
 def test_training_raises_the_exact_likelihood(algorithm):
     X = np.array([[1, 1, 0, 0], [0, 1, 1, 0], [0, 0, 1, 1]])[:, None, :, None].repeat(2, axis=1)
