@@ -96,7 +96,8 @@ def to_gpu(array: Array, device: int | None = None) -> Array:
     """Return `array` as a CuPy array on `device`, or on the current one."""
     cupy = runtime.cupy()
     if not on_gpu(array):
-        array = np.asarray(array, array.dtype.newbyteorder("="))
+        is_long = array.dtype.char == "g"  # GPUs have no long double
+        array = np.asarray(array, np.float64 if is_long else array.dtype.newbyteorder("="))
     with cupy.cuda.Device(device):
         return cupy.asarray(array)
 

@@ -43,3 +43,14 @@ def test_a_refit_that_diverges_keeps_the_last_model(model):
     with pytest.raises(ValueError, match="diverged"):
         model.set_params(learning_rate=1e9).fit(X / 2)
     assert_array_equal(model.transform(X), expected)
+
+
+@each_model
+def test_any_dtype_and_layout_gives_the_same(model, backend):
+    model = clone(model).set_params(backend=backend)
+    for layer in getattr(model, "layers", ()):
+        layer.backend = None
+    expected = model.fit(X).transform(X)
+    backwards = np.asfortranarray(X[::-1], ">f2")[::-1]
+    for odd in (X.astype(bool), X.astype(np.longdouble), backwards):
+        assert_array_equal(model.fit(odd).transform(odd), expected)
