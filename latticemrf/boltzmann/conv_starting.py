@@ -30,6 +30,10 @@ def default_rate(
     index = item, y + np.arange(rows)[:, None], x + np.arange(columns)
     patches = arrays.to_host(data[tuple(arrays.beside(each, data) for each in index)]) - centre
     variance = float(np.linalg.norm(patches.reshape(_N_PATCHES, -1), 2)) ** 2 / _N_PATCHES
+    if gaussian:
+        # Standardised pixels have a mean square of 1. Far less means that the patches missed
+        # rare bright ones, whose variance may all lie in one direction.
+        variance += max(0, 1 - 2 * float(np.square(patches).mean())) * patches[0].size
     rate = 3 / max(variance, 3) if gaussian else 10 / max(variance, 2)
     return rate * min(1, 600 * pool**2 / (rows * columns * shape[3]))
 

@@ -124,6 +124,13 @@ def test_backends_learn_alike_and_groups_change_nothing(backend, visible, monkey
     assert other.inverse_transform(expected).shape == (3, 10, 8, 2)
 
 
+def test_the_default_rate_is_stable_on_mostly_blank_images():
+    images = np.zeros((64, 32, 32))
+    images[0, 8:12, 8:12] = 1
+    model = ConvRBM(16, visible="gaussian", n_iter=60, random_state=0).fit(images)
+    assert ((model.reconstruct(images) - images) ** 2).mean() < 0.95 * images.var()
+
+
 def test_threads_change_nothing(monkeypatch):
     images, found = np.random.default_rng(0).random((16, 40, 40)), []
     for count in "12":
