@@ -18,7 +18,9 @@ from latticemrf.boltzmann import ConvRBM
 
 
 def features(training, test):
-    learned = ConvRBM(64, filter_size=9, pool_size=3, random_state=0).fit(training[0])
+    # These settings had the least leave-one-out error on the training digits.
+    settings = {"filter_size": 9, "pool_size": 3, "learning_rate": 12, "n_iter": 20}
+    learned = ConvRBM(64, **settings, random_state=0).fit(training[0])
     # Random filters get the learned ones' size and biases, or they would be nearly linear.
     random = clone(learned).set_params(n_iter=0).fit(training[0])
     random.components_ *= learned.components_.std() / random.components_.std()
