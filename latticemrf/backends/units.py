@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latticemrf.backends.reference.philox import Key
+from latticemrf.backends.reference.philox import Key, draw_key
 
 
 class Draw(NamedTuple):
@@ -27,8 +27,7 @@ class Stream:
     """A source of draws that share no random numbers. It pickles."""
 
     def __init__(self, rng: np.random.Generator) -> None:
-        low, high = rng.integers(2**32, size=2).tolist()
-        self.key: Key = (low, high)
+        self.key = draw_key(rng)
         self.step = 0
 
     def take(self, count: int = 1) -> Draw:

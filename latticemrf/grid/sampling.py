@@ -4,6 +4,7 @@ from typing import Any
 
 from latticemrf.backends import checks
 from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.reference.philox import draw_key
 from latticemrf.grid.call import Callback, Outcome
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.results import Marginals
@@ -125,7 +126,7 @@ class GibbsChain:
     """The labels of a Markov chain, and its place in the random stream."""
 
     def __init__(self, run: Run, init: ArrayLike | None, rng: Any, beta: float = 1.0) -> None:
-        self.run, self.key, self.n_drawn = run, _philox_key(rng), 0
+        self.run, self.key, self.n_drawn = run, draw_key(checks.generator(rng)), 0
         lattice = run.lattice
         if init is not None:
             self.packed = lattice.pack_labels(run.initial_labels(init))
@@ -169,8 +170,3 @@ class GibbsChain:
 
     def labels(self) -> Array:
         return self.run.lattice.unpack_labels(self.packed)
-
-
-def _philox_key(rng: Any) -> tuple[int, int]:
-    first, second = checks.generator(rng).integers(1 << 32, size=2).tolist()
-    return first, second

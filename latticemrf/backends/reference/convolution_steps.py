@@ -8,7 +8,7 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array, namespace
 from latticemrf.backends.convolution import GROUP, NO_DRAW, Filters, Inference, Wanted
-from latticemrf.backends.reference.philox import philox
+from latticemrf.backends.reference.philox import uniforms_of
 from latticemrf.backends.units import Draw
 
 
@@ -114,7 +114,4 @@ def _uniforms(xp: Any, shape: tuple[int, ...], draw: Draw) -> Array:
         xp.full(1, draw.step, np.uint64),
         quads // (GROUP // 4),
     ]
-    words = xp.stack(
-        [(word >> 9).astype(np.float32) for word in philox(counter, draw.key)], axis=-1
-    )
-    return (words.reshape(*shape[:3], -1)[..., : shape[3]] + 0.5) * 2.0**-23
+    return uniforms_of(counter, draw.key)[..., : shape[3]]

@@ -8,7 +8,7 @@ from scipy import sparse, special
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.links import TILE, Links
-from latticemrf.backends.reference.philox import Key, philox
+from latticemrf.backends.reference.philox import Key, uniforms_of
 
 
 def descend(
@@ -79,5 +79,4 @@ def _uniforms(n_units: int, n_chains: int, key: Key, index: int) -> Array:
     quads = np.arange(n_units * TILE // 4, dtype=np.uint64).reshape(n_units, 1, -1)
     tiles = np.arange(-(-n_chains // TILE), dtype=np.uint64)[:, None]
     counter = [quads, tiles, np.full(1, index, np.uint64), np.zeros(1, np.uint64)]
-    words = np.stack([(word >> 9).astype(np.float32) for word in philox(counter, key)], axis=-1)
-    return (words.reshape(n_units, -1)[:, :n_chains] + 0.5) * 2.0**-23
+    return uniforms_of(counter, key).reshape(n_units, -1)[:, :n_chains]

@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, namespace
 from latticemrf.backends.reference.sites import Subgrid
 
 Key: TypeAlias = tuple[int, int]
@@ -30,11 +30,25 @@ def philox(counter: list[Array], key: Key) -> list[Array]:
     return [a, b, c, d]
 
 
+def draw_key(rng: np.random.Generator) -> Key:
+    first, second = rng.integers(1 << 32, size=2).tolist()
+    return first, second
+
+
+def uniforms_of(counter: list[Array], key: Key) -> Array:
+    """Return four float32 numbers in (0, 1) for each counter, side by side on the last axis.
+
+    Each keeps a word's top 23 bits, so that adding a half is exact.
+    """
+    words = [(word >> 9).astype(np.float32) for word in philox(counter, key)]
+    stacked = namespace(words[0]).stack(words, axis=-1)
+    return (stacked.reshape(*stacked.shape[:-2], 4 * stacked.shape[-2]) + 0.5) * 2.0**-23
+
+
 def uniforms(sites: Subgrid, key: Key, sweep: int) -> Array:
     """Return a number in (0, 1) for each site.
 
-    Site i of a half row takes word i % 4 of the counter (i // 4, half row, sweep, item),
-    and keeps its top 23 bits, so that adding a half is exact in float32.
+    Site i of a half row takes word i % 4 of the counter (i // 4, half row, sweep, item).
     """
     xp, lattice = sites.xp, sites.lattice
     counter = [
@@ -43,5 +57,4 @@ def uniforms(sites: Subgrid, key: Key, sweep: int) -> Array:
         xp.full(1, sweep, np.uint64),
         xp.arange(lattice.batch, dtype=np.uint64).reshape(-1, 1, 1, 1),
     ]
-    words = xp.stack([(word >> 9).astype(np.float32) for word in philox(counter, key)], axis=-1)
-    return (words.reshape(*words.shape[:3], -1)[..., : sites.count] + 0.5) * 2.0**-23
+    return uniforms_of(counter, key)[..., : sites.count]

@@ -12,7 +12,7 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array, namespace
 from latticemrf.backends.blas import one_blas_thread
-from latticemrf.backends.reference.philox import WORD, philox
+from latticemrf.backends.reference.philox import WORD, uniforms_of
 from latticemrf.backends.units import Draw, Update
 
 __all__ = [
@@ -69,8 +69,7 @@ def uniforms(xp: Any, shape: tuple[int, int], draw: Draw) -> Array:
         xp.full(1, draw.step & WORD, np.uint64),
         xp.full(1, draw.step >> 32, np.uint64),
     ]
-    words = xp.stack([(word >> 9).astype(np.float32) for word in philox(counter, draw.key)], -1)
-    return (words.reshape(n_rows, 4 * n_quads)[:, : shape[1]] + 0.5) * 2.0**-23
+    return uniforms_of(counter, draw.key)[:, : shape[1]]
 
 
 def softplus_sums(inputs: Array, bias: Array, scale: float = 1.0) -> Array:
