@@ -16,6 +16,7 @@ from latticemrf.grid.tree_reweighted import tree_reweighted
 from latticemrf.imaging.binarize import binarize
 from latticemrf.imaging.denoise import denoise
 from latticemrf.imaging.montage.photomontage import Montage, photomontage
+from latticemrf.imaging.refinement.refine import refine
 from latticemrf.imaging.segmentation.classes import segment
 from latticemrf.imaging.segmentation.foreground import extract_foreground
 
@@ -44,6 +45,7 @@ __all__ = [
     "mean_field",
     "minimize",
     "photomontage",
+    "refine",
     "sample",
     "segment",
     "sum_product",

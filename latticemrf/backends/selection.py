@@ -65,6 +65,11 @@ class Backend:
         """The updates of coupled units, which `reference.coupling_steps` defines."""
         return self._module("coupling_steps")
 
+    @functools.cached_property
+    def dense_steps(self) -> ModuleType:
+        """The steps of the fully connected CRF, which `reference.dense_steps` defines."""
+        return self._module("dense_steps")
+
     def _module(self, name: str) -> ModuleType:
         folder = "reference" if self.name == "numpy" or _reference_only.get() else self.name
         return importlib.import_module(f"latticemrf.backends.{folder}.{name}")

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from latticemrf.backends import arrays, checks
-from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.backends.progress import progress_bar
 from latticemrf.backends.selection import Backend, choose_backend
 from latticemrf.grid.model import GridMRF
@@ -57,11 +57,11 @@ def check_stopping(max_iter: int, tol: float) -> tuple[int, float]:
     return max_iter, tol
 
 
-class Call:
-    """One call of a solver."""
+class Loop:
+    """The iterations over pixels of `shape` ``(..., H, W)``, and how their results go back."""
 
-    def __init__(self, terms: Terms, backend: Backend) -> None:
-        self.terms, self.backend, self.steps = terms, backend, backend.steps
+    def __init__(self, shape: tuple[int, ...], origin: Origin, backend: Backend) -> None:
+        self.shape, self.origin, self.backend = shape, origin, backend
 
     def iterate(
         self,
@@ -78,7 +78,7 @@ class Call:
         """Loop until every item's change is within `tol`. With None, nothing is checked."""
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function of (n_iter, labels), not {callback!r}")
-        converged, n_iter = np.zeros(math.prod(self.terms.shape[:-2]), bool), 0
+        converged, n_iter = np.zeros(math.prod(self.shape[:-2]), bool), 0
         with progress_bar(name, max_iter, checks.flag(progress, "progress")) as advance:
             for n_iter in range(1, max_iter + 1):
                 due = n_iter == max_iter or (bool(tol) and n_iter % CHECK_INTERVAL == 0)
@@ -95,6 +95,27 @@ class Call:
                     break
         return Outcome(n_iter, converged)
 
+    def give_back(self, array: Array) -> ArrayLike:
+        """Return an array whose first axis is the flat batch, as the caller expects it."""
+        shape = (*self.shape[:-2], *array.shape[1:])
+        return self.origin.give_back(array.reshape(shape))
+
+    def report(self, outcome: Outcome) -> dict[str, Any]:
+        """Return the fields that every result has."""
+        n_iter, converged = outcome.n_iter, bool(outcome.converged[0])
+        if len(self.shape) > 2:
+            n_iter = self.give_back(np.full(len(outcome.converged), outcome.n_iter))
+            converged = self.give_back(outcome.converged)
+        return {"n_iter": n_iter, "converged": converged, "backend": self.backend.name}
+
+
+class Call(Loop):
+    """One call of a solver."""
+
+    def __init__(self, terms: Terms, backend: Backend) -> None:
+        super().__init__(terms.shape, terms.origin, backend)
+        self.terms, self.steps = terms, backend.steps
+
     def initial_labels(self, init: ArrayLike) -> Array:
         """Check `init`, and return it as ``(batch, height, width)`` on the backend."""
         terms = self.terms
@@ -107,11 +128,6 @@ class Call:
             forbidden = terms.unary_costs(labels) == math.inf
             checks.refuse_where(forbidden, labels, "init", "unary forbids that label there")
         return self.backend.asarray(labels.reshape(-1, *terms.shape[-2:]))
-
-    def give_back(self, array: Array) -> ArrayLike:
-        """Return an array whose first axis is the flat batch, as the caller expects it."""
-        shape = (*self.terms.shape[:-2], *array.shape[1:])
-        return self.terms.origin.give_back(array.reshape(shape))
 
     def result(
         self, labels: Array, outcome: Outcome, bound: Callable[[Array], Array] | None = None
@@ -130,15 +146,8 @@ class Call:
             labels=self.give_back(labels),
             energy=self.give_back(energy),
             lower_bound=lower_bound,
-            **self._report(outcome),
+            **self.report(outcome),
         )
-
-    def _report(self, outcome: Outcome) -> dict[str, Any]:
-        n_iter, converged = outcome.n_iter, bool(outcome.converged[0])
-        if len(self.terms.shape) > 2:
-            n_iter = self.give_back(np.full(len(outcome.converged), outcome.n_iter))
-            converged = self.give_back(outcome.converged)
-        return {"n_iter": n_iter, "converged": converged, "backend": self.backend.name}
 
 
 def relative(change: Array, energy: Array) -> Array:

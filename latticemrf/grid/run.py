@@ -81,5 +81,5 @@ class Run(Call):
             probabilities=probabilities,
             labels=labels,
             log_partition=log_partition,
-            **self._report(outcome),
+            **self.report(outcome),
         )

@@ -1,0 +1,1 @@
+"""Sharpen a classifier's probabilities with a fully connected CRF."""

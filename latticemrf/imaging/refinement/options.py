@@ -1,0 +1,44 @@
+"""Check the kernels and the table of `refine`."""
+
+import numpy as np
+
+from latticemrf.backends import arrays, checks
+from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.permutohedral import LEAST_SIGMA
+
+_MAX_COST = 1e6
+
+
+def check_sigmas(value: ArrayLike, name: str, count: int, each: str) -> list[float]:
+    """Return `count` widths, from one number or from one for `each` axis or channel."""
+    sigmas = arrays.to_host(arrays.take_in(value, name)[0]).astype(np.float64)
+    if sigmas.shape not in ((), (count,)):
+        raise ValueError(
+            f"{name} must be one number, or {count} with one for each {each}, "
+            f"not of shape {sigmas.shape}"
+        )
+    checks.require_finite(sigmas, name)
+    rule = f"a kernel's width must be at least {LEAST_SIGMA}. A weight of 0 turns a kernel off"
+    checks.refuse_where(sigmas < LEAST_SIGMA, sigmas, name, rule)
+    return [float(sigma) for sigma in np.broadcast_to(sigmas, count)]
+
+
+def check_weight(value: float, name: str) -> float:
+    """Return a kernel's weight as a float."""
+    weight = checks.real_number(value, name)
+    if not 0 <= weight <= _MAX_COST:
+        raise ValueError(f"{name} must be from 0 to {_MAX_COST:,.0f}, not {weight}")
+    return weight
+
+
+def check_compatibility(value: ArrayLike | None, n_labels: int) -> Array | None:
+    """Return the table's symmetric part on the host, since a pair of pixels has no order."""
+    if value is None:
+        return None
+    table = arrays.to_host(arrays.take_in(value, "compatibility")[0]).astype(np.float64)
+    if table.shape != (n_labels, n_labels):
+        raise ValueError(f"compatibility must have shape {(n_labels, n_labels)}, not {table.shape}")
+    rule = f"a cost must be within ±{_MAX_COST:,.0f}"
+    checks.refuse_where(~(abs(table) <= _MAX_COST), table, "compatibility", rule)
+    # A constant changes no probability. Without the median, most of a usual table is 0.
+    return np.ascontiguousarray((table + table.T) / 2 - np.median(table), np.float32)
