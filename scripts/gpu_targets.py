@@ -115,6 +115,17 @@ def chain_marginals(shape: tuple[int, int, int]) -> str:
     return f"{'×'.join(map(str, shape))}: {rate:.3g} tokens/ns. It has no target"
 
 
+def refinement(batch: int, height: int, width: int, n_labels: int) -> str:
+    """Refine random logits over crops of a photo, which decides the lattice's size."""
+    rng, photo = np.random.default_rng(0), data.astronaut()
+    corners = rng.integers(np.subtract(photo.shape[:2], (height, width)), size=(batch, 2))
+    images = GPU.asarray(np.stack([photo[y : y + height, x : x + width] for y, x in corners]))
+    logits = GPU.asarray(rng.standard_normal((batch, height, width, n_labels), np.float32))
+    seconds = timing.best_seconds(partial(lm.refine, logits, images, logits=True), GPU, 3)
+    size = f"{batch} of {height}×{width}×{n_labels}"
+    return f"{size}: {1e3 * seconds / batch:.3g} ms an image, set-up included. It has no target"
+
+
 def rows(copy: float) -> Iterator[tuple[str, Callable[[], str]]]:
     for workload, side, n_labels, target in (
         (workloads.ISING, 16384, 2, 900),
@@ -128,6 +139,8 @@ def rows(copy: float) -> Iterator[tuple[str, Callable[[], str]]]:
     yield "exact cut, denoising", partial(denoising_cut, 1024, 5)
     yield "seeded cuts", partial(seeded_cuts, 64, 256, 20)
     yield "chain marginals", partial(chain_marginals, (8192, 512, 32))
+    for batch in (1, 16):
+        yield "refine", partial(refinement, batch, 375, 500, 21)
 
 
 def main() -> str | None:

@@ -74,6 +74,11 @@ def calls() -> Iterator[Callable[[], Any]]:
     )
     yield lambda: ChainCRF(max_iter=2, tol=0, backend="cuda").fit([[["a", "b"], ["b"]]], [[0, 1]])
     yield lambda: Hopfield(backend="cuda").fit(np.eye(3, 301)).transform(np.tri(3, 301))
+    rng = np.random.default_rng(0)
+    for n_labels, table in ((2, None), (21, 1 - np.eye(21))):
+        inputs = rng.normal(size=(2, 5, 9, n_labels)), rng.random((2, 5, 9, 3))
+        options = {"compatibility": table, "max_iter": 2, "tol": 1e-9, "backend": "cuda"}
+        yield partial(lm.refine, *inputs, logits=True, **options)
     for visible in ("binary", "gaussian"):
         rbm = RBM(5, visible=visible, momentum=0.5, n_iter=2, random_state=0, backend="cuda")
         yield lambda rbm=rbm: rbm.fit(np.eye(7)).score(np.eye(7))

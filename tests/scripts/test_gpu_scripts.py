@@ -38,6 +38,7 @@ def test_each_kind_of_row_is_measured_and_judged(targets):
     verdict = "met" if find_spec("maxflow") else "not measured"
     assert targets.seeded_cuts(2, 12, 0).endswith(f"0 times: {verdict}")
     assert "tokens/ns" in targets.chain_marginals((2, 3, 4))
+    assert targets.refinement(2, 3, 4, 5).startswith("2 of 3×4×5: ")
 
 
 def test_a_row_that_fails_does_not_stop_the_rest(targets, monkeypatch, capsys):
