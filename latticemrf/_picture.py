@@ -13,7 +13,7 @@ class Picture:
 
     colours: NDArray[Any]
     alpha: NDArray[Any] | None = None
-    indices: NDArray[np.uint8] | None = None
+    indices: NDArray[Any] | None = None
 
     @classmethod
     def from_channels(cls, image: NDArray[Any]) -> "Picture":

@@ -14,13 +14,14 @@ from latticemrf.cli.demo import demo
 from latticemrf.cli.denoise import denoise
 from latticemrf.cli.info import info
 from latticemrf.cli.montage import montage
+from latticemrf.cli.refine import refine
 from latticemrf.cli.segment import segment
 from latticemrf.cli.terminal import complain, describe_error, say
 
 _INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (denoise, binarize, segment, montage, demo, info, bench):
+for command in (denoise, binarize, segment, refine, montage, demo, info, bench):
     app.command()(command)
 
 

@@ -9,8 +9,31 @@ from pathlib import Path
 
 import typer
 
-from latticemrf.cli.output import Inputs, check_output, is_image_name
+from latticemrf.cli.output import ARRAY_SUFFIX, Inputs, check_output, is_output_name
 from latticemrf.cli.terminal import complain, describe_error
+
+
+class Companions:
+    """One file that goes with every input, or a folder with a file named after each."""
+
+    def __init__(self, path: Path, kind: str) -> None:
+        path.stat()  # a missing file is one error, and not one for each input
+        self._path, self._kind = path, kind
+        self.files = sorted(path.iterdir()) if path.is_dir() else [path]
+        self._by_stem: dict[str, list[Path]] = {}
+        for file in self.files:
+            self._by_stem.setdefault(file.stem, []).append(file)
+
+    def of(self, source: Path) -> Path:
+        """Return the file that goes with `source`."""
+        if self.files == [self._path]:
+            return self._path
+        found = [file for file in self._by_stem.get(source.stem, []) if not file.samefile(source)]
+        if len(found) != 1:
+            raise ValueError(
+                f"{self._path} must hold one {self._kind} named {source.stem}.*, not {len(found)}"
+            )
+        return found[0]
 
 
 def convert_each(
@@ -20,6 +43,7 @@ def convert_each(
     *,
     other_inputs: Iterable[Path] = (),
     alpha: bool = False,
+    array: bool = False,
 ) -> None:
     """Call `convert(source, target)` for each source. `output` names a file or a folder."""
     inputs, path = Inputs([*sources, *other_inputs]), Path(output)
@@ -27,14 +51,14 @@ def convert_each(
         raise ValueError("--output is empty")
     if not (path.is_dir() or output.endswith(("/", os.sep))):
         if len(sources) == 1:
-            check_output(path, inputs, alpha=alpha)
+            check_output(path, inputs, alpha=alpha, array=array)
             convert(sources[0], path)
             return
-        if is_image_name(path):
+        if is_output_name(path):
             raise ValueError(f"{len(sources)} inputs need a folder as --output, not {path}")
     _make_folder(path)
-    targets = _name_outputs(list(dict.fromkeys(sources)), path)
-    faults = _find_faults(targets, inputs)
+    targets = _name_outputs(list(dict.fromkeys(sources)), path, ARRAY_SUFFIX if array else ".png")
+    faults = _find_faults(targets, inputs, array)
     for fault in faults.values():
         complain("error", fault)
     succeeded = [
@@ -59,16 +83,17 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _name_outputs(sources: list[Path], folder: Path) -> dict[Path, Path]:
+def _name_outputs(sources: list[Path], folder: Path, suffix: str) -> dict[Path, Path]:
     """Name each output after its input, with the old extension kept if it must tell two apart."""
     stems = Counter(_folded(source.stem) for source in sources)
     return {
-        source: folder / f"{source.stem if stems[_folded(source.stem)] == 1 else source.name}.png"
+        source: folder
+        / ((source.stem if stems[_folded(source.stem)] == 1 else source.name) + suffix)
         for source in sources
     }
 
 
-def _find_faults(targets: dict[Path, Path], inputs: Inputs) -> dict[Path, str]:
+def _find_faults(targets: dict[Path, Path], inputs: Inputs, array: bool) -> dict[Path, str]:
     faults = {}
     owners: dict[str, Path] = {}
     for source, target in targets.items():
@@ -77,7 +102,7 @@ def _find_faults(targets: dict[Path, Path], inputs: Inputs) -> dict[Path, str]:
             faults[source] = f"{source}: {target} is already the output of {owner}"
             continue
         try:
-            check_output(target, inputs)
+            check_output(target, inputs, array=array)
         except (ValueError, OSError) as error:
             faults[source] = f"{source}: {describe_error(error)}"
     return faults

@@ -1,4 +1,4 @@
-"""Write an image whole or not at all."""
+"""Write an image or an array whole or not at all."""
 
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
@@ -30,6 +30,7 @@ _WITH_16_BITS = (".png", ".tif", ".tiff")
 _WITH_ALPHA = (*_WITH_16_BITS, ".webp")
 _WITH_PALETTE = (*_WITH_16_BITS, ".bmp")
 _GREY_ONLY = (".pbm", ".pgm")
+ARRAY_SUFFIX = ".npy"
 
 
 class Inputs:
@@ -50,18 +51,25 @@ def _identity(path: Path) -> tuple[int, int] | None:
     return status.st_dev, status.st_ino
 
 
-def is_image_name(path: Path) -> bool:
+def is_output_name(path: Path) -> bool:
     """Tell whether the extension names a format that can be written."""
-    return path.suffix.lower() in _OPTIONS
+    return path.suffix.lower() in (*_OPTIONS, ARRAY_SUFFIX)
 
 
 def check_output(
-    path: Path, inputs: Container[Path] = (), *, alpha: bool = False, palette: bool = False
+    path: Path,
+    inputs: Container[Path] = (),
+    *,
+    alpha: bool = False,
+    palette: bool = False,
+    array: bool = False,
 ) -> None:
     """Raise now what writing to `path` would raise after the work."""
     suffixes = _WITH_ALPHA if alpha else _WITH_PALETTE if palette else tuple(_OPTIONS)
     fault = obstacle(path)
-    if not fault and path.suffix.lower() not in suffixes:
+    if not fault and array and path.suffix.lower() != ARRAY_SUFFIX:
+        fault = f"to hold probabilities, its extension must be {ARRAY_SUFFIX}"
+    elif not fault and not array and path.suffix.lower() not in suffixes:
         reason = "to hold transparency, " if alpha else "to hold labels, " if palette else ""
         fault = f"{reason}its extension must be one of {', '.join(suffixes)}"
     elif not fault and path in inputs:
@@ -74,6 +82,12 @@ def write_image(path: Path, image: NDArray[Any]) -> None:
     """Write grey or RGB, with or without alpha, as exactly as the extension's format allows."""
     with _failures_named(path):
         _replace(path, _encode(image, path.suffix.lower()))
+
+
+def write_array(path: Path, array: NDArray[Any]) -> None:
+    """Write an array in NumPy's format."""
+    with _failures_named(path), replacing(path) as file:
+        np.save(file, array)
 
 
 def write_labels(path: Path, labels: NDArray[Any], palette: NDArray[np.uint8]) -> None:

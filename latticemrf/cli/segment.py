@@ -11,7 +11,7 @@ import typer
 import latticemrf as lm
 from latticemrf._picture import Picture
 from latticemrf.cli import drawing
-from latticemrf.cli.batch import convert_each
+from latticemrf.cli.batch import Companions, convert_each
 from latticemrf.cli.options import BackendOption, OutputOption, check_backend
 from latticemrf.cli.output import write_image, write_labels
 from latticemrf.cli.reading import read_quietly
@@ -67,15 +67,11 @@ def segment(
         raise typer.BadParameter("it needs --strokes", param_hint="--object")
     check_smoothness(smoothness)
     check_backend(backend)
-    stroke_files = [] if strokes is None else _stroke_files(strokes)
+    marks = None if strokes is None else Companions(strokes, "file of strokes")
     options = {"smoothness": smoothness, "progress": wants_progress(), "backend": backend}
-    job = _Job(box, strokes, stroke_files, wanted, write, options)
+    job = _Job(box, marks, wanted, write, options)
+    stroke_files = marks.files if marks else []
     convert_each(sources, output, job.run, other_inputs=stroke_files, alpha=write is Product.CUTOUT)
-
-
-def _stroke_files(path: Path) -> list[Path]:
-    path.stat()  # a missing file is one error, and not one for each photo
-    return sorted(path.iterdir()) if path.is_dir() else [path]
 
 
 @dataclass(frozen=True)
@@ -83,8 +79,7 @@ class _Job:
     """What is the same for every photo. `options` go to the library."""
 
     box: Box | None
-    strokes: Path | None
-    stroke_files: list[Path]
+    strokes: Companions | None
     wanted: str | None
     product: Product
     options: dict[str, Any]
@@ -96,7 +91,7 @@ class _Job:
         if self.strokes is None:
             self._write_object(photo, target)
             return
-        strokes = read_strokes(self._strokes_for(source), [photo])
+        strokes = read_strokes(self.strokes.of(source), [photo])
         needs_object = self.box or self.wanted is not None or self.product is Product.CUTOUT
         if len(strokes.colours) > 2 and not needs_object:
             self._write_classes(photo, strokes, target)
@@ -118,17 +113,6 @@ class _Job:
         roles += [f"the background is {strokes.describe(others)}"] if others else []
         why = f", since {reason}. --object changes this" if reason else ""
         say(f"{source}: {' and '.join(roles)}{why}")
-
-    def _strokes_for(self, source: Path) -> Path:
-        if self.stroke_files == [self.strokes]:
-            return self.stroke_files[0]
-        found = [p for p in self.stroke_files if p.stem == source.stem and not p.samefile(source)]
-        if len(found) != 1:
-            raise ValueError(
-                f"{self.strokes} must hold one file of strokes named {source.stem}.*, "
-                f"not {len(found)}"
-            )
-        return found[0]
 
     def _write_object(self, photo: Picture, target: Path, **marks: Any) -> None:
         mask = lm.extract_foreground(photo.on_white(), box=self.box, **marks, **self.options)

@@ -10,7 +10,7 @@ from PIL import Image
 import latticemrf as lm
 from latticemrf.backends import selection
 
-COMMANDS = ("denoise", "binarize", "segment", "montage", "demo", "info", "bench")
+COMMANDS = ("denoise", "binarize", "segment", "refine", "montage", "demo", "info", "bench")
 
 
 def test_the_module_runs_and_exits_with_the_status():

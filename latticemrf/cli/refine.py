@@ -1,0 +1,144 @@
+"""The ``refine`` command."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+from numpy.typing import NDArray
+
+import latticemrf as lm
+from latticemrf._picture import Picture
+from latticemrf.cli import drawing
+from latticemrf.cli.batch import Companions, convert_each
+from latticemrf.cli.colours import Colour, parse_colour
+from latticemrf.cli.options import BackendOption, OutputOption, check_backend
+from latticemrf.cli.output import write_array, write_image, write_labels
+from latticemrf.cli.predictions import Prediction, read_labels, read_probabilities
+from latticemrf.cli.reading import read_quietly
+from latticemrf.cli.terminal import wants_progress
+
+_CONFIDENCE = 0.7
+
+
+class Product(StrEnum):
+    """What ``refine`` writes."""
+
+    LABELS = "labels"
+    OVERLAY = "overlay"
+    PROBABILITIES = "probabilities"
+
+
+def refine(
+    sources: Annotated[list[Path], typer.Argument(metavar="PHOTO...", help="The photos.")],
+    output: OutputOption,
+    probabilities: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH",
+            help="A .npy array of class probabilities, or a grey image that is white on the "
+            "object. Or a folder of them, named as the photos.",
+        ),
+    ] = None,
+    logits: Annotated[bool, typer.Option("--logits", help="The array holds logits.")] = False,
+    labels: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="A mask or label image, or a folder of them."),
+    ] = None,
+    confidence: Annotated[
+        float | None,
+        typer.Option(help="The probability of a given label.", show_default=str(_CONFIDENCE)),
+    ] = None,
+    unknown: Annotated[
+        str | None,
+        typer.Option(metavar="LABEL", help="The number or colour of pixels that have no label."),
+    ] = None,
+    write: Annotated[Product, typer.Option(help="What to write.")] = Product.LABELS,
+    spatial_sigma: Annotated[float, typer.Option(help="The reach of smoothing, in pixels.")] = 3,
+    spatial_weight: Annotated[float, typer.Option(help="The strength of smoothing.")] = 3,
+    bilateral_sigma: Annotated[
+        float, typer.Option(help="How far like colours attract, in pixels.")
+    ] = 80,
+    intensity_sigma: Annotated[
+        float, typer.Option(help="How near like colours are, in levels of 0 to 255.")
+    ] = 13,
+    bilateral_weight: Annotated[float, typer.Option(help="How much like colours attract.")] = 10,
+    max_iter: Annotated[int, typer.Option(min=1, help="The steps of mean-field.")] = 5,
+    backend: BackendOption = None,
+) -> None:
+    """Snap a classifier's probabilities or labels to the edges of the photo."""
+    given = probabilities or labels
+    if given is None or (probabilities and labels):
+        raise typer.BadParameter("give one of them", param_hint="--probabilities or --labels")
+    if logits and labels:
+        raise typer.BadParameter("it needs --probabilities", param_hint="--logits")
+    if probabilities and (confidence is not None or unknown is not None):
+        raise typer.BadParameter("it needs --labels", param_hint="--confidence or --unknown")
+    certainty = _CONFIDENCE if confidence is None else confidence
+    if not 0 < certainty <= 1:
+        raise typer.BadParameter("it must be above 0 and at most 1", param_hint="--confidence")
+    unlabelled = _parse_label(unknown)
+    options: dict[str, Any] = {
+        "spatial_sigma": spatial_sigma,
+        "spatial_weight": spatial_weight,
+        "bilateral_sigma": bilateral_sigma,
+        "intensity_sigma": intensity_sigma,
+        "bilateral_weight": bilateral_weight,
+        "max_iter": max_iter,
+    }
+    # One pixel shows a bad option once, and not for every photo.
+    lm.refine(np.zeros((1, 1)), np.zeros((1, 1)), backend="numpy", **options)
+    check_backend(backend)
+    predictions = Companions(given, "prediction")
+
+    def convert(source: Path, target: Path) -> None:
+        photo, path = read_quietly(source), predictions.of(source)
+        if labels:
+            prediction = read_labels(path, photo, certainty, unlabelled)
+        else:
+            prediction = read_probabilities(path, photo, logits=logits)
+        result = lm.refine(
+            prediction.scores,
+            photo.on_white(),
+            logits=logits,
+            progress=wants_progress(),
+            backend=backend,
+            **options,
+        )
+        classes, refined = result.labels, result.probabilities
+        if len(prediction.values) == 1:  # the library takes a lone class for an object
+            classes, refined = np.zeros_like(classes), prediction.scores
+        if write is Product.PROBABILITIES:
+            write_array(target, refined[..., 1] if prediction.scores.ndim == 2 else refined)
+        elif write is Product.OVERLAY:
+            write_image(target, _overlay(photo, classes, prediction))
+        else:
+            _write_classes(target, classes, prediction)
+
+    as_array = write is Product.PROBABILITIES
+    convert_each(sources, output, convert, other_inputs=predictions.files, array=as_array)
+
+
+def _parse_label(text: str | None) -> int | Colour | None:
+    if text is None:
+        return None
+    label = int(text) if text.isdecimal() and len(text) <= 5 else parse_colour(text)
+    if label is None:
+        raise typer.BadParameter(f"{text} is no number or colour", param_hint="--unknown")
+    return label
+
+
+def _overlay(photo: Picture, classes: NDArray[Any], prediction: Prediction) -> NDArray[np.uint8]:
+    if prediction.scores.ndim == 2:
+        return drawing.overlay_object(photo, classes == 1)
+    return drawing.overlay_classes(photo, classes, prediction.colours)
+
+
+def _write_classes(target: Path, classes: NDArray[Any], prediction: Prediction) -> None:
+    if not prediction.indexed:
+        write_image(target, prediction.values[classes])
+        return
+    palette = np.zeros((int(prediction.values.max()) + 1, 3), np.uint8)
+    palette[prediction.values] = prediction.colours
+    write_labels(target, prediction.values[classes], palette)
