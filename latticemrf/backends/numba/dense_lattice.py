@@ -19,7 +19,7 @@ from latticemrf.backends.numba.short_loops import short_range
 from latticemrf.backends.numba.threads import for_each_band
 from latticemrf.backends.permutohedral import FRACTION_BITS
 
-TILE_ROWS, TILE_COLUMNS = 128, 128
+TILE_ROWS, TILE_COLUMNS = 64, 256
 # Corners are padded to a multiple of this with weights of 0, so that one loop serves any guide.
 GROUP = 3
 

@@ -55,7 +55,7 @@ def _normalise(weights: Array, density: Array, first: int, stop: int) -> None:
 
 
 def gaussian_filter(lattice: Lattice, values: Array) -> Array:
-    pixels = np.require(values.reshape(-1, values.shape[3]), requirements="AW")
+    pixels = np.require(values.reshape(-1, values.shape[3]), requirements=("A", "W"))
     return filter_values(lattice, tiles_of(values.shape), pixels).reshape(values.shape)
 
 

@@ -176,7 +176,7 @@ def _measure_change(job: Pass, tile: int, start: int, count: int, packed: Array)
 def likeliest(distributions: Array, labels: Array, first: int, stop: int) -> None:
     """Write the first largest label of some pixels, from the bits of their probabilities."""
     for pixel in range(first, stop):
-        row, best = distributions[pixel], 0
+        row, best = distributions[pixel], np.int64(0)
         for label in range(len(row)):
             best = max(best, np.int64(row[label]) << 32 | (0xFFFFFFFF - label))
         labels[pixel] = 0xFFFFFFFF - (best & 0xFFFFFFFF)

@@ -80,12 +80,8 @@ def _mismatch(image: Array, own_axis: int | None, given: Array, axis: int | None
 def label_values(given: Array, axis: int | None, logits: bool) -> Array:
     """Check the values, and return them as contiguous float32 with at least two labels, last."""
     xp, view = arrays.namespace(given), last(given, axis)
-    if logits and given.dtype.itemsize > 4:
-        view = _within_float32(given, view)
-    values = xp.ascontiguousarray(view, np.float32)
-    if logits:
-        _check_logits(given, values)
-    else:
+    values = xp.ascontiguousarray(_checked_logits(given, view) if logits else view, np.float32)
+    if not logits:
         _check_probabilities(given, values, axis)
     if values.shape[-1] > 1:
         return values
@@ -94,25 +90,20 @@ def label_values(given: Array, axis: int | None, logits: bool) -> Array:
     return xp.concatenate([1 - values, values], axis=-1)
 
 
-def _within_float32(given: Array, view: Array) -> Array:
-    """Take out each pixel's largest logit, where rounding would erase their differences."""
-    if view.shape[-1] == 1 or not 100 < abs(float(given.max())) < math.inf:
-        return view
-    xp, wide = arrays.namespace(view), view.astype(np.float64)
-    return wide - xp.maximum(wide.max(axis=-1, keepdims=True), -np.finfo(np.float64).max)
-
-
-def _check_logits(given: Array, values: Array) -> None:
-    xp, high = arrays.namespace(given), float(values.max())
+def _checked_logits(given: Array, view: Array) -> Array:
+    """Return `view`, less each pixel's largest logit if float32 would blur their differences."""
+    xp, low, high = arrays.namespace(given), float(given.min()), float(given.max())
     if math.isnan(high):
         checks.refuse_where(xp.isnan(given), given, "probabilities", "a logit must be a number")
-    if values.shape[-1] == 1:
-        return
+    if view.shape[-1] == 1 or -100 < low <= high < 100:
+        return view
     if high == math.inf:
         checks.refuse_where(given == math.inf, given, "probabilities", "a logit cannot be +inf")
-    if float(values.min()) == -math.inf:
-        best = values.max(axis=-1)
-        checks.refuse_where(best == -math.inf, best, "the largest logit", "no label is allowed")
+    best = view.max(axis=-1)
+    checks.refuse_where(best == -math.inf, best, "the largest logit", "no label is allowed")
+    return (
+        view if np.can_cast(view.dtype, np.float32) else view.astype(np.float64) - best[..., None]
+    )
 
 
 def _check_probabilities(given: Array, values: Array, axis: int | None) -> None:
