@@ -1,8 +1,8 @@
-"""The parts of L-BFGS, on the arrays of any backend. The caller owns the loop and its end."""
+"""L-BFGS and its parts, on the arrays of any backend. The caller decides when it ends."""
 
 import math
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
 
 MEMORY = 6
+_PERIOD = 10
 _SUFFICIENT_DECREASE, _CURVATURE, _MAX_TRIALS = 1e-4, 0.9, 30
 
 
@@ -84,3 +85,42 @@ class History:
         direction = self._xp.einsum("sm,smi->i", self._xp.asarray(factors), self._pairs)
         direction -= scale * gradient
         return direction
+
+
+class Plateau:
+    """CRFsuite's rule: the loss has changed by less than `tol` of itself in 10 iterations."""
+
+    def __init__(self, tol: float) -> None:
+        self._tol, self._losses = tol, deque([math.inf], _PERIOD)
+
+    def margin(self, loss: float) -> float:
+        """Return the change that counts as none. With no penalty, the loss may tend to 0."""
+        return self._tol * max(loss, 1)
+
+    def is_reached(self, loss: float) -> bool:
+        """Record the loss of one more iteration."""
+        change = abs(self._losses[0] - loss)
+        self._losses.append(loss)
+        return change < self.margin(loss)
+
+
+def descend(
+    evaluate: Callable[[Array], Point], start: Array, tol: float, noise: float
+) -> Iterator[tuple[Point, bool]]:
+    """Yield the start and each iterate, with whether it has converged.
+
+    It ends early if no step lowers the loss. `noise` is the change that rounding can hide.
+    """
+    point = evaluate(start)
+    history, plateau = History(arrays.namespace(start), point.gradient), Plateau(tol)
+    while True:
+        yield point, plateau.is_reached(point.loss)
+        direction = history.direction(point.gradient)
+        slope = dot(direction, point.gradient)
+        reached = search(evaluate, point, direction, slope) if slope < 0 else None
+        if reached is None:
+            if abs(slope) <= max(plateau.margin(point.loss), noise):
+                yield point, True
+            return
+        history.add(point, reached)
+        point = reached

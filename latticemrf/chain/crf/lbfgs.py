@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from latticemrf.backends.arrays import Array
-from latticemrf.backends.lbfgs import History, Point, dot, search
+from latticemrf.backends.lbfgs import Point, descend, dot
 from latticemrf.backends.selection import Backend
 from latticemrf.chain.crf.coordinates import Coordinates
 from latticemrf.chain.crf.objective import Likelihood, Problem
-from latticemrf.chain.crf.stopping import Iterate, Plateau
+from latticemrf.chain.crf.stopping import Iterate
 
 
 def lbfgs(
@@ -29,21 +29,9 @@ def lbfgs(
             gradient = coordinates.gradient(gradient + 2 * c2 * weights)
         return Point(position, loss, gradient)
 
-    point = evaluate(backend.xp.zeros(problem.n_weights) if start is None else start)
-    history, plateau = History(backend.xp, point.gradient), Plateau(tol)
-    while True:
-        yield Iterate(
-            coordinates.weights(point.position), point.loss, plateau.is_reached(point.loss)
-        )
-        direction = history.direction(point.gradient)
-        slope = dot(direction, point.gradient)
-        reached = search(evaluate, point, direction, slope) if slope < 0 else None
-        if reached is None:
-            if abs(slope) <= max(plateau.margin(point.loss), _noise(problem)):
-                yield Iterate(coordinates.weights(point.position), point.loss, True)
-            return
-        history.add(point, reached)
-        point = reached
+    position = backend.xp.zeros(problem.n_weights) if start is None else start
+    for point, converged in descend(evaluate, position, tol, _noise(problem)):
+        yield Iterate(coordinates.weights(point.position), point.loss, converged)
 
 
 def _noise(problem: Problem) -> float:

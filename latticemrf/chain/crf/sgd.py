@@ -7,11 +7,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.lbfgs import Plateau
 from latticemrf.backends.selection import Backend
 from latticemrf.chain.crf.coordinates import Coordinates
 from latticemrf.chain.crf.lbfgs import lbfgs
 from latticemrf.chain.crf.objective import Likelihood, Problem
-from latticemrf.chain.crf.stopping import Iterate, Plateau
+from latticemrf.chain.crf.stopping import Iterate
 
 # A token with more features moves its scores further, so the rate is lowered.
 _RATE, _FEATURES_AT_FULL_RATE = 0.5, 16
