@@ -9,6 +9,7 @@ from latticemrf._saving.archive import State, UnreadableError
 # Each module has MODEL, `describe` and `rebuild`. Some import scikit-learn or torch.
 _MODULES = {
     "GridMRF": "grid",
+    "GridCRF": "grid_crf",
     "Chain": "chain",
     "ChainCRF": "chain_crf",
     "ChainCRFLayer": "chain_layer",

@@ -7,6 +7,7 @@ from scipy import sparse
 import latticemrf as lm
 from latticemrf.boltzmann import RBM, BoltzmannMachine, ConvRBM, DeepBeliefNetwork, Hopfield
 from latticemrf.chain import Chain, ChainCRF, tag_rules
+from latticemrf.grid.learning import GridCRF
 from tests.cases import FORMS, make_case
 
 SENTENCES = [[{"word": "né\0", "size": 2.0}, {"word": "a"}], [{"word": "a"}, {"word": "\ud800"}]]
@@ -43,6 +44,12 @@ def rbm(visible):
     return RBM(3, visible=visible, **options).fit(ramp(6, 4) ** 2)
 
 
+def grid_crf(**options):
+    labels = np.where(ramp(2, 5, 6) > 0.9, 255, 7 * np.round(ramp(2, 5, 6) * 1.4)).astype(int)
+    crf = GridCRF(ignore_label=255, max_iter=5, tol=0, backend="numpy", **options)
+    return crf.fit(100 * ramp(2, 5, 6, 2), labels)
+
+
 QUICK = {"n_iter": 20, "random_state": 0, "backend": "numpy"}
 
 
@@ -53,6 +60,8 @@ def conv_rbm():
 MODELS = {
     **{f"grid_{form}": lambda form=form: grid(form) for form in FORMS},
     "ising": lambda: lm.GridMRF.ising((4, 6), coupling=0.3, field=0.1, periodic=True),
+    "grid_crf": grid_crf,
+    "grid_crf_table": lambda: grid_crf(pairwise="table", connectivity=8),
     "chain": chain,
     "chain_crf": lambda: ChainCRF(c2=0.1, backend="numpy").fit(SENTENCES, [["B", "I"], ["O", "B"]]),
     "chain_layer": layer,
@@ -72,6 +81,9 @@ def answers(model):
     if isinstance(model, lm.GridMRF):
         marginals = lm.mean_field(model, max_iter=3, backend="numpy")
         return np.append(marginals.probabilities, model.energy(marginals.labels))
+    if isinstance(model, GridCRF):
+        X = 100 * ramp(1, 2, 3, 2)
+        return np.append(model.predict_proba(X), model.predict(X))
     if isinstance(model, Chain):
         return np.append(model.marginals(backend="numpy"), model.log_partition(backend="numpy"))
     if isinstance(model, ChainCRF):

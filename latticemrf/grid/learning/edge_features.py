@@ -1,0 +1,45 @@
+"""Features of the edges between pixels."""
+
+import math
+
+from latticemrf.backends import arrays
+from latticemrf.backends.arrays import ArrayLike
+from latticemrf.backends.layout import STEPS
+from latticemrf.grid.contrast import contrast_weights
+
+
+def contrast_features(image: ArrayLike, *, connectivity: int = 4) -> tuple[ArrayLike, ...]:
+    """Return two features for each edge: a constant, and how alike its pixels are.
+
+    They are ``(1, exp(-d**2 / mean(d**2))) / length``, where d is the Euclidean distance between
+    the pixels' values and `length` is 1, or sqrt(2) on a diagonal.
+
+    Parameters
+    ----------
+    image : array_like of shape (H, W) or (H, W, C)
+        Any real dtype.
+    connectivity : {4, 8}
+        The number of neighbours.
+
+    Returns
+    -------
+    tuple of float32 arrays
+        One a direction, shaped as the `weights` of a `GridMRF` with a last axis of 2.
+
+    Examples
+    --------
+    >>> from latticemrf.grid.learning import contrast_features
+    >>> right, down = contrast_features([[0, 0, 2], [0, 0, 2]])
+    >>> right[0].round(2)
+    array([[1.  , 1.  ],
+           [1.  , 0.03]], dtype=float32)
+    """
+    image, origin = arrays.take_in(image, "image")
+    if image.ndim not in (2, 3):
+        raise ValueError(f"image must have shape (H, W) or (H, W, C), not {image.shape}")
+    xp, features = arrays.namespace(image), []
+    with arrays.device_of(image):
+        for kind, alike in enumerate(contrast_weights(image, connectivity=connectivity)):
+            constant = xp.full_like(alike, 1 / math.hypot(*STEPS[2 * kind]))
+            features.append(origin.give_back(xp.stack([constant, alike], axis=-1)))
+    return tuple(features)

@@ -1,0 +1,107 @@
+"""Read and check the features of images."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from latticemrf.backends import arrays, checks
+from latticemrf.backends.arrays import Array, Origin
+from latticemrf.backends.edges import EDGE_NAMES, edge_shape
+from latticemrf.grid.learning.edge_features import contrast_features
+
+
+@dataclass(frozen=True)
+class Image:
+    """Finite features on one device. They may share the caller's memory."""
+
+    name: str
+    origin: Origin
+    pixels: Array  # (H, W, F)
+    edges: tuple[Array, ...] | None  # one (h, w, G) a direction
+
+    @property
+    def description(self) -> str:
+        """Say what all of a model's images must have in common."""
+        return describe(self.pixels.shape[-1], self.edges and self.edges[0].shape[-1])
+
+    def with_edges(self, scales: Array | None, connectivity: int) -> "Image":
+        """Add the default edge features, unless `scales` is None."""
+        if scales is None:
+            return self
+        with arrays.device_of(self.pixels):
+            scaled = self.pixels * arrays.beside(scales, self.pixels)
+            return replace(self, edges=contrast_features(scaled, connectivity=connectivity))
+
+
+def describe(n_pixel_features: int, n_edge_features: Any) -> str:
+    return f"{n_pixel_features:,} pixel features and {n_edge_features or 'no'} edge features"
+
+
+def is_batch(items: Any) -> bool:
+    """Tell whether `items` is one array of numbers, and not a collection of them."""
+    return hasattr(items, "ndim") and str(getattr(items, "dtype", "object")) != "object"
+
+
+def as_list(items: Any, name: str, axes: str) -> list[Any]:
+    """Return the items of a collection, or of a batch whose items have the given `axes`."""
+    wanted = f"{name} must be a list with an item for each image, or an array of shape (B, {axes})"
+    if is_batch(items) and items.ndim != axes.count(",") + 2:
+        shape = tuple(items.shape)
+        raise ValueError(f"{wanted}, not one of shape {shape}: put a single image in a list")
+    if isinstance(items, str | dict) or not hasattr(items, "__iter__"):
+        raise TypeError(f"{wanted}, not {type(items).__name__}")
+    return list(items)
+
+
+def read_images(X: Any, connectivity: int) -> list[Image]:
+    """Check every image, and that they have the same features."""
+    items = as_list(X, "X", "H, W, F")
+    images = [read_image(item, f"X[{index}]", connectivity) for index, item in enumerate(items)]
+    for image in images:
+        if image.description != images[0].description:
+            raise ValueError(
+                f"{image.name} has {image.description}, but X[0] has {images[0].description}"
+            )
+    return images
+
+
+def read_image(item: Any, name: str, connectivity: int) -> Image:
+    """Check pixel features, or a tuple of them and edge features."""
+    if isinstance(item, tuple) and len(item) != 2:
+        raise ValueError(
+            f"{name} must be an array or a tuple (pixel features, edge features), "
+            f"not a tuple of {len(item)}"
+        )
+    given, edges = item if isinstance(item, tuple) else (item, None)
+    pixels, origin = arrays.take_in(given, name)
+    if pixels.ndim not in (2, 3) or 0 in pixels.shape:
+        raise ValueError(
+            f"{name} must have shape (H, W, F) or (H, W), none of them 0, not {pixels.shape}"
+        )
+    with arrays.device_of(pixels):
+        checks.require_finite(pixels, name)
+        if edges is not None:
+            edges = _read_edges(edges, f"{name}'s edge features", pixels, connectivity)
+    return Image(name, origin, pixels if pixels.ndim == 3 else pixels[..., None], edges)
+
+
+def _read_edges(values: Any, name: str, pixels: Array, connectivity: int) -> tuple[Array, ...]:
+    directions = EDGE_NAMES[: connectivity // 2]
+    if not isinstance(values, tuple | list) or len(values) != len(directions):
+        found = len(values) if isinstance(values, tuple | list) else type(values).__name__
+        raise ValueError(
+            f"{name} must be {len(directions)} arrays ({', '.join(directions)}) "
+            f"for connectivity={connectivity}, not {found}"
+        )
+    edges: list[Array] = []
+    for kind, (direction, value) in enumerate(zip(directions, values, strict=True)):
+        own = f"{name} ({direction})"
+        given = arrays.beside(arrays.take_in(value, own)[0], pixels)
+        array = given[..., None] if given.ndim == 2 else given
+        height, width = edge_shape(kind, pixels.shape[0], pixels.shape[1], False)
+        count = edges[0].shape[-1] if edges else max((1, *array.shape[2:3]))
+        if array.shape != (height, width, count):
+            wanted = f"({height}, {width}, {count if edges else 'G'})"
+            raise ValueError(f"{own} must have shape {wanted}, not {given.shape}")
+        checks.require_finite(given, own)
+        edges.append(array)
+    return tuple(edges)

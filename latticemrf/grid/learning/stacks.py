@@ -1,0 +1,100 @@
+"""Training images in stacks of one shape, with a plane for each whitened feature."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from latticemrf.backends import arrays
+from latticemrf.backends.arrays import Array
+from latticemrf.backends.edges import edge_shape
+from latticemrf.backends.numba.threads import LARGEST_BAND, for_each_band
+from latticemrf.backends.selection import Backend
+from latticemrf.grid.learning.costs import Costs, one_hot
+from latticemrf.grid.learning.images import Image
+from latticemrf.grid.learning.targets import HIDDEN
+from latticemrf.grid.learning.weights import Coordinates, Weights, combine, correlate
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Images are stacked up to this many pixels times labels: the cache's worth, or a full GPU's.
+_HOST_VALUES, _GPU_VALUES = 1 << 17, 1 << 24
+
+
+@dataclass(frozen=True)
+class Stack:
+    pixels: Array  # (F + 1, B, H, W) float32
+    edges: tuple[Array, ...]  # one (G, B, h, w) a direction
+    labels: Array  # (B, H, W) int32: a class's number, or HIDDEN
+    has_hidden: bool
+
+    def costs(self, weights: Weights, clamped: bool) -> Costs:
+        """Return the model. If `clamped`, a pixel whose label is known can take no other."""
+        unary = combine(weights.pixels, self.pixels)
+        if clamped:
+            allowed = one_hot(self.labels, len(unary)) | (self.labels == HIDDEN)
+            unary = arrays.namespace(unary).where(allowed, unary, np.float32(np.inf))
+        pairs = [combine(weights.of_direction(k), edges) for k, edges in enumerate(self.edges)]
+        return Costs(unary, pairs)
+
+    def slopes(self, paid: Costs) -> Array:
+        """Return the expected energy's flat gradient by the weights."""
+        edges = np.array([correlate(*each) for each in zip(paid.pairs, self.edges, strict=True)])
+        edges = edges.sum(axis=0) if paid.is_potts else edges
+        return Weights(correlate(paid.unary, self.pixels), edges).flat()
+
+
+def make_stacks(
+    images: Sequence[Image], labels: Sequence[Array], coordinates: Coordinates, backend: Backend
+) -> Iterator[Stack]:
+    """Stack the images that have any label."""
+    by_shape = defaultdict(list)
+    for image, own in zip(images, labels, strict=True):
+        if int(own.max()) != HIDDEN:
+            by_shape[own.shape].append((image, backend.asarray(own)))
+    room = stack_size(backend.xp) // len(coordinates.zero.pixels)
+    for shape, members in by_shape.items():
+        count = max(1, room // math.prod(shape))
+        for first in range(0, len(members), count):
+            yield _stack(members[first : first + count], coordinates, backend.xp)
+
+
+def stack_size(xp: Any) -> int:
+    """Return how many values to work on at a time."""
+    return _HOST_VALUES if xp is np else _GPU_VALUES
+
+
+def map_on_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], backend: Backend
+) -> list[Result]:
+    """Return each item's result. They stay in order, so no thread count changes their sum."""
+    results: dict[int, Result] = {}
+
+    def run(first: int, stop: int) -> None:
+        with backend.activate():
+            results.update((index, work(items[index])) for index in range(first, stop))
+
+    if backend.name == "cuda":
+        run(0, len(items))
+    else:
+        for_each_band(run, len(items), LARGEST_BAND)
+    return [results[index] for index in range(len(items))]
+
+
+def _stack(members: list[tuple[Any, Array]], coordinates: Coordinates, xp: Any) -> Stack:
+    labels, zero = xp.stack([own for _, own in members]), coordinates.zero
+    batch, height, width = labels.shape
+    pixels = xp.ones((zero.pixels.shape[1], *labels.shape), np.float32)
+    edges = tuple(
+        xp.empty((zero.edges.shape[-1], batch, *edge_shape(kind, height, width, False)), np.float32)
+        for kind in range(len(members[0][0].edges))
+    )
+    for index, (image, _) in enumerate(members):
+        coordinates.pixels.planes(image.pixels, pixels[:-1, index])
+        for given, planes in zip(image.edges, edges, strict=True):
+            coordinates.edges.planes(given, planes[:, index])
+    return Stack(pixels, edges, labels, int(labels.min()) == HIDDEN)
