@@ -35,6 +35,7 @@ class Field:
     tiles: Array
     filters: list[tuple[Filter, float]]  # always two, so that one compiled pass serves
     support: Array | None  # minus the compatibility, with padded rows
+    spare_scratch: list[list[Array]]  # what bands have handed back
 
 
 def build_lattice(guide: Array, sigmas: Sequence[float]) -> Lattice:
@@ -73,7 +74,9 @@ def start_field(
     support = None
     if compatibility is not None:
         support = np.pad(-compatibility, ((0, 0), (0, padded(n_labels) - n_labels)))
-    field = Field(read_only(values.ravel()), logits, np.empty_like(values), tiles, filters, support)
+    field = Field(
+        read_only(values.ravel()), logits, np.empty_like(values), tiles, filters, support, []
+    )
     _run_pass(field, slices=False, splats=True, checks=False)
     return field
 
@@ -105,18 +108,30 @@ def _run_pass(field: Field, *, slices: bool, splats: bool, checks: bool) -> Arra
     )
 
     def run(first: int, stop: int) -> None:
-        kernels = []
-        for room, weight in field.filters:
-            most = int(np.diff(room.lattice.first_copy[first : stop + 1]).max())
-            fetched = aligned_zeros(np, (most, width))
-            kernels.append(Kernel(room.lattice, weight, room.copies, room.vertices, fetched))
-        work, packed = aligned_zeros(np, (2, int(tiles[first:stop, 2].max()) + 1, width))
-        update_tiles(job, (kernels[0], kernels[1]), tiles, work, packed.ravel(), first, stop)
+        try:
+            scratch = field.spare_scratch.pop()
+        except IndexError:
+            scratch = _new_scratch(field)
+        *fetched, work, packed = scratch
+        one, other = (
+            Kernel(room.lattice, weight, room.copies, room.vertices, own)
+            for (room, weight), own in zip(field.filters, fetched, strict=True)
+        )
+        update_tiles(job, (one, other), tiles, work, packed.ravel(), first, stop)
+        field.spare_scratch.append(scratch)
 
     n_corners = sum(room.lattice.corners.shape[1] for room, _ in field.filters)
     tile_pixels = math.prod(field.distributions.shape[:3]) // len(tiles)
     for_each_band(run, len(tiles), tile_pixels * width * (2 + n_corners // 3))
     return changes
+
+
+def _new_scratch(field: Field) -> list[Array]:
+    """Make room for a tile's vertices on each lattice, and twice for a row of its pixels."""
+    width = padded(field.distributions.shape[3])
+    counts = [np.diff(room.lattice.first_copy).max() for room, _ in field.filters]
+    counts += [field.tiles[:, 2].max() + 1] * 2
+    return [aligned_zeros(np, (int(count), width)) for count in counts]
 
 
 def field_labels(field: Field) -> Array:
