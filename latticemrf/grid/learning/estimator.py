@@ -272,7 +272,9 @@ class GridCRF(BaseEstimator):  # type: ignore[misc]
                 advance()
         if self.tol and not converged:
             cause = f"at max_iter={n_iter}: raise it"
-            if n_iter < self.max_iter:
+            if self.objective in PACES:
+                cause += ", or raise c2 if strong couplings have frozen the model"
+            elif n_iter < self.max_iter:
                 cause = f"after {n_iter} iterations, as no step lowers the loss: raise c2"
             message = f"GridCRF stopped short of converging {cause}"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
