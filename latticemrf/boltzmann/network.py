@@ -9,6 +9,7 @@ from scipy import sparse
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.colouring import greedy_colours
 from latticemrf.backends.links import Links
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.selection import Backend
@@ -50,13 +51,9 @@ def every_pair(n_units: int) -> sparse.csr_array:
     return sparse.csr_array(~np.eye(n_units, dtype=bool), dtype=np.float32)
 
 
-def _colour(matrix: sparse.csr_array) -> Links:
-    """Give each unit the least colour that no earlier neighbour has."""
+def _coloured_links(matrix: sparse.csr_array) -> Links:
     starts, neighbours = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
-    colours = np.full(matrix.shape[0], -1)
-    for unit in range(len(colours)):
-        taken = set(colours[neighbours[starts[unit] : starts[unit + 1]]].tolist())
-        colours[unit] = next(colour for colour in range(len(taken) + 1) if colour not in taken)
+    colours = greedy_colours(matrix)
     order, ends = np.argsort(colours, kind="stable"), np.cumsum(np.bincount(colours))
     return Links(starts, neighbours, order.astype(np.int32), np.r_[0, ends].astype(np.int32))
 
@@ -72,7 +69,7 @@ class Network:
 
     @classmethod
     def of(cls, backend: Backend, matrix: sparse.csr_array, biases: Array) -> Self:
-        links = Links(*map(backend.asarray, _colour(matrix)))
+        links = Links(*map(backend.asarray, _coloured_links(matrix)))
         return cls(backend, links, backend.asarray(matrix.data), backend.asarray(biases))
 
     @cached_property
