@@ -1,0 +1,164 @@
+"""What a factor graph holds, as the algorithms see it.
+
+Variables are numbered in the order in which they were added. Factors are kept on the host, in
+`Block`s of one shape. An algorithm needs:
+
+- ``store.sizes()``, each variable's number of states;
+- ``store.groups()``, the factors in few blocks (``store.blocks`` has them as they were added);
+- ``block.log_tables(store.weights)``, their log potentials;
+- ``store.observed(evidence)``, each variable's observed state, or `FREE`.
+"""
+
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from latticemrf.backends import checks
+from latticemrf.backends.arrays import Array, Origin
+
+Evidence: TypeAlias = Mapping[Any, Any]
+
+FREE = -1
+# Sums of millions of log potentials within this bound cannot overflow.
+LARGEST_LOG = 1e300
+# A shared table is repeated, so that its factors can join a group, up to this many values.
+_CHEAP_TO_REPEAT = 1 << 14
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """F factors of one shape, F at least 1. The arrays are never changed.
+
+    A scope holds no variable twice, and may be empty. A log potential may be -inf.
+    """
+
+    scopes: Array  # (F, arity) int64
+    values: Array  # float64: (F or 1, *shape) log potentials, or (F or 1, *shape, K) features
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.values.shape[1 : 1 + self.scopes.shape[1]])
+
+    @property
+    def has_features(self) -> bool:
+        return bool(self.values.ndim > 1 + self.scopes.shape[1])
+
+    def log_tables(self, weights: Array | None) -> Array:
+        """Return the log potentials, ``(F or 1, *shape)``."""
+        if not self.has_features:
+            return self.values
+        with np.errstate(over="ignore", invalid="ignore"):
+            tables = np.einsum("...k,k->...", self.values, weights)
+        if not (abs(tables) <= LARGEST_LOG).all():
+            raise ValueError(f"features times weights pass {LARGEST_LOG:g}: scale them down")
+        return tables
+
+
+@dataclass(eq=False)
+class Store:
+    """The variables, factors, weights and evidence of one graph."""
+
+    numbers: dict[Hashable, int] = field(default_factory=dict)  # by name
+    names: list[Hashable] = field(default_factory=list)
+    states: list[Sequence[Hashable]] = field(default_factory=list)  # a range, or a tuple of names
+    blocks: list[Block] = field(default_factory=list)
+    weights: Array | None = None  # (K,) float64; set as soon as a block has features
+    evidence: dict[int, int] = field(default_factory=dict)
+    origin: Origin = field(default_factory=Origin)  # the kind of array that results are
+
+    def add_variables(self, names: Sequence[Hashable], states: Sequence[Hashable]) -> None:
+        """Add variables with the same states, under names that are known to be new."""
+        first = len(self.names)
+        self.numbers.update(zip(names, range(first, first + len(names)), strict=True))
+        self.names.extend(names)
+        self.states.extend([states] * len(names))
+
+    def sizes(self) -> Array:
+        """Return each variable's number of states, as int64."""
+        return np.fromiter(map(len, self.states), np.int64, len(self.states))
+
+    def groups(self) -> list[Block]:
+        """Return the factors with blocks of one shape joined, but for large shared tables."""
+        alike: dict[Hashable, list[Block]] = {}
+        for block in self.blocks:
+            repeats = len(block.scopes) - len(block.values)
+            apart = repeats * math.prod(block.values.shape[1:]) > _CHEAP_TO_REPEAT
+            key = block if apart else (block.scopes.shape[1], block.values.shape[1:])
+            alike.setdefault(key, []).append(block)
+        return [_join(blocks) for blocks in alike.values()]
+
+    def number(self, name: Hashable, argument: str) -> int:
+        """Return the number of the variable that `argument` names."""
+        try:
+            return self.numbers[name]
+        except KeyError:
+            raise ValueError(f"{argument} names {name!r}, which is not a variable") from None
+        except TypeError:
+            raise TypeError(f"{argument} holds {name!r}, but a name must be hashable") from None
+
+    def numbered(self, names: Iterable[Hashable], argument: str) -> list[int]:
+        """Return the numbers of a collection of variables."""
+        if isinstance(names, str | bytes) or not isinstance(names, Iterable):
+            raise TypeError(f"{argument} must be a list of variables' names, not {names!r}")
+        return [self.number(name, argument) for name in names]
+
+    def assignment(self, states: Evidence, argument: str) -> dict[int, int]:
+        """Turn ``{name: state}`` into numbers."""
+        if not isinstance(states, Mapping):
+            raise TypeError(f"{argument} must be a dict of states, not {type(states).__name__}")
+        numbered = {}
+        for name, state in states.items():
+            variable = self.number(name, argument)
+            numbered[variable] = _state_number(self.states[variable], state, argument, name)
+        return numbered
+
+    def observed(self, evidence: Evidence | None = None) -> Array:
+        """Return each variable's state or `FREE`. A query's evidence overrides the graph's."""
+        given = self.evidence | ({} if evidence is None else self.assignment(evidence, "evidence"))
+        observed = np.full(len(self.names), FREE, np.int64)
+        observed[list(given)] = list(given.values())
+        return observed
+
+    def log_score(self, labels: Array) -> float:
+        """Return the sum of the log potentials at host labels, one a variable."""
+        total = 0.0
+        for group in self.groups():
+            tables = group.log_tables(self.weights)
+            rows = np.arange(len(group.scopes)) % len(tables)
+            total += float(tables[(rows, *labels[group.scopes].T)].sum())
+        return total
+
+
+def impossible(observed: Array) -> ValueError:
+    """Return the error for a graph whose every assignment has potential 0."""
+    if (observed != FREE).any():
+        return ValueError(
+            "the evidence is impossible: every assignment that agrees with it has potential 0"
+        )
+    return ValueError("the graph has no possible assignment: each one has potential 0")
+
+
+def _state_number(states: Sequence[Hashable], state: Any, argument: str, name: Hashable) -> int:
+    if getattr(state, "ndim", None) == 0:
+        state = state.item()
+    if isinstance(states, range):
+        state = int(state) if isinstance(state, bool) else state
+        return checks.whole_number(state, f"{argument}[{name!r}]", 0, len(states) - 1)
+    if not isinstance(state, Hashable) or state not in states:
+        raise ValueError(f"{argument}[{name!r}] must be one of {list(states)}, not {state!r}")
+    return states.index(state)
+
+
+def _join(blocks: list[Block]) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    values = [
+        block.values.repeat(len(block.scopes), axis=0)
+        if len(block.values) < len(block.scopes)
+        else block.values
+        for block in blocks
+    ]
+    return Block(np.concatenate([block.scopes for block in blocks]), np.concatenate(values))
