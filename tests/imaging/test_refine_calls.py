@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from skimage.util import img_as_int
 
 import latticemrf as lm
 from tests.imaging.dense_oracle import scene
@@ -31,6 +32,26 @@ def test_every_range_of_an_image_gives_the_same_result():
         np.testing.assert_array_equal(refined(given, twin), refined(given, image))
     bright = image > 99
     np.testing.assert_array_equal(refined(given, bright), refined(given, 255 * bright))
+
+
+def test_signed_and_32_bit_images_have_their_types_range():
+    for twin in (img_as_int(IMAGE), IMAGE * np.uint32(0x01010101), IMAGE * np.int32(0x808080)):
+        np.testing.assert_allclose(refined(image=twin), refined(), atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.uint16, np.int32, np.float32])
+def test_twelve_bits_get_a_warning_unless_the_kernel_suits_them(dtype):
+    image = IMAGE.astype(dtype) * 16
+    with pytest.warns(UserWarning, match="nearly black") as caught:
+        refined(image=image)
+    assert caught[0].filename == __file__
+    np.testing.assert_allclose(refined(image=image, intensity_sigma=13 * 16 / 257), refined(), 1e-3)
+    refined(image=image, bilateral_weight=0)
+
+
+def test_a_maps_result_has_its_labels_on_the_label_axis():
+    first = refined(GIVEN[..., 0], label_axis=0)
+    np.testing.assert_array_equal(np.moveaxis(first, 0, -1), refined(GIVEN[..., 0]))
 
 
 def test_any_layout_is_taken_and_left_unchanged():
@@ -77,7 +98,15 @@ def test_calls_from_several_threads_agree():
 
 
 CUBE, SQUARE, _ = scene(4, 4, 4)
+THIRDS = np.full((2, 3, 5, 40), 1 / 3)  # as many labels as channels
 REFUSALS = [
+    ({"given": THIRDS, "image": THIRDS}, "not 40: .* pass label_axis=1 and channel_axis=1"),
+    ({"given": THIRDS, "image": THIRDS, "label_axis": 1}, "pass channel_axis=1$"),
+    ({"given": THIRDS[:, 0], "image": THIRDS[:, 0]}, "not 40: .* a batch of maps"),
+    ({"given": THIRDS[:, 0], "image": THIRDS}, "pixels: a batch of maps"),
+    ({"given": np.full((8, 6, 8), 1 / 8)}, "transposed.*; or .* label_axis=0"),
+    ({"given": changed(GIVEN, (1, 2, 3), -0.1)}, "overshot in resizing"),
+    ({"given": 255 * GIVEN}, "Divide grey levels"),
     ({"given": changed(GIVEN, (1, 2, 3), np.nan)}, r"probabilities is NaN at index \(1, 2, 3\)"),
     ({"given": changed(GIVEN, (1, 2, 3), np.nan), "logits": True}, r"NaN at index \(1, 2, 3\)"),
     ({"given": changed(GIVEN, (1, 2, 3), np.inf), "logits": True}, r"cannot be \+inf"),

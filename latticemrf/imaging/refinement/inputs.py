@@ -1,6 +1,8 @@
 """Check the two arrays of `refine`, and bring them to ``(B, H, W, L)`` and ``(B, H, W, C)``."""
 
 import math
+import warnings
+from itertools import product
 
 import numpy as np
 
@@ -10,19 +12,17 @@ from latticemrf.backends.permutohedral import MAX_CHANNELS
 
 # Half precision rounds a sum of probabilities by less than this.
 _SLACK = 0.02
-_LOGITS_HINT = "a probability is from 0 to 1. For a network's raw scores, pass logits=True"
 
 
-def label_axis_of(given: Array, label_axis: int) -> int | None:
-    """Return the axis of the labels, counted from the first, or None for a plain map."""
+def label_axis_of(given: Array, label_axis: int) -> int:
+    """Return the axis of the labels, counted from the first. A plain map has it in the result."""
     if given.ndim not in (2, 3, 4) or 0 in given.shape:
         raise ValueError(
             "probabilities must have shape (H, W), (H, W, L) or (B, H, W, L), none of them 0, "
             f"not {given.shape}"
         )
     n_axes = max(given.ndim, 3)
-    axis = checks.whole_number(label_axis, "label_axis", -n_axes, n_axes - 1)
-    return None if given.ndim == 2 else axis % n_axes
+    return checks.whole_number(label_axis, "label_axis", -n_axes, n_axes - 1) % n_axes
 
 
 def image_view(image: Array, channel_axis: int | None, given: Array, axis: int | None) -> Array:
@@ -33,15 +33,18 @@ def image_view(image: Array, channel_axis: int | None, given: Array, axis: int |
     has_channels = image.ndim == n_axes and channel_axis is not None
     own_axis = channel_axis % n_axes if has_channels and channel_axis is not None else None
     if _without(image.shape, own_axis) != pixels:
+        causes = _causes(image, own_axis, given, axis)
         raise ValueError(
             f"image has shape {image.shape}, but probabilities of shape {given.shape} cover "
-            f"{'×'.join(map(str, pixels))} pixels: {_mismatch(image, own_axis, given, axis)}"
+            f"{'×'.join(map(str, pixels))} pixels: "
+            + ("; or ".join(causes) or "the two must have the same height, width and batch")
         )
     view = last(image, own_axis)
     if not 0 < view.shape[-1] <= MAX_CHANNELS:
+        causes = [*_causes(image, own_axis, given, axis), "keep its first principal components"]
         raise ValueError(
             f"image must have 1 to {MAX_CHANNELS} channels, not {view.shape[-1]}: "
-            "keep its first principal components"
+            + "; or ".join(causes)
         )
     return view
 
@@ -55,26 +58,24 @@ def _without(shape: tuple[int, ...], axis: int | None) -> tuple[int, ...]:
     return tuple(size for k, size in enumerate(shape) if k != axis)
 
 
-def _mismatch(image: Array, own_axis: int | None, given: Array, axis: int | None) -> str:
-    """Name the likeliest reason why the shapes differ."""
+def _causes(image: Array, own_axis: int | None, given: Array, axis: int | None) -> list[str]:
+    """Name each usual mistake that would explain the shapes."""
     pixels, found = _without(given.shape, axis), _without(image.shape, own_axis)
-    first = max(given.ndim, 3) - 3
-    if found[:-2] + found[:-3:-1] == pixels:
-        return "the image is transposed, with its rows and columns swapped"
-    if axis is not None and _without(given.shape, first) == found:
-        return f"the labels seem to come before the rows, so pass label_axis={first}"
-    if axis is not None and given.shape[:-1] == found:
-        return "the labels seem to come last, so pass label_axis=-1"
-    if image.ndim == first + 3:
-        if _without(image.shape, first) == pixels:
-            return f"the channels seem to come before the rows, so pass channel_axis={first}"
-        if image.shape[:-1] == pixels:
-            return "the channels seem to come last, so pass channel_axis=-1"
-        if axis is not None and _without(image.shape, first) == _without(given.shape, first):
-            return f"pass label_axis={first} and channel_axis={first} if they come before the rows"
-    if given.ndim == 3 and image.shape[:3] == given.shape:
-        return "a batch of maps needs shape (B, H, W, 1)"
-    return "the two must have the same height, width and batch"
+    first, causes = max(given.ndim, 3) - 3, []
+    if found != pixels and found[:-2] + found[:-3:-1] == pixels:
+        causes.append("the image is transposed, with its rows and columns swapped")
+    ends = {first: first, first + 2: -1}
+    for labels, channels in product(
+        [None] if axis is None else ends, ends if image.ndim == first + 3 else [None]
+    ):
+        fits = channels is None or 0 < image.shape[channels] <= MAX_CHANNELS
+        if fits and _without(image.shape, channels) == _without(given.shape, labels):
+            tried = ("label_axis", labels, axis), ("channel_axis", channels, own_axis)
+            options = [f"{n}={ends[k]}" for n, k, used in tried if k is not None and k != used]
+            causes.append(f"the axes seem to be in another order, so pass {' and '.join(options)}")
+    if given.ndim == 3 and given.shape in (image.shape[:3], _without(image.shape, 1)):
+        causes.append("a batch of maps needs shape (B, H, W, 1)")
+    return causes
 
 
 def label_values(given: Array, axis: int | None, logits: bool) -> Array:
@@ -110,16 +111,14 @@ def _check_probabilities(given: Array, values: Array, axis: int | None) -> None:
     xp = arrays.namespace(given)
     if not (float(values.min()) >= -_SLACK and float(values.max()) <= 1 + _SLACK):
         checks.refuse_where(xp.isnan(given), given, "probabilities", "it must be a number")
-        rule = _LOGITS_HINT
-        if given.dtype.kind != "f":
-            rule = "a probability is from 0 to 1. Divide grey levels by 255, or make labels one-hot"
+        rule = f"a probability is from 0 to 1. {_remedy(given)}"
         checks.refuse_where((given < -_SLACK) | (given > 1 + _SLACK), given, "probabilities", rule)
     if values.shape[-1] == 1:
         return
     totals = xp.einsum("...l->...", values)
     if not bool(_is_bad_sum(totals).any()):
         return
-    rule = "it must be 1, or 0 where nothing is known"
+    rule = "it must be 1, or 0 where nothing is known. Divide unnormalised scores by their sum"
     for other in range(given.ndim):
         if other != axis and not bool(_is_bad_sum(given.sum(axis=other, dtype=np.float32)).any()):
             rule = f"they sum to 1 along axis {other}, so pass label_axis={other}"
@@ -127,36 +126,60 @@ def _check_probabilities(given: Array, values: Array, axis: int | None) -> None:
     checks.refuse_where(_is_bad_sum(totals), totals, "the sum of probabilities over labels", rule)
 
 
+def _remedy(given: Array) -> str:
+    """Say what to do with values out of range. Anything passes as logits, so that comes last."""
+    low, high = float(given.min()), float(given.max())
+    logits = "For a network's raw scores, pass logits=True"
+    if given.dtype.kind != "f" or (low >= 0 and high > 1.5):
+        return f"Divide grey levels by 255, or make labels one-hot. {logits}"
+    if low > -0.5 and high < 1.5:
+        return f"Clip and renormalise what overshot in resizing, or resize bilinearly. {logits}"
+    return logits
+
+
 def _is_bad_sum(totals: Array) -> Array:
     return (abs(totals - 1) > _SLACK) & (totals != 0)
 
 
-def grey_levels(image: Array, view: Array) -> Array:
-    """Return `view`, which is of `image`, as contiguous float32 on which white is 255."""
-    xp, white = arrays.namespace(image), _white(image)
+def grey_levels(image: Array, view: Array, sigma: float) -> Array:
+    """Return `view`, which is of `image`, as contiguous float32 on which white is 255.
+
+    Warn if a guessed range leaves the image too dark for a kernel of width `sigma` to see edges.
+    """
+    xp = arrays.namespace(image)
+    if image.dtype == np.uint8:
+        return xp.ascontiguousarray(view, np.float32)
+    low, high = float(image.min()), float(image.max())
+    if not math.isfinite(high - low):
+        checks.require_finite(image, "image")
+    white = _white(image, low, high)
+    # Twelve bits in a wider type are the usual cause.
+    if white > 1 and low < high and 255 * high / white < min(2 * sigma, 32):
+        warnings.warn(
+            f"image is nearly black, as it reaches {high:,.0f} where white is {white:,}, so its "
+            "edges count for little: scale it to 0..1, or lower intensity_sigma",
+            stacklevel=3,
+        )
     if white == 255:
         return xp.ascontiguousarray(view, np.float32)
     return xp.ascontiguousarray(view.astype(np.float64) * (255 / white), np.float32)
 
 
-def _white(image: Array) -> int:
+def _white(image: Array, low: float, high: float) -> int:
     """Tell the value of white from the values, and refuse to guess if they fit no usual range."""
-    if image.dtype.kind == "b":
-        return 1
-    if image.dtype == np.uint8:
-        return 255
-    low, high = float(image.min()), float(image.max())
-    if not math.isfinite(high - low):
-        checks.require_finite(image, "image")
-    is_float = image.dtype.kind == "f"
+    kind = image.dtype.kind
     # Noise and resampling overshoot a range, but only standardised values centre on 0.
     if low >= -high / 2 or -0.1 < low <= high < 0.1:
-        if is_float and high <= 1.5:
+        if kind in "bf" and high <= 1.5:
             return 1
-        if 16 <= high <= 1.5 * 255 and (image.dtype.kind != "u" or high <= 255):
+        if 16 <= high <= 1.5 * 255 and (kind != "u" or high <= 255):
             return 255
-        if high <= 65535 and (not is_float or bool((image == image.round()).all())):
-            return 255 if high <= 255 else 65535
+        if high <= 65535 and (kind != "f" or bool((image == image.round()).all())):
+            if high <= 255:
+                return 255
+            return 32767 if (kind, image.dtype.itemsize) == ("i", 2) else 65535
+        if kind != "f" and image.dtype.itemsize == 4:
+            return int(np.iinfo(image.dtype).max)
     raise ValueError(
         f"image runs from {low:.4g} to {high:.4g}, so intensity_sigma has no clear unit: "
         "scale it to 0..1 or 0..255, and undo any standardising"

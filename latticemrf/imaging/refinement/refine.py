@@ -52,8 +52,9 @@ def refine(
         an object, and the result has two labels: 0 for the background and 1 for the object.
     image : array_like of shape (H, W), (H, W, C), (B, H, W) or (B, H, W, C)
         Up to 32 channels. White is 1 for floats that stay near 0..1, 255 for values near 0..255,
-        and 65535 for whole numbers above that. Other ranges, such as a standardised image's,
-        are refused. A batch has one range.
+        and 65535 for whole numbers above that. An int16 image past 0..255, or a 32-bit one past
+        65535, has its type's range. Other ranges, such as a standardised image's, are refused.
+        A batch has one range.
     logits : bool
         Whether `probabilities` holds scores before the softmax, or before the sigmoid for a map.
         They are not clipped, and -inf forbids a label.
@@ -84,6 +85,11 @@ def refine(
     Marginals
         Arrays of the kind of `probabilities`, with no gradient. `log_partition` is None.
 
+    Warns
+    -----
+    UserWarning
+        If the image fills so little of its range, as 12 bits do of 16, that its edges are lost.
+
     References
     ----------
     Krähenbühl and Koltun, "Efficient inference in fully connected CRFs with Gaussian edge
@@ -100,16 +106,18 @@ def refine(
     logits = checks.flag(logits, "logits")
     given, origin = arrays.take_in(probabilities, "probabilities")
     image, image_origin = arrays.take_in(image, "image")
-    axis = inputs.label_axis_of(given, label_axis)
+    label_axis = inputs.label_axis_of(given, label_axis)
+    axis = None if given.ndim == 2 else label_axis
     view = inputs.image_view(image, channel_axis, given, axis)
     shape, n_labels = view.shape[:-1], 2 if axis is None else max(given.shape[axis], 2)
 
     spatial = check_sigmas(spatial_sigma, "spatial_sigma", 2, "axis")[::-1]
     bilateral = check_sigmas(bilateral_sigma, "bilateral_sigma", 2, "axis")[::-1]
-    bilateral += check_sigmas(intensity_sigma, "intensity_sigma", view.shape[-1], "channel")
+    intensity = check_sigmas(intensity_sigma, "intensity_sigma", view.shape[-1], "channel")
+    bilateral_weight = check_weight(bilateral_weight, "bilateral_weight")
     kernels = [
         (spatial, check_weight(spatial_weight, "spatial_weight")),
-        (bilateral, check_weight(bilateral_weight, "bilateral_weight")),
+        (bilateral + intensity, bilateral_weight),
     ]
     table = check_compatibility(compatibility, n_labels)
 
@@ -123,7 +131,7 @@ def refine(
         with arrays.device_of(given):
             values = inputs.label_values(given, axis, logits)
         with arrays.device_of(image):
-            guide = inputs.grey_levels(image, view)
+            guide = inputs.grey_levels(image, view, min(intensity) if bilateral_weight else 0)
         values, guide = (
             chosen.asarray(array.reshape(-1, *array.shape[-3:])) for array in (values, guide)
         )
@@ -146,9 +154,7 @@ def refine(
         labels = loop.give_back(steps.field_labels(field))
         refined = steps.field_probabilities(field).reshape(*shape, n_labels)
         return Marginals(
-            probabilities=origin.give_back(
-                chosen.xp.moveaxis(refined, -1, -1 if axis is None else axis)
-            ),
+            probabilities=origin.give_back(chosen.xp.moveaxis(refined, -1, label_axis)),
             labels=labels,
             log_partition=None,
             **loop.report(outcome),
