@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Final, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,13 @@ from latticemrf.cli.reading import read_quietly, size_of
 _MAX_CLASSES = 256
 _MANY_SHADES = 32  # more greys or colours than this are seldom classes
 _LOSSY_SUFFIXES = (".jpg", ".jpeg", ".jfif")
+_ARCHIVE_SUFFIXES = (".npz", ".pt", ".pth", ".pkl", ".h5", ".mat")
+_VOID = 255  # what data sets such as PASCAL VOC and Cityscapes leave unlabelled
+_FEW_LEVELS = 64  # grey levels below this are numbers of classes, not shades
+_TURNED = ". It seems transposed, or was made without the photo's EXIF rotation"
+
+TRANSPARENT: Final = "transparent"
+Unknown: TypeAlias = int | Colour | Literal["transparent"] | None
 
 
 @dataclass(frozen=True)
@@ -41,23 +48,34 @@ def read_probabilities(path: Path, photo: Picture, *, logits: bool) -> Predictio
     if scores.ndim == 2:
         return Prediction(scores, np.array([False, True]), colours.label_palette(1), False)
     n_classes = scores.shape[2]
+    if not n_classes:
+        raise ValueError(f"{path} has no classes")
     return Prediction(scores, np.arange(n_classes), colours.label_palette(n_classes - 1), True)
 
 
-def read_labels(
-    path: Path, photo: Picture, confidence: float, unknown: int | Colour | None
-) -> Prediction:
+def read_labels(path: Path, photo: Picture, confidence: float, unknown: Unknown) -> Prediction:
     """Read hard labels. Each gets `confidence`, and the other classes share the rest."""
-    picture = _label_picture(path, photo)
-    indexed = picture.indices is not None
-    shown = picture.on_white()
+    picture = _label_picture(path, photo, unknown)
+    indexed, shown = picture.indices is not None, picture.colours
     keys = _keys(shown) if picture.indices is None else picture.indices
     found, first, labels = np.unique(keys, return_index=True, return_inverse=True)
     pixels = shown.reshape(keys.size, *shown.shape[2:])[first]
-    shades = as_rgb(rescaled(pixels[None], np.uint8))[0]
-    if isinstance(unknown, int) and not indexed and shown.ndim == 3:
-        raise ValueError(f"the labels in {path} are colours, so --unknown must be a colour")
-    is_class = found != unknown if isinstance(unknown, int) else (shades != unknown).any(axis=1)
+    shades = as_rgb(rescaled(pixels[None], np.uint8))[0, :, :3]
+    has_numbers = indexed or shown.ndim == 2
+    is_clear = np.zeros(len(found), bool)
+    if picture.alpha is not None:
+        is_clear = picture.alpha.ravel()[first] == 0
+    if isinstance(unknown, int):
+        if not has_numbers:
+            raise ValueError(f"the labels in {path} are colours, so --unknown must be a colour")
+        is_class = found != unknown
+    elif unknown == TRANSPARENT:
+        is_class = ~is_clear
+    else:
+        is_class = (shades != unknown).any(axis=1) | (is_clear & (not indexed))
+    if unknown is None and has_numbers and _ends_in_void(found, indexed):
+        hint = f"If it marks pixels with no label, pass --unknown {_VOID}"
+        warnings.warn(f"{_VOID} in {path} was read as a class. {hint}", stacklevel=1)
     n_classes = int(is_class.sum())
     _check_classes(path, n_classes, indexed, confidence)
 
@@ -65,10 +83,16 @@ def read_labels(
     if n_classes > 1:
         is_own = np.eye(n_classes, dtype=bool)
         table[is_class] = np.where(is_own, confidence, (1 - confidence) / (n_classes - 1))
-    if not indexed and shown.ndim == 2:
+    if not indexed and (shown.ndim == 2 or picture.alpha is not None):
         shades = colours.label_palette(len(found))[:-1]
     values = found if indexed else pixels
     return Prediction(table[labels], values[is_class], shades[is_class], indexed)
+
+
+def _ends_in_void(found: NDArray[Any], indexed: bool) -> bool:
+    """Tell whether the last of the sorted labels stands apart as data sets' void does."""
+    limit = _VOID - 1 if indexed else _FEW_LEVELS
+    return bool(len(found) > 2 and found[-1] == _VOID and found[-2] < limit)
 
 
 def _read_array(path: Path) -> NDArray[Any]:
@@ -91,9 +115,10 @@ def _labels_last(array: NDArray[Any], path: Path, photo: Picture) -> NDArray[Any
         return array
     is_last, is_first = (array.ndim == 3 and s == size for s in (array.shape[:2], array.shape[1:]))
     if not (is_last or is_first):
+        is_turned = size[::-1] in (array.shape[:2], array.shape[1:])
         raise ValueError(
             f"{path} has shape {given}, but the photo needs {size}, alone or with an axis of "
-            "classes before or after"
+            "classes before or after" + (_TURNED if is_turned else "")
         )
     if is_last and is_first and array.size > 1:
         raise ValueError(f"{path} has shape {given}, so its axis of classes could be either end")
@@ -102,10 +127,14 @@ def _labels_last(array: NDArray[Any], path: Path, photo: Picture) -> NDArray[Any
 
 
 def _read_beside(path: Path, photo: Picture) -> Picture:
+    if path.suffix.lower() in _ARCHIVE_SUFFIXES:
+        raise ValueError(f"cannot read {path}: save its one array as {ARRAY_SUFFIX}, by numpy.save")
     picture = read_quietly(path)
     if size_of(picture) != size_of(photo):
+        is_turned = picture.colours.shape[1::-1] == photo.colours.shape[:2]
         raise ValueError(
             f"{path} has another size than the photo: {size_of(picture)}, not {size_of(photo)}"
+            + (_TURNED if is_turned else "")
         )
     return picture
 
@@ -126,35 +155,53 @@ def _grey_map(picture: Picture, path: Path, logits: bool) -> NDArray[Any]:
         return grey
     if logits:
         raise ValueError(f"--logits needs {ARRAY_SUFFIX} or a floating-point TIFF, not {path}")
-    if grey.dtype != bool and 0 < grey.max() <= _MANY_SHADES:
+    chances = rescaled(grey, np.float32)
+    if 0 < 255 * chances.max() < _MANY_SHADES + 0.5:
         warnings.warn(
             f"{path} is nearly black. If its values are classes, give it as --labels", stacklevel=1
         )
-    return rescaled(grey, np.float32)
+    return chances
 
 
-def _label_picture(path: Path, photo: Picture) -> Picture:
+def _label_picture(path: Path, photo: Picture, unknown: Unknown) -> Picture:
+    """Read labels. Unless they are indices, any alpha is also the last channel of the colours."""
     if path.suffix.lower() in _LOSSY_SUFFIXES:
         raise ValueError(f"{path} is a JPEG, which blurs labels. Save them as PNG")
-    if path.suffix.lower() != ARRAY_SUFFIX:
-        picture = _read_beside(path, photo)
-        if picture.colours.dtype.kind == "f":
-            raise ValueError(f"{path} is in floating point, so give it as --probabilities")
-        if picture.indices is not None:
-            return Picture(picture.colours, indices=picture.indices)
-        return Picture(_without_colour(picture.on_white()))
-    labels = _labels_last(_read_array(path), path, photo)
-    if labels.dtype.kind not in "biu" or labels.ndim != 2:
+    if path.suffix.lower() == ARRAY_SUFFIX:
+        return _numbered(_labels_last(_read_array(path), path, photo), path, unknown)
+    picture = _read_beside(path, photo)
+    if picture.indices is not None:
+        return picture
+    if picture.colours.dtype not in (np.bool_, np.uint8, np.uint16):  # no PNG has such levels
+        return _numbered(_without_colour(picture.colours), path, unknown)
+    if picture.alpha is None:
+        return Picture(_without_colour(picture.colours))
+    # Flattened, white paint would merge with the bare layer. What lies under that is unseen.
+    seen = as_rgb(picture.colours) * (picture.alpha > 0)[..., None]
+    return Picture(np.dstack([seen, picture.alpha]), picture.alpha)
+
+
+def _numbered(labels: NDArray[Any], path: Path, unknown: Unknown) -> Picture:
+    """Take whole numbers as the indices of a palette image."""
+    kind = labels.dtype.kind
+    if labels.ndim != 2 or not (
+        kind in "biu" or (kind == "f" and (labels == labels.round()).all())
+    ):
         raise ValueError(f"{path} is not one whole number a pixel, so give it as --probabilities")
-    if not 0 <= labels.min() <= labels.max() < 2**16:
-        raise ValueError(f"the labels in {path} must lie between 0 and 65535")
-    indices = labels.astype(np.uint16)
-    return Picture(colours.label_palette(int(indices.max()))[indices], indices=indices)
+    is_unknown = labels == unknown if isinstance(unknown, int) else np.zeros(labels.shape, bool)
+    known = np.where(is_unknown, 0, labels)
+    if not 0 <= float(known.min()) <= float(known.max()) < 2**16:
+        raise ValueError(f"the labels in {path} must lie between 0 and 65535, or be --unknown")
+    numbers = known.astype(np.int32)
+    shown = colours.label_palette(int(numbers.max()))[numbers]
+    return Picture(shown, indices=np.where(is_unknown, labels, numbers).astype(np.int32))
 
 
 def _keys(image: NDArray[Any]) -> NDArray[Any]:
     """Give each distinct pixel one number."""
-    return image if image.ndim == 2 else image @ (1 << np.array([32, 16, 0], np.int64))
+    if image.ndim == 2:
+        return image
+    return np.asarray(image @ (1 << np.array([48, 32, 16, 0][: image.shape[2]], np.uint64)))
 
 
 def _check_classes(path: Path, n_classes: int, indexed: bool, confidence: float) -> None:

@@ -12,10 +12,16 @@ import latticemrf as lm
 from latticemrf._picture import Picture
 from latticemrf.cli import drawing
 from latticemrf.cli.batch import Companions, convert_each
-from latticemrf.cli.colours import Colour, parse_colour
+from latticemrf.cli.colours import parse_colour
 from latticemrf.cli.options import BackendOption, OutputOption, check_backend
-from latticemrf.cli.output import write_array, write_image, write_labels
-from latticemrf.cli.predictions import Prediction, read_labels, read_probabilities
+from latticemrf.cli.output import check_output, write_array, write_image, write_labels
+from latticemrf.cli.predictions import (
+    TRANSPARENT,
+    Prediction,
+    Unknown,
+    read_labels,
+    read_probabilities,
+)
 from latticemrf.cli.reading import read_quietly
 from latticemrf.cli.terminal import wants_progress
 
@@ -52,7 +58,10 @@ def refine(
     ] = None,
     unknown: Annotated[
         str | None,
-        typer.Option(metavar="LABEL", help="The number or colour of pixels that have no label."),
+        typer.Option(
+            metavar="LABEL",
+            help="The number or colour of pixels that have no label, or 'transparent'.",
+        ),
     ] = None,
     write: Annotated[Product, typer.Option(help="What to write.")] = Product.LABELS,
     spatial_sigma: Annotated[float, typer.Option(help="The reach of smoothing, in pixels.")] = 3,
@@ -120,10 +129,13 @@ def refine(
     convert_each(sources, output, convert, other_inputs=predictions.files, array=as_array)
 
 
-def _parse_label(text: str | None) -> int | Colour | None:
+def _parse_label(text: str | None) -> Unknown:
     if text is None:
         return None
-    label = int(text) if text.isdecimal() and len(text) <= 5 else parse_colour(text)
+    if text.lower() == TRANSPARENT:
+        return TRANSPARENT
+    digits = text.removeprefix("-")
+    label = int(text) if digits.isdecimal() and len(digits) <= 5 else parse_colour(text)
     if label is None:
         raise typer.BadParameter(f"{text} is no number or colour", param_hint="--unknown")
     return label
@@ -137,6 +149,8 @@ def _overlay(photo: Picture, classes: NDArray[Any], prediction: Prediction) -> N
 
 def _write_classes(target: Path, classes: NDArray[Any], prediction: Prediction) -> None:
     if not prediction.indexed:
+        if (prediction.values.shape[1:] == (4,)) and not prediction.values[:, 3].all():
+            check_output(target, alpha=True)
         write_image(target, prediction.values[classes])
         return
     palette = np.zeros((int(prediction.values.max()) + 1, 3), np.uint8)

@@ -31,6 +31,8 @@ def _input_files(tmp_path):
 def save(name, array):
     if name.endswith(".npy"):
         np.save(name, array)
+    elif name.endswith(".npz"):
+        np.savez(name, array)
     elif name.endswith(".tif"):
         tifffile.imwrite(name, array)
     else:
@@ -102,12 +104,32 @@ def test_the_options_reach_the_library_and_probabilities_keep_their_shape(run, a
         ("l.png", np.uint16([300, 2, 0]), "0"),
         ("l.png", np.uint8([RED, BLUE, (0, 0, 0)]), "000000"),
         ("l.npy", np.int64([4, 1, 255]), "255"),
+        ("l.npy", np.int64([4, 1, -100]), "-100"),
+        ("l.npy", np.float32([4, 1, -1]), "-1"),
+        ("l.tif", np.int16([15, 1, -1]), "-1"),
+        ("l.tif", np.int32([1000, 1, 255]), "255"),
+        ("l.tif", np.float32([4, 1, 0]), "0"),
         ("l.npy", np.int32([1000, 1, 0]), "0"),
     ],
 )
 def test_labels_keep_their_values_and_unknown_pixels_get_one(run, name, values, unknown):
     save(name, values[np.where(ROWS % 8 < 3, 2, ROUGH)])
     found = refined(run, "--labels", name, "--unknown", unknown)
+    assert np.array_equal(found, values[DISC.astype(int)])
+
+
+@pytest.mark.parametrize("paint", [(255, 255, 255, 255), (0, 0, 0, 255), (255, 0, 0, 128)])
+def test_transparency_is_a_class_whatever_the_paint(run, paint):
+    hidden = np.dstack([PHOTO, 0 * PHOTO[..., 0]])
+    save("l.png", np.where(ROUGH[..., None], np.uint8(paint), hidden))
+    assert np.array_equal(refined(run, "--labels", "l.png"), DISC[..., None] * paint)
+    assert_refused(run, ("refine", "photo.png", "--labels", "l.png", "-o", "o.bmp"), "transparency")
+
+
+def test_transparent_pixels_may_be_unknown(run):
+    values = np.uint8([(0, 0, 0, 255), (255, 255, 255, 255), (0, 0, 0, 0)])
+    save("l.png", values[np.where(ROWS % 8 < 3, 2, ROUGH)])
+    found = refined(run, "--labels", "l.png", "--unknown", "transparent")
     assert np.array_equal(found, values[DISC.astype(int)])
 
 
@@ -151,7 +173,9 @@ def test_a_folder_pairs_files_by_name_and_one_failure_loses_nothing_else(run):
     ("option", "array", "hint"),
     [
         ("--probabilities", np.uint8(ROUGH), "give it as --labels"),
+        ("--probabilities", np.uint16(255 * OBJECT), "nearly black"),
         ("--labels", np.uint8(100 * OBJECT), "If it holds probabilities"),
+        ("--labels", np.uint8(np.where(ROWS == 9, 255, 15 * ROUGH)), "pass --unknown 255"),
     ],
 )
 def test_a_file_that_looks_like_the_other_kind_gets_a_warning(run, option, array, hint):
@@ -165,6 +189,10 @@ def test_a_file_that_looks_like_the_other_kind_gets_a_warning(run, option, array
     ("option", "name", "array", "message"),
     [
         ("--probabilities", "p.npy", CLASSES.swapaxes(0, 1), "the photo needs (96, 128)"),
+        ("--probabilities", "p.npy", OBJECT.T, "seems transposed"),
+        ("--labels", "l.png", ROUGH.T, "seems transposed"),
+        ("--probabilities", "p.npy", CLASSES[..., :0], "has no classes"),
+        ("--probabilities", "p.npz", CLASSES, "save its one array as .npy"),
         ("--probabilities", "p.npy", np.where(DISC, np.nan, OBJECT), "NaN"),
         ("--probabilities", "p.npy", logit(OBJECT), "logits"),
         ("--probabilities", "p.npy", np.array([{}]), "not a NumPy array of numbers"),
