@@ -54,7 +54,7 @@ class GridCRF(BaseEstimator):  # type: ignore[misc]
     array ``(H, W, F)`` or ``(H, W)``, or a tuple of that and its edge features: an array a
     direction, shaped as the `weights` of a `GridMRF` with a last axis of G. They default to the
     `contrast_features` of the pixel features, each divided by its spread in training.
-    ``y`` has an array ``(H, W)`` of integers for each image.
+    ``y`` has an array ``(H, W)`` of integers or bools for each image.
 
     Parameters
     ----------
@@ -85,8 +85,8 @@ class GridCRF(BaseEstimator):  # type: ignore[misc]
 
     Attributes
     ----------
-    classes_ : int64 array of shape (L,)
-        The labels, sorted.
+    classes_ : array of shape (L,)
+        The labels, sorted: bool if all of `y` was, and otherwise int64.
     coef_ : array of shape (L, F)
     intercept_ : array of shape (L,)
     edge_coef_ : array of shape (G,) or (connectivity // 2, L, L, G)
@@ -177,7 +177,7 @@ class GridCRF(BaseEstimator):  # type: ignore[misc]
         return mrf
 
     def predict(self, X: Any) -> Any:
-        """Return each pixel's most probable class, as int64.
+        """Return each pixel's most probable class, in the dtype of `classes_`.
 
         A list of images gives a list of arrays ``(H, W)``, and a batch gives ``(B, H, W)``.
         """
@@ -287,6 +287,7 @@ class GridCRF(BaseEstimator):  # type: ignore[misc]
         if image.description != trained:
             raise ValueError(
                 f"{image.name} has {image.description}, but this GridCRF was trained on {trained}"
+                + image.hint(self.coef_.shape[1])
             )
         xp, weights = arrays.namespace(image.pixels), Weights(-self.coef_, self.edge_coef_)
         edges = image.with_edges(self._contrast_scales, self._connectivity).edges or ()

@@ -8,6 +8,8 @@ from latticemrf.backends.arrays import Array, Origin
 from latticemrf.backends.edges import EDGE_NAMES, edge_shape
 from latticemrf.grid.learning.edge_features import contrast_features
 
+_IN_A_LIST = "put a single image in a list"
+
 
 @dataclass(frozen=True)
 class Image:
@@ -22,6 +24,12 @@ class Image:
     def description(self) -> str:
         """Say what all of a model's images must have in common."""
         return describe(self.pixels.shape[-1], self.edges and self.edges[0].shape[-1])
+
+    def hint(self, n_features: int) -> str:
+        """Remark on the shape if a count of features that was expected last comes first."""
+        if self.pixels.shape[0] != n_features or self.pixels.shape[-1] == n_features:
+            return ""
+        return f". Its shape is {self.pixels.shape}, and features must come last, as in (H, W, F)"
 
     def with_edges(self, scales: Array | None, connectivity: int) -> "Image":
         """Add the default edge features, unless `scales` is None."""
@@ -46,7 +54,8 @@ def as_list(items: Any, name: str, axes: str) -> list[Any]:
     wanted = f"{name} must be a list with an item for each image, or an array of shape (B, {axes})"
     if is_batch(items) and items.ndim != axes.count(",") + 2:
         shape = tuple(items.shape)
-        raise ValueError(f"{wanted}, not one of shape {shape}: put a single image in a list")
+        remedy = f"{_IN_A_LIST}, or use list({name}) if each {name}[k] is one"
+        raise ValueError(f"{wanted}, not one of shape {shape}: {remedy}")
     if isinstance(items, str | dict) or not hasattr(items, "__iter__"):
         raise TypeError(f"{wanted}, not {type(items).__name__}")
     return list(items)
@@ -55,11 +64,14 @@ def as_list(items: Any, name: str, axes: str) -> list[Any]:
 def read_images(X: Any, connectivity: int) -> list[Image]:
     """Check every image, and that they have the same features."""
     items = as_list(X, "X", "H, W, F")
+    if isinstance(X, tuple) and [isinstance(item, tuple) for item in X] == [False, True]:
+        raise ValueError(f"X is one tuple (pixel features, edge features): {_IN_A_LIST}")
     images = [read_image(item, f"X[{index}]", connectivity) for index, item in enumerate(items)]
     for image in images:
         if image.description != images[0].description:
             raise ValueError(
                 f"{image.name} has {image.description}, but X[0] has {images[0].description}"
+                + image.hint(images[0].pixels.shape[0])
             )
     return images
 

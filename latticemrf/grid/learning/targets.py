@@ -13,7 +13,7 @@ HIDDEN = -1
 
 
 def read_labels(y: Any, images: list[Image], ignore_label: int | None) -> list[tuple[Array, Array]]:
-    """Return each image's int64 labels beside its features, and where they are known."""
+    """Return each image's int64 or bool labels beside its features, and where they are known."""
     items = as_list(y, "y", "H, W")
     if len(items) != len(images):
         raise ValueError(f"X has {len(images):,} images, but y has {len(items):,}")
@@ -39,7 +39,9 @@ def number_labels(targets: list[tuple[Array, Array]]) -> tuple[Array, list[Array
     for labels, known in targets:
         with arrays.device_of(labels):
             xp = arrays.namespace(labels)
-            places = xp.searchsorted(arrays.beside(classes, labels), labels)
+            places = xp.searchsorted(
+                arrays.beside(classes.astype(np.int64), labels), labels.astype(np.int64, copy=False)
+            )
             numbered.append(xp.where(known, places, HIDDEN).astype(np.int32))
     return classes, numbered
 
@@ -57,7 +59,8 @@ def _read(item: Any, name: str, image: Image, ignore_label: int | None) -> tuple
         wide = given.astype(np.float64)
         whole = (xp.floor(wide) == wide) & (abs(wide) < 2.0**63)
         checks.refuse_where(~whole, given, name, "a label is a whole number that fits in int64")
-    labels = given.astype(np.int64)
+    # Masks stay bool, or a prediction would index rows where it was meant to select pixels.
+    labels = given.astype(bool if given.dtype.kind == "b" else np.int64)
     if ignore_label is None:
         return labels, xp.ones(labels.shape, bool)
     if given.dtype.kind in "iu":
@@ -68,4 +71,4 @@ def _read(item: Any, name: str, image: Image, ignore_label: int | None) -> tuple
                 f"ignore_label={wrapped}, or labels of a wider type if it is a class"
             )
             checks.refuse_where(given == wrapped, given, name, rule)
-    return labels, labels != ignore_label
+    return labels, labels != np.int64(ignore_label)

@@ -109,6 +109,20 @@ def test_a_named_backend_takes_data_from_the_other_device(cupy):
     assert_allclose(there.predict_proba(X), here.predict_proba(cupy.asarray(X)).get(), atol=1e-4)
 
 
+def test_masks_give_masks(tmp_path):
+    save(quick(ignore_label=255).fit(X, Y > 0), tmp_path / "crf.npz")
+    crf, numbered = load(tmp_path / "crf.npz"), quick().fit(X, [Y[0] > 0, *Y[1:]])
+    assert_array_equal(crf.predict(X), numbered.predict(X) > 0, strict=True)
+    assert numbered.classes_.dtype == np.int64
+    assert crf.score(X, Y) == numbered.score(X, Y > 0)
+
+
+def test_masks_give_masks_on_the_gpu(cupy):
+    crf = quick(ignore_label=255).fit(cupy.asarray(X), cupy.asarray(Y > 0))
+    expected = quick().fit(X, Y > 0).predict(X)
+    assert_array_equal(crf.predict(cupy.asarray(X)).get(), expected, strict=True)
+
+
 def test_torch_gives_torch():
     torch = pytest.importorskip("torch")
     images = torch.tensor(X, dtype=torch.float32, requires_grad=True)
@@ -153,6 +167,9 @@ def test_importing_the_library_does_not_import_scikit_learn():
     ("images", "labels", "message"),
     [
         (X[0], Y, "put a single image in a list"),
+        (X[..., 0], Y, r"use list\(X\)"),
+        ((X[0], EDGES), Y[0], "X is one tuple .* put a single image in a list"),
+        ([X[0].T, X[1, :5].T], Y[:2], "features must come last"),
         (X[:1], Y[0], r"y must be a list .* shape \(B, H, W\)"),
         (X, None, "y must be a list .* not NoneType"),
         ([], [], "it has no images"),
@@ -200,6 +217,8 @@ def test_prediction_needs_a_fit_to_the_same_features():
             ask(X)
     with pytest.raises(ValueError, match=r"2 edge features, but this GridCRF was trained on .* no"):
         quick().fit(X, Y).predict([(X[0], EDGES)])
+    with pytest.raises(ValueError, match="features must come last"):
+        quick().fit(X, Y).predict(np.moveaxis(X, -1, 1))
 
 
 def test_a_photo_given_as_labels_is_refused_before_memory_runs_out(monkeypatch):
