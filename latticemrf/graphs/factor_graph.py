@@ -5,8 +5,13 @@ from types import MappingProxyType
 from typing import Any
 
 from latticemrf.backends.arrays import ArrayLike
-from latticemrf.graphs import building
+from latticemrf.chain.model import Chain
+from latticemrf.graphs import building, conversions, structure
+from latticemrf.graphs.exact import exact, exact_map
+from latticemrf.graphs.junction_tree import DEFAULT_MEMORY
+from latticemrf.graphs.results import GraphLabeling, GraphMarginals
 from latticemrf.graphs.store import FREE, Evidence, Store
+from latticemrf.grid.model import GridMRF
 
 
 class FactorGraph:
@@ -27,8 +32,10 @@ class FactorGraph:
     >>> from latticemrf.graphs import FactorGraph
     >>> graph = FactorGraph({"rain": 2, "season": ["dry", "wet"]})
     >>> graph.add_factor(["rain", "season"], [[9, 4], [1, 6]])
-    >>> graph
-    FactorGraph(n_variables=2, n_factors=1)
+    >>> graph.exact(evidence={"season": "wet"})["rain"].round(2).tolist()
+    [0.4, 0.6]
+    >>> graph.exact_map().states
+    {'rain': 0, 'season': 'dry'}
     """
 
     def __init__(self, variables: Mapping[Any, int | Iterable[Hashable]] | None = None) -> None:
@@ -37,6 +44,72 @@ class FactorGraph:
         self._store = Store()
         for name, states in (variables or {}).items():
             self.add_variable(name, states)
+
+    @classmethod
+    def from_grid(
+        cls, mrf: GridMRF, *, temperature: float = 1.0, item: int | tuple[int, ...] | None = None
+    ) -> "FactorGraph":
+        """Convert a grid, with potentials ``exp(-cost / temperature)``.
+
+        Parameters
+        ----------
+        mrf : GridMRF
+        temperature : float
+        item : int or tuple of int, optional
+            Which model of a batch.
+
+        Returns
+        -------
+        FactorGraph
+            Its variables are named ``(row, column)``, and come row by row.
+        """
+        graph = cls()
+        conversions.add_grid(graph._store, mrf, temperature, item)
+        return graph
+
+    @classmethod
+    def from_chain(cls, chain: Chain, *, item: int | None = None) -> "FactorGraph":
+        """Convert a chain, with its scores as log potentials.
+
+        Parameters
+        ----------
+        chain : Chain
+        item : int, optional
+            Which sequence of a batch.
+
+        Returns
+        -------
+        FactorGraph
+            Its variables are the kept tokens, named by their positions.
+        """
+        graph = cls()
+        conversions.add_chain(graph._store, chain, item)
+        return graph
+
+    @classmethod
+    def from_bayesian_network(
+        cls,
+        variables: Mapping[Any, int | Iterable[Hashable]],
+        conditionals: Mapping[Any, tuple[Iterable[Hashable], ArrayLike]],
+    ) -> "FactorGraph":
+        """Moralise a Bayesian network: ``P(x) = prod_i P(x_i | parents of i)``.
+
+        Parameters
+        ----------
+        variables : dict
+            As for `FactorGraph`.
+        conditionals : dict
+            ``(parents, table)`` for every variable. The table has an axis for each parent, and
+            a last one for the variable, along which it sums to 1 within 0.001.
+
+        Returns
+        -------
+        FactorGraph
+            Its ``exact().log_partition`` is the log probability of the evidence.
+        """
+        graph = cls(variables)
+        conversions.add_bayesian_network(graph._store, conditionals)
+        return graph
 
     @property
     def variables(self) -> tuple[Any, ...]:
@@ -144,6 +217,86 @@ class FactorGraph:
         if (labels == FREE).any():
             raise ValueError(f"states lacks the variable {store.names[labels.argmin()]!r}")
         return store.log_score(labels)
+
+    def exact(
+        self,
+        *,
+        evidence: Evidence | None = None,
+        max_memory: float = DEFAULT_MEMORY,
+        backend: str | None = None,
+    ) -> GraphMarginals:
+        """Return every variable's marginal and log Z, by a junction tree.
+
+        For n variables of L states and a treewidth of w, time and memory grow as n L^(w + 1).
+
+        Parameters
+        ----------
+        evidence : dict, optional
+            ``{name: state}``, which adds to the graph's own evidence and overrides it.
+        max_memory : float
+            The most bytes that the tree's tables and messages may take.
+        backend : {"cuda", "numba", "numpy"}, optional
+            Where to work. ``"numba"`` runs the same array operations as ``"numpy"``.
+
+        Returns
+        -------
+        GraphMarginals
+
+        Raises
+        ------
+        MemoryError
+            Before any table is built, if they would pass `max_memory`. It gives the treewidth.
+        ValueError
+            If no assignment that agrees with the evidence has a potential above 0.
+        """
+        return exact(self._store, evidence, max_memory, backend)
+
+    def exact_map(
+        self,
+        *,
+        evidence: Evidence | None = None,
+        max_memory: float = DEFAULT_MEMORY,
+        backend: str | None = None,
+    ) -> GraphLabeling:
+        """Return the likeliest joint state, ``argmax_x P(x | evidence)``, by a junction tree.
+
+        Parameters
+        ----------
+        evidence, max_memory, backend
+            As for `exact`, whose cost and errors it shares.
+
+        Returns
+        -------
+        GraphLabeling
+        """
+        return exact_map(self._store, evidence, max_memory, backend)
+
+    def markov_blanket(self, name: Hashable) -> set[Any]:
+        """Return the variables that share a factor with one, and so shield it from the rest."""
+        return structure.markov_blanket(self._store, name)
+
+    def separated(self, a: Any, b: Any, given: Any = frozenset()) -> bool:
+        """Tell whether every path from `a` to `b` meets `given`.
+
+        If so, they are independent given those variables, whatever the tables hold. The graph's
+        evidence plays no part.
+
+        Parameters
+        ----------
+        a, b, given : a name, or a list or set of names
+        """
+        return structure.separated(self._store, a, b, given)
+
+    def maximal_cliques(self) -> list[set[Any]]:
+        """Return each set of mutual neighbours that no other variable could join."""
+        return structure.maximal_cliques(self._store)
+
+    def to_networkx(self) -> Any:
+        """Return a `networkx.Graph` that joins variables that share a factor.
+
+        Its nodes are the names, each with the attribute ``"states"``.
+        """
+        return structure.to_networkx(self._store)
 
     def __repr__(self) -> str:
         return f"FactorGraph(n_variables={len(self._store.names)}, n_factors={self.n_factors})"
