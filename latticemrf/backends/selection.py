@@ -70,6 +70,11 @@ class Backend:
         """The steps of the fully connected CRF, which `reference.dense_steps` defines."""
         return self._module("dense_steps")
 
+    @functools.cached_property
+    def sparse_steps(self) -> ModuleType:
+        """The products of sparse matrices, which `reference.sparse_steps` defines."""
+        return self._module("sparse_steps")
+
     def _module(self, name: str) -> ModuleType:
         folder = "reference" if self.name == "numpy" or _reference_only.get() else self.name
         return importlib.import_module(f"latticemrf.backends.{folder}.{name}")
