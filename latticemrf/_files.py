@@ -1,4 +1,4 @@
-"""Write a file whole or not at all."""
+"""Check a path, and write a file whole or not at all."""
 
 import os
 import shutil
@@ -7,6 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+
+def as_path(path: str | os.PathLike[str], name: str = "path") -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"{name} must be a string or a path, not {type(path).__name__}")
+    return Path(path)
 
 
 def obstacle(path: Path) -> str | None:

@@ -1,13 +1,12 @@
 """Read image files, and save and load models."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
 from latticemrf._decoding import read_picture
-from latticemrf._files import obstacle, replacing
+from latticemrf._files import as_path, obstacle, replacing
 from latticemrf._saving import archive, models
 
 __all__ = ["load", "read_image", "save"]
@@ -39,7 +38,7 @@ def read_image(path: str | os.PathLike[str]) -> NDArray[Any]:
         If it is not an image, is damaged, has several pages or frames, or has more than
         600 megapixels.
     """
-    return read_picture(_as_path(path)).on_white()
+    return read_picture(as_path(path)).on_white()
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -72,7 +71,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
     """
     if isinstance(model, str | os.PathLike):
         raise TypeError("save takes the model first, and then the path")
-    path = _as_path(path)
+    path = as_path(path)
     if fault := obstacle(path):
         raise OSError(f"cannot write {path}: {fault}")
     name, state = models.describe(model)
@@ -100,7 +99,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     ValueError
         If it is damaged, is not a model file, or needs a newer release.
     """
-    with _as_path(path).open("rb") as file:
+    with as_path(path).open("rb") as file:
         try:
             return models.rebuild(*archive.read(file))
         except (ImportError, MemoryError):
@@ -111,9 +110,3 @@ def load(path: str | os.PathLike[str]) -> Any:
             raise ValueError(
                 f"cannot load {path}: it is damaged, or is not a model file ({error})"
             ) from error
-
-
-def _as_path(path: str | os.PathLike[str]) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"path must be a string or a path, not {type(path).__name__}")
-    return Path(path)

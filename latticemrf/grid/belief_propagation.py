@@ -8,7 +8,7 @@ from latticemrf.backends import checks
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.lattice import FORBIDDEN, ROUNDING
 from latticemrf.grid.best import BestLabels
-from latticemrf.grid.call import CHECK_INTERVAL, Callback, check_stopping, relative
+from latticemrf.grid.call import CHECK_INTERVAL, Callback, check_damping, check_stopping, relative
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.pyramid import check_levels, coarse_start
 from latticemrf.grid.results import Labeling, Marginals
@@ -73,7 +73,7 @@ def sum_product(
     >>> result.probabilities[0, 1].round(2)
     array([0.92, 0.08], dtype=float32)
     """
-    (max_iter, tol), damping = check_stopping(max_iter, tol), _check_damping(damping)
+    (max_iter, tol), damping = check_stopping(max_iter, tol), check_damping(damping)
     temperature = checks.positive_number(temperature, "temperature")
     levels = check_levels(levels, mrf)
     if init is not None and levels > 1:
@@ -165,7 +165,7 @@ def max_product(
     >>> float(lm.max_product(lm.GridMRF([[[0, 3], [2, 1], [0, 3]]], lm.Potts(2.0))).energy)
     2.0
     """
-    (max_iter, tol), damping = check_stopping(max_iter, tol), _check_damping(damping)
+    (max_iter, tol), damping = check_stopping(max_iter, tol), check_damping(damping)
     levels = check_levels(levels, mrf)
     planes = _state_planes(mrf, levels, spare=init is not None)
     with start(
@@ -216,13 +216,6 @@ def _state_planes(mrf: GridMRF, levels: int, spare: bool) -> int:
     """Count the messages, and beside them the coarser ones or a `spare` set of planes."""
     directions: int = getattr(mrf, "connectivity", 0)
     return directions + (directions // 4 if levels > 1 else spare)
-
-
-def _check_damping(damping: float) -> float:
-    damping = checks.real_number(damping, "damping")
-    if not 0 <= damping < 1:
-        raise ValueError(f"damping must be at least 0 and below 1, not {damping}")
-    return damping
 
 
 def _initial_messages(run: Run, labels: Array | None, levels: int, soft: bool) -> Array:

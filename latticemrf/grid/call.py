@@ -57,6 +57,13 @@ def check_stopping(max_iter: int, tol: float) -> tuple[int, float]:
     return max_iter, tol
 
 
+def check_damping(damping: float) -> float:
+    damping = checks.real_number(damping, "damping")
+    if not 0 <= damping < 1:
+        raise ValueError(f"damping must be at least 0 and below 1, not {damping}")
+    return damping
+
+
 class Loop:
     """The iterations over pixels of `shape` ``(..., H, W)``, and how their results go back."""
 
