@@ -1,5 +1,6 @@
 """The factor graph model."""
 
+import os
 from collections.abc import Hashable, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any
@@ -9,8 +10,11 @@ from latticemrf.chain.model import Chain
 from latticemrf.graphs import building, conversions, structure
 from latticemrf.graphs.exact import exact, exact_map
 from latticemrf.graphs.junction_tree import DEFAULT_MEMORY
+from latticemrf.graphs.loopy import propagation, sampling
 from latticemrf.graphs.results import GraphLabeling, GraphMarginals
 from latticemrf.graphs.store import FREE, Evidence, Store
+from latticemrf.graphs.uai import loading, writing
+from latticemrf.grid.call import Callback
 from latticemrf.grid.model import GridMRF
 
 
@@ -109,6 +113,31 @@ class FactorGraph:
         """
         graph = cls(variables)
         conversions.add_bayesian_network(graph._store, conditionals)
+        return graph
+
+    @classmethod
+    def from_uai(
+        cls, path: str | os.PathLike[str], evidence: str | os.PathLike[str] | None = None
+    ) -> "FactorGraph":
+        """Read a MARKOV or BAYES file of the UAI competitions. The variables are 0 to n - 1.
+
+        Parameters
+        ----------
+        path : str or path-like
+        evidence : str or path-like, optional
+            A file of one sample, which becomes `evidence`: ``count variable state ...``, or the
+            same after a 1 that counts the samples. No file is read unless it is named here,
+            not even a ``.evid`` beside the model.
+
+        Raises
+        ------
+        OSError
+            If a file cannot be opened.
+        ValueError
+            If it is cut short or malformed. The message gives the line and what was expected.
+        """
+        graph = cls()
+        loading.load(graph._store, path, evidence)
         return graph
 
     @property
@@ -271,6 +300,142 @@ class FactorGraph:
         """
         return exact_map(self._store, evidence, max_memory, backend)
 
+    def sum_product(
+        self,
+        *,
+        evidence: Evidence | None = None,
+        damping: float = 0.0,
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        callback: Callback | None = None,
+        progress: bool = False,
+        backend: str | None = None,
+    ) -> GraphMarginals:
+        """Approximate the marginals by loopy belief propagation.
+
+        In an iteration every factor f sends each of its variables i::
+
+            m_fi(x_i) ∝ sum_(x_f given x_i) potential_f(x_f) prod_(j != i) prod_(g != f) m_gj(x_j)
+
+        On a tree it is exact after as many iterations as the longest path has factors.
+
+        Parameters
+        ----------
+        evidence : dict, optional
+            ``{name: state}``, on top of the graph's own. If the messages prove it impossible,
+            that is an error. On a graph with loops they may fail to.
+        damping : float
+            The share, from 0 to below 1, of the old log message that is kept. Try 0.5 if the
+            messages oscillate.
+        max_iter : int
+            The most iterations to run.
+        tol : float
+            Stop when the messages move so little that, even undamped, no probability could
+            change by more than this. 0 runs exactly `max_iter` iterations.
+        callback : callable, optional
+            Called as ``callback(n_iter, labels)`` after each iteration. Returning True stops.
+        progress : bool
+            Whether to draw a progress bar.
+        backend : {"cuda", "numba", "numpy"}, optional
+            The last two run the same NumPy code.
+
+        Returns
+        -------
+        GraphMarginals
+            `log_partition` is Bethe's estimate once the messages have converged.
+
+        Examples
+        --------
+        >>> graph = FactorGraph({"rain": 2, "season": ["dry", "wet"]})
+        >>> graph.add_factor(["rain", "season"], [[9, 4], [1, 6]])
+        >>> graph.sum_product()["rain"].round(2)
+        array([0.65, 0.35])
+        """
+        options = damping, max_iter, tol, callback, progress, backend
+        return propagation.sum_product(self._store, evidence, *options)
+
+    def max_product(
+        self,
+        *,
+        evidence: Evidence | None = None,
+        damping: float = 0.0,
+        max_iter: int = 100,
+        tol: float = 1e-9,
+        callback: Callback | None = None,
+        progress: bool = False,
+        backend: str | None = None,
+    ) -> GraphLabeling:
+        """Look for the likeliest assignment by loopy belief propagation.
+
+        The messages are those of `sum_product`, with a maximum for the sum. Variables are
+        decoded breadth first, each given those before it, so on a tree converged messages
+        give a best assignment, ties included.
+
+        Parameters
+        ----------
+        evidence, damping, max_iter, callback, progress, backend
+            As for `sum_product`.
+        tol : float
+            Stop when the messages move no log belief by more than this. Where the log
+            potentials of every factor lie within less than 1, it is a share of the widest range.
+
+        Returns
+        -------
+        GraphLabeling
+            The best assignment seen. It never has potential 0: if no other can be found,
+            that is a ValueError.
+        """
+        options = damping, max_iter, tol, callback, progress, backend
+        return propagation.max_product(self._store, evidence, *options)
+
+    def gibbs(
+        self,
+        *,
+        evidence: Evidence | None = None,
+        n_sweeps: int = 1000,
+        burn_in: int = 100,
+        init: Evidence | None = None,
+        rng: Any = None,
+        callback: Callback | None = None,
+        progress: bool = False,
+        backend: str | None = None,
+    ) -> GraphMarginals:
+        """Estimate ``P(x_i = a)`` as ``sum_t [x_i(t) == a] / n_sweeps`` over Gibbs sweeps t.
+
+        The graph is coloured so that no factor has two variables of one colour. A sweep redraws
+        each colour in turn, every variable from its distribution given the others.
+
+        Parameters
+        ----------
+        n_sweeps : int
+            The number of sweeps kept.
+        burn_in : int
+            The number of sweeps discarded before those.
+        init : dict, optional
+            ``{name: state}`` for every variable that is not observed. The default is a random
+            assignment that no zero forbids. If none can be found, that is a ValueError.
+        rng : int, numpy.random.Generator or None
+            A seed or a generator, as for `numpy.random.default_rng`.
+        callback : callable, optional
+            Called as ``callback(n_iter, labels)`` after each sweep kept, with that sample's
+            ``(n,)`` state indices. Returning True stops.
+        evidence, progress, backend
+            As for `sum_product`.
+
+        Returns
+        -------
+        GraphMarginals
+            `n_iter` counts the sweeps kept. `log_partition` is None and `converged` is False.
+
+        Warns
+        -----
+        RuntimeWarning
+            If zeros held a variable in one state. They can also cut the chain off from part
+            of the distribution with no such sign, since it changes one variable at a time.
+        """
+        options = n_sweeps, burn_in, init, rng, callback, progress, backend
+        return sampling.gibbs(self._store, evidence, *options)
+
     def markov_blanket(self, name: Hashable) -> set[Any]:
         """Return the variables that share a factor with one, and so shield it from the rest."""
         return structure.markov_blanket(self._store, name)
@@ -297,6 +462,36 @@ class FactorGraph:
         Its nodes are the names, each with the attribute ``"states"``.
         """
         return structure.to_networkx(self._store)
+
+    def to_uai(
+        self,
+        path: str | os.PathLike[str],
+        evidence: str | os.PathLike[str] | None = None,
+        *,
+        bayes: bool = False,
+    ) -> None:
+        """Write a file of the UAI competitions, whole or not at all.
+
+        The format has no names or features: variables and states are numbered in order, and
+        tables are written at the present weights. Tables that were given as potentials come
+        back from `from_uai` bit for bit, and the others to within a rounding of the potential.
+
+        Parameters
+        ----------
+        path : str or path-like
+        evidence : str or path-like, optional
+            Where to write the graph's evidence. Without it the evidence is not written.
+        bayes : bool
+            Whether to write BAYES instead of MARKOV. The factors must then form a Bayesian
+            network: each is the distribution of its last variable given the others.
+
+        Warns
+        -----
+        RuntimeWarning
+            If a potential is beyond the range of a double. It is written with its true
+            exponent, which `from_uai` reads and other programs may not.
+        """
+        writing.save(self._store, path, evidence, bayes)
 
     def __repr__(self) -> str:
         return f"FactorGraph(n_variables={len(self._store.names)}, n_factors={self.n_factors})"

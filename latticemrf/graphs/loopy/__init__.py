@@ -1,0 +1,1 @@
+"""Approximate inference on graphs with loops: belief propagation and Gibbs sampling."""

@@ -1,0 +1,108 @@
+"""The messages that factors of one shape send. Factors lie along the last axis of every array."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from latticemrf.backends.arrays import Array, namespace, to_host
+from latticemrf.backends.selection import Backend
+from latticemrf.graphs.loopy.model import FLOOR
+from latticemrf.graphs.store import Block
+
+# Below every finite log, so subtracting it leaves -inf where subtracting -inf would give NaN.
+BOTTOM = -1e300
+# With no log potential below this, a sum of products is far from underflow.
+_MILD = -600.0
+# The table entries and the factors of one batch, which on the host stays near the cache.
+_HOST_BATCH, _GPU_BATCH = (1 << 20, 1 << 13), (1 << 25, 1 << 25)
+
+
+@dataclass(frozen=True)
+class Factors:
+    """A batch of F factors, whose messages lie end to end from `first`, axis after axis."""
+
+    scopes: Array  # (F, arity), on the host
+    shape: tuple[int, ...]
+    first: int
+    logs: Array  # (entries, F or 1)
+    potentials: Array | None  # the same exponentiated, if they are mild and sums are wanted
+
+    @property
+    def stop(self) -> int:
+        return self.first + len(self.scopes) * sum(self.shape)
+
+    def messages(self, flat: Array) -> list[Array]:
+        """Return a view ``(states, F)`` for each axis."""
+        rows, ends = flat[self.first : self.stop].reshape(-1, len(self.scopes)), [0]
+        for size in self.shape:
+            ends.append(ends[-1] + size)
+        return [rows[ends[axis] : ends[axis + 1]] for axis in range(len(self.shape))]
+
+    def on_host(self) -> Self:
+        return replace(self, logs=to_host(self.logs), potentials=None)
+
+    def send(self, incoming: list[Array], soft: bool) -> Iterator[Array]:
+        """Yield the log message along each axis, given log messages whose largest value is 0."""
+        xp = namespace(self.logs)
+        if self.potentials is None:
+            for axis in range(len(self.shape)):
+                sent = log_message(self.logs, incoming, axis, soft)
+                yield xp.where(sent > -np.inf, xp.maximum(sent, FLOOR), sent)
+            return
+        weights = [xp.exp(message) for message in incoming]
+        for axis in range(len(self.shape)):
+            tables, others = _split(self.potentials, weights, axis, xp.multiply)
+            yield xp.log(xp.einsum("albf,abf->lf", tables, others))
+
+
+def batches(group: Block, first: int, backend: Backend, soft: bool) -> Iterator[Factors]:
+    """Split a group, whose messages begin at `first`."""
+    size = math.prod(group.shape)
+    most_entries, most_factors = _GPU_BATCH if backend.name == "cuda" else _HOST_BATCH
+    step = max(1, min(most_factors, most_entries // size))
+    for start in range(0, len(group.scopes), step):
+        if start < len(group.values):  # a shared table is prepared once
+            tables = group.values[start : start + step].reshape(-1, size)
+            logs = backend.asarray(np.ascontiguousarray(tables.T))
+            potentials = backend.xp.exp(logs) if soft and tables.min() > _MILD else None
+        scopes = group.scopes[start : start + step]
+        yield Factors(scopes, group.shape, first + start * sum(group.shape), logs, potentials)
+
+
+def log_message(logs: Array, incoming: list[Array], axis: int, soft: bool) -> Array:
+    """Sum or maximise the tables times the messages of all other axes, in log space."""
+    if len(incoming) == 1:
+        return namespace(logs).broadcast_to(logs, incoming[0].shape)
+    tables, others = _split(logs, incoming, axis, namespace(logs).add)
+    terms = tables + others[:, None]
+    return log_sum(terms, (0, 2)) if soft else terms.max(axis=(0, 2))
+
+
+def log_sum(logs: Array, axis: int | tuple[int, ...] = 0) -> Array:
+    xp = namespace(logs)
+    peaks = xp.maximum(logs.max(axis=axis, keepdims=True), BOTTOM)
+    totals = xp.log(xp.exp(logs - peaks).sum(axis=axis))
+    return totals + peaks.reshape(totals.shape)
+
+
+def lowered(logs: Array) -> Array:
+    """Make the largest value along the first axis 0, unless all are -inf."""
+    return logs - namespace(logs).maximum(logs.max(axis=0), BOTTOM)
+
+
+def _split(
+    tables: Array, messages: list[Array], axis: int, join: Callable[[Array, Array], Array]
+) -> tuple[Array, Array]:
+    """Return tables as ``(before, axis, after, F)``, and the other axes' joint message."""
+    joint, *rest = messages[:axis] + messages[axis + 1 :]
+    n_factors = joint.shape[-1]
+    for message in rest:
+        joint = join(joint[:, None], message).reshape(-1, n_factors)
+    before = math.prod(map(len, messages[:axis]))
+    return (
+        tables.reshape(before, len(messages[axis]), -1, tables.shape[-1]),
+        joint.reshape(before, -1, n_factors),
+    )

@@ -1,0 +1,130 @@
+"""The log messages of a whole graph, and the beliefs that they give."""
+
+import numpy as np
+
+from latticemrf.backends.arrays import Array
+from latticemrf.backends.memory import require_memory
+from latticemrf.backends.selection import Backend
+from latticemrf.graphs.loopy.buckets import buckets, runs
+from latticemrf.graphs.loopy.factors import (
+    BOTTOM,
+    Factors,
+    batches,
+    log_message,
+    log_sum,
+    lowered,
+)
+from latticemrf.graphs.loopy.model import Model
+from latticemrf.graphs.store import impossible
+
+# The bytes of a message value: both directions, its index, and what a sweep or set-up adds.
+_VALUE_BYTES = 96
+
+
+class Messages:
+    """A value for each factor, axis and state, both ways, and then one that pads the buckets.
+
+    A message is -inf only where its state is impossible, and is never NaN: no step subtracts
+    a message from a total to leave it out.
+    """
+
+    def __init__(self, model: Model, backend: Backend, soft: bool) -> None:
+        self.model, self.soft, self.xp = model, soft, backend.xp
+        n_values, n_entries = model.n_message_values, sum(g.values.size for g in model.groups)
+        for xp in {np, self.xp}:
+            n_bytes = _VALUE_BYTES * n_values + 48 * (n_entries + model.n_states)
+            require_memory(xp, n_bytes, "belief propagation")
+        self.to_variables, self.to_factors = self.xp.zeros((2, n_values + 1))
+        self.factors: list[Factors] = []
+        for group in model.groups:
+            first = self.factors[-1].stop if self.factors else 0
+            self.factors += batches(group, first, backend, soft)
+
+        owners = np.empty(n_values, np.int64)
+        for batch in self.factors:
+            for states, variables in zip(batch.messages(owners), batch.scopes.T, strict=True):
+                states[...] = model.starts[variables] + np.arange(len(states))[:, None]
+            if len(batch.shape) == 1:
+                batch.messages(self.to_variables)[0][...] = batch.logs
+        # Each state's incoming values, and each variable's states.
+        self._inboxes = [
+            (backend.asarray(states), backend.asarray(values))
+            for states, values in buckets(owners, model.n_states)
+        ]
+        self._variables = []
+        for members in runs(model.sizes):
+            states = model.starts[members] + np.arange(model.sizes[members[0]])[:, None]
+            self._variables.append((backend.asarray(members), backend.asarray(states)))
+        self._answer()
+
+    def sweep(self, damping: float, measure: bool) -> float | None:
+        """Update every message. If told to, bound how far an undamped sweep moves a log belief."""
+        xp = self.xp
+        moves = xp.zeros_like(self.to_variables) if measure else None
+        for batch in self.factors:
+            if len(batch.shape) == 1:
+                continue
+            incoming = [lowered(message) for message in batch.messages(self.to_factors)]
+            outgoing = batch.messages(self.to_variables)
+            for axis, sent in enumerate(batch.send(incoming, self.soft)):
+                old, new = outgoing[axis], lowered(sent)
+                if moves is not None:
+                    move = xp.abs(xp.maximum(new, BOTTOM) - xp.maximum(old, BOTTOM))
+                    batch.messages(moves)[axis][...] = move
+                old[...] = lowered(damping * old + (1 - damping) * new) if damping else new
+        self._answer()
+        return None if moves is None or not self._inboxes else float(self._totals(moves).max())
+
+    def _answer(self) -> None:
+        """Send each factor the sum of its variables' other messages, by sums from both ends."""
+        xp = self.xp
+        for _, values in self._inboxes:
+            received = self.to_variables[values]
+            others = xp.zeros_like(received)
+            if len(values) > 1:
+                others[1:] = xp.cumsum(received[:-1], axis=0)
+                others[:-1] += xp.cumsum(received[:0:-1], axis=0)[::-1]
+            self.to_factors[values] = others
+
+    def _totals(self, per_value: Array) -> Array:
+        totals = self.xp.empty(self.model.n_states)
+        for states, values in self._inboxes:
+            totals[states] = per_value[values].sum(axis=0)
+        return totals
+
+    def beliefs(self) -> Array:
+        """Return all states' log beliefs. Each variable's largest is 0."""
+        beliefs = self._totals(self.to_variables)
+        for _, states in self._variables:
+            logs = lowered(beliefs[states])
+            if float(logs.max(axis=0).min()) < 0:
+                raise impossible(self.model.observed)
+            beliefs[states] = logs
+        return beliefs
+
+    def labels(self) -> Array:
+        """Return each variable's state of largest belief."""
+        beliefs, labels = self.beliefs(), self.xp.empty(len(self.model.sizes), np.int32)
+        for members, states in self._variables:
+            labels[members] = beliefs[states].argmax(axis=0)
+        return labels
+
+    def probabilities(self) -> Array:
+        weights = self.xp.exp(self.beliefs())
+        for _, states in self._variables:
+            weights[states] /= weights[states].sum(axis=0)
+        return weights
+
+    def log_partition(self) -> float:
+        """Return Bethe's estimate: the log normalisers of variables and factors, less the edges'."""
+        self.beliefs()  # raises if an edge's normaliser is 0
+        totals = self._totals(self.to_variables)
+        estimate = sum(log_sum(totals[states]).sum() for _, states in self._variables)
+        for batch in self.factors:
+            incoming = [lowered(message) for message in batch.messages(self.to_factors)]
+            estimate += log_sum(log_message(batch.logs, incoming, 0, True) + incoming[0]).sum()
+            for message, sent in zip(incoming, batch.messages(self.to_variables), strict=True):
+                estimate -= log_sum(message + sent).sum()
+        if float(estimate) == -np.inf:
+            raise impossible(self.model.observed)
+        return float(estimate) + self.model.offset

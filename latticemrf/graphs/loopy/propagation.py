@@ -1,0 +1,83 @@
+"""Loopy sum-product and max-product."""
+
+import math
+from functools import partial
+
+from latticemrf.backends.arrays import to_host
+from latticemrf.graphs.loopy.call import open_call
+from latticemrf.graphs.loopy.decoding import decode
+from latticemrf.graphs.loopy.factors import BOTTOM
+from latticemrf.graphs.loopy.feasibility import Search
+from latticemrf.graphs.loopy.messages import Messages
+from latticemrf.graphs.results import GraphLabeling, GraphMarginals, make_labeling, make_marginals
+from latticemrf.graphs.store import Evidence, Store
+from latticemrf.grid.call import Callback, check_damping, check_stopping
+
+
+def sum_product(
+    store: Store,
+    evidence: Evidence | None,
+    damping: float,
+    max_iter: int,
+    tol: float,
+    callback: Callback | None,
+    progress: bool,
+    backend: str | None,
+) -> GraphMarginals:
+    (max_iter, tol), damping = check_stopping(max_iter, tol), check_damping(damping)
+    with open_call(store, evidence, backend) as call:
+        messages = Messages(call.model, call.backend, soft=True)
+        # Log beliefs that move by d move a probability by at most d / 2.
+        sweep = partial(messages.sweep, damping)
+        n_iter, converged = call.iterate(
+            "sum-product", sweep, messages.labels, max_iter, 2 * tol, callback, progress
+        )
+        return make_marginals(
+            store,
+            messages.probabilities(),
+            messages.log_partition(),
+            n_iter=n_iter,
+            converged=converged,
+            backend=call.backend.name,
+        )
+
+
+def max_product(
+    store: Store,
+    evidence: Evidence | None,
+    damping: float,
+    max_iter: int,
+    tol: float,
+    callback: Callback | None,
+    progress: bool,
+    backend: str | None,
+) -> GraphLabeling:
+    (max_iter, tol), damping = check_stopping(max_iter, tol), check_damping(damping)
+    with open_call(store, evidence, backend) as call:
+        model, messages = call.model, Messages(call.model, call.backend, soft=False)
+        best = to_host(messages.labels())
+        best_score = model.score(best)
+
+        def sweep(check: bool) -> float | None:
+            nonlocal best, best_score
+            change = messages.sweep(damping, check)
+            if check:  # messages that oscillate may end worse than they were
+                labels = to_host(messages.labels())
+                if (score := model.score(labels)) > best_score:
+                    best, best_score = labels, score
+            return change
+
+        tol *= min(1.0, model.spread) or 1.0
+        n_iter, converged = call.iterate(
+            "max-product", sweep, messages.labels, max_iter, tol, callback, progress
+        )
+        # Neither rounding nor what the messages have yet to move explains a lead this large.
+        margin = 1e-9 * model.spread + tol * len(model.sizes) if converged else -BOTTOM
+        decoded = decode(messages, margin)
+        if (score := model.score(decoded)) >= best_score:
+            best, best_score = decoded, score
+        if best_score == -math.inf:
+            best = Search(model).find(best, "use exact_map, or more iterations with damping")
+        return make_labeling(
+            store, best, n_iter=n_iter, converged=converged, backend=call.backend.name
+        )
