@@ -51,7 +51,7 @@ class Block:
         if not self.has_features:
             return self.values
         with np.errstate(over="ignore", invalid="ignore"):
-            tables = np.einsum("...k,k->...", self.values, weights)
+            tables = np.einsum("...k,k->...", self.values, np.asarray(weights))
         if not (abs(tables) <= LARGEST_LOG).all():
             raise ValueError(f"features times weights pass {LARGEST_LOG:g}: scale them down")
         return tables
