@@ -21,6 +21,7 @@ from latticemrf.backends import selection
 from latticemrf.backends.cuda import loader, probe, runtime
 from latticemrf.boltzmann import RBM, BoltzmannMachine, ConvRBM, Hopfield
 from latticemrf.chain import Chain, ChainCRF
+from latticemrf.graphs import GaussianMRF
 
 KERNELS = Path(__file__).resolve().parents[1] / "kernels"
 SWEEPING = (
@@ -74,6 +75,7 @@ def calls() -> Iterator[Callable[[], Any]]:
     )
     yield lambda: ChainCRF(max_iter=2, tol=0, backend="cuda").fit([[["a", "b"], ["b"]]], [[0, 1]])
     yield lambda: Hopfield(backend="cuda").fit(np.eye(3, 301)).transform(np.tri(3, 301))
+    yield partial(GaussianMRF.lattice((17, 19), data_precision=0.1).sample, rng=0, backend="cuda")
     rng = np.random.default_rng(0)
     for n_labels, table in ((2, None), (21, 1 - np.eye(21))):
         inputs = rng.normal(size=(2, 5, 9, n_labels)), rng.random((2, 5, 9, 3))

@@ -1,0 +1,80 @@
+"""Solve any precision by a sparse L D L' on the host, whose pivots prove it definite."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.linalg import splu
+
+from latticemrf.backends.arrays import Array, to_host
+from latticemrf.backends.memory import require_memory
+from latticemrf.backends.selection import Backend
+from latticemrf.graphs.gaussian.conjugate import Map, Stopping
+from latticemrf.graphs.gaussian.precision import NOT_DEFINITE, Precision, VariableError
+
+# On a unit diagonal, a smaller eigenvalue cannot be told from rounding.
+SINGULAR = 1e-14
+# SuperLU holds both triangles, and copies both to show its pivots.
+_BYTES_AN_ENTRY = 48
+
+
+class Factorization:
+    """The factors of J + shift * diag(J). It raises if that has an eigenvalue under `least`."""
+
+    def __init__(self, precision: Precision, shift: float = 0.0, least: float = SINGULAR) -> None:
+        self.roots = np.sqrt(precision.diagonal)
+        identity = sparse.eye_array(len(precision))
+        matrix = ((1 + shift) * identity - precision.scaled_weights()).tocsc()
+        require_memory(np, _BYTES_AN_ENTRY * _expected_fill(matrix), "factorising this precision")
+        try:
+            self.factors = _factorize(matrix)
+        except RuntimeError:  # a pivot of exactly 0, whose place SuperLU does not give
+            self.factors = _factorize(matrix + SINGULAR / 4 * identity)
+        order, self.pivots = self.factors.perm_c, self.factors.U.diagonal()
+        failed = (self.pivots[order] <= 0) | (self.factors.perm_r != order)
+        if failed.any():
+            raise not_definite(np.where(failed, order, len(order)).argmin())
+        # Rounding can leave a singular matrix with positive pivots, but not with a stiff null space.
+        softest = np.random.default_rng(0).standard_normal(len(precision))
+        for _ in range(3):
+            softest = self.factors.solve(softest)
+            softest /= np.linalg.norm(softest)
+        if not softest @ (matrix @ softest) > least:
+            raise not_definite(abs(softest).argmax())
+
+    def solver(self, backend: Backend, stopping: Stopping) -> Map:
+        """Return the map from rows b to rows J^-1 b."""
+
+        def solve(sides: Array) -> Array:
+            scaled = self.factors.solve((to_host(sides) / self.roots).T)
+            return backend.asarray(scaled.T / self.roots)
+
+        return solve
+
+    def noise(self, backend: Backend, rng: np.random.Generator, count: int) -> Array:
+        """Draw rows with covariance J."""
+        normals = np.sqrt(self.pivots) * rng.standard_normal((count, len(self.roots)))
+        return backend.asarray(self.roots * (self.factors.L @ normals.T)[self.factors.perm_c].T)
+
+
+def not_definite(variable: Any) -> VariableError:
+    message = f"{NOT_DEFINITE}, but is indefinite or singular in a direction that moves {{}}"
+    return VariableError(ValueError, message, variable)
+
+
+def _factorize(matrix: Any) -> Any:
+    return splu(
+        matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
+    )
+
+
+def _expected_fill(matrix: Any) -> float:
+    """Estimate the entries of L: those of a band, or of a dissection with cuts as wide as it."""
+    order = reverse_cuthill_mckee(matrix, symmetric_mode=True)
+    places = np.argsort(order)
+    firsts = np.minimum.reduceat(places[matrix.indices], matrix.indptr[:-1])
+    # How many variables are joined across each point of the order.
+    cuts = (np.bincount(firsts, minlength=len(order)) - 1).cumsum() + 1.0
+    return float(min(cuts.sum(), 10 * cuts.max() ** 2 + matrix.nnz * math.log2(1 + cuts.max())))

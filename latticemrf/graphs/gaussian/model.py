@@ -1,0 +1,343 @@
+"""The Gaussian Markov random field."""
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from latticemrf.backends import arrays, checks
+from latticemrf.backends.arrays import Array, ArrayLike, Origin
+from latticemrf.backends.blas import one_blas_thread
+from latticemrf.backends.memory import require_memory
+from latticemrf.backends.selection import Backend, choose_backend
+from latticemrf.graphs.gaussian import lattice
+from latticemrf.graphs.gaussian.conjugate import Stopping
+from latticemrf.graphs.gaussian.precision import Precision, VariableError, check_precision
+from latticemrf.graphs.gaussian.unknowns import SMALL, Unknowns, refuse_indefinite
+
+_DEFAULT_SAMPLES = 64
+# The peak of building the solver and running it, for each variable and each weight.
+_BYTES_AN_ENTRY = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """A model's arrays, on the host. Channels share the precision and the mask."""
+
+    origin: Origin
+    sites: tuple[int, ...]  # (n,) or (H, W)
+    channels: tuple[int, ...]  # () or (C,)
+    precision: Precision
+    information: Array  # (C, n)
+    observed: Array  # (n,)
+    values: Array  # (C, n), and 0 where not observed
+
+    @functools.cached_property
+    def unknowns(self) -> Unknowns:
+        return Unknowns(self.precision.given_the_rest(~self.observed))
+
+    def mean(self, backend: Backend, stopping: Stopping) -> Array:
+        free, means = ~self.observed, self.values.copy()
+        if free.any():
+            sides = (self.information + (self.precision.weights @ self.values.T).T)[:, free]
+            means[:, free] = self.unknowns.solve(sides, backend, stopping)
+        return means
+
+    def give_back(self, results: Array) -> ArrayLike:
+        """Turn ``(..., C, n)`` into the caller's shape and kind of array."""
+        if not np.isfinite(results).all():
+            raise ValueError("the result is too large for float64: scale the model")
+        shape = (*results.shape[:-2], *self.sites, *self.channels)
+        return self.origin.give_back(np.array(results.swapaxes(-1, -2), order="C").reshape(shape))
+
+    @contextmanager
+    def naming_faults(self) -> Iterator[None]:
+        """Turn a solver's index of an unknown into the caller's pixel or variable."""
+        try:
+            with one_blas_thread(), np.errstate(over="ignore", under="ignore", invalid="ignore"):
+                yield
+        except VariableError as error:
+            index = int(np.flatnonzero(~self.observed)[error.variable])
+            is_image = len(self.sites) == 2
+            name = f"pixel {divmod(index, self.sites[-1])}" if is_image else f"variable {index}"
+            raise error.kind(error.message.format(name)) from None
+
+
+class GaussianMRF:
+    """A Gaussian in information form: ``p(x) ∝ exp(-x' J x / 2 + h' x)``.
+
+    Use `lattice` for an image. A model never changes, and keeps its solver between queries.
+    Results are float64.
+
+    Parameters
+    ----------
+    precision : sparse matrix or array_like of shape (n, n)
+        J, symmetric and positive definite. A singular one, such as a smoothness prior, answers
+        no query until `condition` has made it definite.
+    information : array_like of shape (n,) or (n, C), optional
+        h, which is J times the mean. The default is 0. Channels are independent, and share J.
+
+    Raises
+    ------
+    ValueError
+        If `precision` is not symmetric or has a negative eigenvalue. One that is singular, or
+        large and only just indefinite, raises at the first query instead.
+
+    Examples
+    --------
+    >>> from latticemrf.graphs import GaussianMRF
+    >>> mrf = GaussianMRF([[2, -1], [-1, 2]], [3, 0])
+    >>> mrf.mean().round(6)
+    array([2., 1.])
+    >>> mrf.condition([4, 0], observed=[True, False]).variances().round(6)
+    array([0. , 0.5])
+    """
+
+    def __init__(self, precision: ArrayLike, information: ArrayLike | None = None) -> None:
+        checked, origin = check_precision(precision)
+        size = len(checked)
+        vector, given = arrays.take_in(
+            np.zeros(size) if information is None else information, "information"
+        )
+        if vector.shape[:1] != (size,) or vector.ndim > 2 or not vector.size:
+            raise ValueError(
+                f"information must have shape ({size},) or ({size}, C), not {vector.shape}"
+            )
+        vector = lattice.on_host(vector, "information", vector.shape)
+        checks.require_finite(vector, "information")
+        rows = vector.reshape(size, -1).T
+        self._field = _unobserved(_foreign(given, origin), (size,), vector.shape[1:], checked, rows)
+        with self._field.naming_faults():
+            refuse_indefinite(checked)
+
+    @classmethod
+    def lattice(
+        cls,
+        shape: Sequence[int],
+        *,
+        smoothness: float = 1.0,
+        weights: Sequence[ArrayLike] | None = None,
+        data: ArrayLike | None = None,
+        data_precision: ArrayLike | None = None,
+        connectivity: int = 4,
+        periodic: bool = False,
+    ) -> Self:
+        """Return the field on an image's pixels with ``p(x) ∝ exp(-E(x))``, where::
+
+            2 E(x) = smoothness * sum_(p,q) w_pq (x_p - x_q)**2
+                     + sum_p data_precision_p (x_p - data_p)**2
+
+        With no data it is improper until it is conditioned.
+
+        Parameters
+        ----------
+        shape : (H, W) or (H, W, C)
+            The shape of the results. Channels are independent, and share all precisions.
+        smoothness : float
+            The precision of the difference along an edge of weight 1.
+        weights : tuple of arrays, optional
+            As for `GridMRF`, with no batch, and at least 0. The default is 1.
+        data : array_like of shape `shape`, optional
+            Noisy measurements, which may be NaN where `data_precision` is 0. The default is 0.
+        data_precision : float or array_like of shape (H, W), optional
+            1 / the variance of the noise. The default is 1 with `data`, and 0 without.
+        connectivity : {4, 8}
+            The number of neighbours.
+        periodic : bool
+            Whether the grid wraps around.
+
+        Examples
+        --------
+        >>> from latticemrf.graphs import GaussianMRF
+        >>> GaussianMRF.lattice((1, 4)).condition([[1, float("nan"), float("nan"), 4]]).mean()
+        array([[1., 2., 3., 4.]])
+        """
+        shape = lattice.check_shape(shape)
+        smoothness = checks.positive_number(smoothness, "smoothness")
+        connectivity = checks.neighbour_count(connectivity)
+        periodic = checks.flag(periodic, "periodic")
+        n_bytes = shape[0] * shape[1] * (40 * connectivity + 32 * math.prod(shape[2:]))
+        require_memory(np, n_bytes, f"a lattice of shape {shape}")
+        with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+            edges = lattice.edge_weights(
+                shape[0], shape[1], weights, smoothness, connectivity, periodic
+            )
+            excess, information = lattice.data_terms(shape, data, data_precision)
+            precision = Precision.network(edges, excess)
+        checks.require_finite(precision.diagonal.reshape(shape[:2]), "the total precision")
+        given = data, data_precision, None if weights is None else next(iter(weights))
+        origin = _foreign(*(arrays.take_in(each, "data")[1] for each in given if each is not None))
+        return cls._of(_unobserved(origin, shape[:2], shape[2:], precision, information))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of x."""
+        return self._field.sites + self._field.channels
+
+    def __repr__(self) -> str:
+        return f"<GaussianMRF of shape {self.shape}, {self._field.observed.sum():,} observed>"
+
+    def condition(self, values: ArrayLike, observed: ArrayLike | None = None) -> Self:
+        """Return the model given that ``x[observed] = values[observed]``.
+
+        It keeps its shape: observed variables take their values, with variance 0. Earlier
+        observations stay, unless these replace them.
+
+        Parameters
+        ----------
+        values : array_like of shape `shape`
+            What is not observed is ignored, and may be NaN.
+        observed : array_like of bool, of shape `shape` without the channels, optional
+            The default is where `values` is not NaN.
+        """
+        field = self._field
+        origin = _foreign(arrays.take_in(values, "values")[1], field.origin)
+        values = lattice.on_host(values, "values", self.shape)
+        if observed is None:
+            mask = ~np.isnan(values).reshape(*field.sites, -1).all(axis=-1)
+        else:
+            mask = lattice.on_host(observed, "observed", field.sites)
+            checks.refuse_where((mask != 0) & (mask != 1), mask, "observed", "it must be a mask")
+            mask = mask == 1
+        values = lattice.known_values(values, mask, "values", "where it is observed")
+        values, mask = np.where(mask.ravel(), values, field.values), mask.ravel() | field.observed
+        return self._of(replace(field, origin=origin, observed=mask, values=values))
+
+    def mean(
+        self, *, tol: float = 1e-8, max_iter: int = 500, backend: str | None = None
+    ) -> ArrayLike:
+        """Return the mean, ``J^-1 h``, which is also the likeliest x. It has shape `shape`.
+
+        Parameters
+        ----------
+        tol : float
+            The bound on an iterative solver's estimate of each error, relative to the largest value.
+        max_iter : int
+            The most iterations of one solve.
+        backend : {"cuda", "numba", "numpy"}, optional
+            Where the iterations run.
+
+        Raises
+        ------
+        ValueError
+            If the precision of the unobserved variables is not positive definite.
+        RuntimeError
+            If the solver does not converge.
+        """
+        with self._call(tol, max_iter, backend) as (chosen, stopping):
+            return self._field.give_back(self._field.mean(chosen, stopping))
+
+    def sample(
+        self,
+        n_samples: int | None = None,
+        *,
+        rng: Any = None,
+        tol: float = 1e-6,
+        max_iter: int = 500,
+        progress: bool = False,
+        backend: str | None = None,
+    ) -> ArrayLike:
+        """Draw exact, independent samples: the mean plus ``J^-1 e``, where ``cov(e) = J``.
+
+        Each costs one solve a channel.
+
+        Parameters
+        ----------
+        n_samples : int, optional
+            If given, the result has shape ``(n_samples, *shape)``, and otherwise `shape`.
+        rng : int or numpy.random.Generator, optional
+            A seed gives the same samples on every backend, to within `tol`.
+        tol, max_iter, backend
+            As for `mean`. The error of the random part is relative to each variable's spread.
+        progress : bool
+            Whether to draw a bar.
+        """
+        field, rng, progress = self._field, checks.generator(rng), checks.flag(progress, "progress")
+        count = 1 if n_samples is None else checks.whole_number(n_samples, "n_samples")
+        require_memory(np, 17 * count * field.values.size, f"n_samples={count:,}")
+        with self._call(tol, max_iter, backend) as (chosen, stopping):
+            rows, free = np.tile(field.mean(chosen, stopping), (count, 1)), ~field.observed
+            if free.any():
+                for at, block in field.unknowns.draws(len(rows), rng, chosen, stopping, progress):
+                    rows[at, free] += arrays.to_host(block)
+            samples = rows.reshape(count, *field.values.shape)
+            return field.give_back(samples[0] if n_samples is None else samples)
+
+    def variances(
+        self,
+        n_samples: int | None = None,
+        *,
+        rng: Any = None,
+        tol: float = 1e-6,
+        max_iter: int = 500,
+        progress: bool = False,
+        backend: str | None = None,
+    ) -> ArrayLike:
+        """Return the marginal variances, the diagonal of ``J^-1``, in shape `shape`.
+
+        An estimate is ``1 / J_ii`` plus the variance, over samples, of the mean of x_i given its
+        neighbours (Rao-Blackwellisation). It is unbiased, and for a true variance v its standard
+        error is ``(v - 1 / J_ii) * sqrt(2 / n_samples)``: under 18% of v for 64 samples.
+
+        Parameters
+        ----------
+        n_samples : int, optional
+            Estimate from this many samples. The default is exact for up to 4,096 unobserved
+            variables or pixels, and 64 samples for more.
+        rng, tol, max_iter, progress, backend
+            As for `sample`.
+        """
+        field, rng, progress = self._field, checks.generator(rng), checks.flag(progress, "progress")
+        count = _DEFAULT_SAMPLES if n_samples is None else n_samples
+        count = checks.whole_number(count, "n_samples", least=1)
+        with self._call(tol, max_iter, backend) as (chosen, stopping):
+            variances, free = np.zeros(field.values.shape), ~field.observed
+            if n_samples is None and 0 < free.sum() <= SMALL:
+                variances[:, free] = field.unknowns.exact_variances(chosen, stopping, progress)
+            elif free.any():
+                draws = field.unknowns.draws(count, rng, chosen, stopping, progress)
+                variances[:, free] = field.unknowns.estimated_variances(draws, chosen)
+            return field.give_back(variances)
+
+    @classmethod
+    def _of(cls, field: Field) -> Self:
+        model = cls.__new__(cls)
+        model._field = field
+        return model
+
+    @contextmanager
+    def _call(
+        self, tol: float, max_iter: int, name: str | None
+    ) -> Iterator[tuple[Backend, Stopping]]:
+        field = self._field
+        tol, max_iter = (
+            checks.positive_number(tol, "tol"),
+            checks.whole_number(max_iter, "max_iter", 1),
+        )
+        backend = choose_backend(name, field.origin, int((~field.observed).sum()))
+        entries = field.values.size + field.precision.weights.nnz
+        for xp in {np, backend.xp}:
+            with backend.activate():
+                require_memory(xp, _BYTES_AN_ENTRY * entries, "solving this GaussianMRF")
+        with backend.activate(), field.naming_faults():
+            yield backend, Stopping(tol, max_iter)
+
+
+def _unobserved(
+    origin: Origin,
+    sites: tuple[int, ...],
+    channels: tuple[int, ...],
+    precision: Precision,
+    rows: Array,
+) -> Field:
+    nothing = np.zeros(len(precision), bool), np.zeros(rows.shape)
+    return Field(origin, sites, channels, precision, rows, *nothing)
+
+
+def _foreign(*origins: Origin) -> Origin:
+    """Return the first origin that is not NumPy, if there is one."""
+    return next((origin for origin in origins if origin.library != "numpy"), Origin())

@@ -1,0 +1,121 @@
+"""Solve a network by conjugate gradients, preconditioned by aggregation multigrid."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from latticemrf.backends.arrays import Array
+from latticemrf.backends.reference.sparse_steps import incidence
+from latticemrf.backends.selection import Backend
+from latticemrf.graphs.gaussian import conjugate
+from latticemrf.graphs.gaussian.aggregation import coarsen
+from latticemrf.graphs.gaussian.conjugate import Map, Stopping
+from latticemrf.graphs.gaussian.precision import Precision, VariableError
+
+_COARSEST = 256
+_DAMPING = 0.75
+# A level is visited twice only if it is this much cheaper, which keeps a cycle's cost linear.
+_WORTH_TWO_VISITS = 2.5
+
+
+class _Level(NamedTuple):
+    multiply: Map
+    smoother: Array
+    gather: Map
+    spread: Map
+    solve_coarse: Map
+
+    def cycle(self, residual: Array) -> Array:
+        """Estimate the error: smooth, correct on the level below, and smooth again."""
+        errors = self.smoother * residual
+        errors += self.spread(self.solve_coarse(self.gather(residual - self.multiply(errors))))
+        errors += self.smoother * (residual - self.multiply(errors))
+        return errors
+
+    def two_cycles(self, residual: Array) -> Array:
+        """Take two conjugate steps, which make up for the flatness of groups (a K-cycle)."""
+        first = conjugate.next_step(self.multiply, residual, self.cycle(residual), None)
+        residual = residual - first.length * first.image
+        second = conjugate.next_step(self.multiply, residual, self.cycle(residual), first)
+        return first.length * first.direction + second.length * second.direction
+
+
+class Multigrid:
+    """Ever coarser networks, kept on the host."""
+
+    def __init__(self, network: Precision) -> None:
+        _require_anchors(network)
+        self.networks, self.spreads = [network], []
+        while len(network) > _COARSEST:
+            spread, network = coarsen(network)
+            self.networks.append(network)
+            self.spreads.append(spread)
+        self.inverse_root = _inverse_root(network)
+
+    def solver(self, backend: Backend, stopping: Stopping) -> Map:
+        """Return the map from rows b to rows J^-1 b."""
+        root = backend.asarray(self.inverse_root)
+
+        def estimate(residual: Array) -> Array:
+            return residual @ root.T @ root if len(root) else residual
+
+        multiplies = [product(backend, each.weights, each.excess) for each in self.networks]
+        costs = [len(each) + each.weights.nnz for each in self.networks]
+        for depth in reversed(range(len(self.spreads))):
+            smoother = backend.asarray(_DAMPING / self.networks[depth].diagonal)
+            spread = self.spreads[depth]
+            transfers = product(backend, spread.T.tocsr()), product(backend, spread)
+            level = _Level(multiplies[depth], smoother, *transfers, estimate)
+            twice = depth and costs[depth - 1] >= _WORTH_TWO_VISITS * costs[depth]
+            estimate = level.two_cycles if twice else level.cycle
+        return functools.partial(conjugate.solve, multiplies[0], estimate, stopping=stopping)
+
+    def noise(self, backend: Backend, rng: np.random.Generator, count: int) -> Array:
+        """Draw rows with covariance J: a normal for each edge, and one for each excess."""
+        differences, roots = self._noise_terms
+        normals = roots * rng.standard_normal((count, len(roots)))
+        on_edges, on_variables = np.split(normals, [differences.shape[0]], axis=1)
+        return backend.asarray(np.ascontiguousarray(on_variables + on_edges @ differences))
+
+    @functools.cached_property
+    def _noise_terms(self) -> tuple[Any, Array]:
+        differences, weights = incidence(self.networks[0].weights)
+        excess: Array = self.networks[0].excess
+        return differences, np.sqrt(np.append(weights, excess))
+
+
+def product(backend: Backend, matrix: Any, excess: Array | None = None) -> Map:
+    """Return the backend's `multiply` for one matrix."""
+    steps = backend.sparse_steps
+    return functools.partial(steps.multiply, steps.lay_out(backend.xp, matrix, excess))
+
+
+def _require_anchors(network: Precision) -> None:
+    """A network is positive definite exactly if each connected part has some excess."""
+    _, parts = connected_components(network.weights, connection="strong")
+    adrift = (np.bincount(parts, network.excess) == 0)[parts]
+    if adrift.any():
+        raise VariableError(
+            ValueError,
+            "the precision is singular, not positive definite: no path of positive weights joins "
+            "{} to any data. Condition on a value in its region, give it a data precision, or add "
+            "a small constant to weights that are 0",
+            adrift.argmax(),
+        )
+
+
+def _inverse_root(network: Precision) -> Array:
+    """Return R with R' R = J^-1. Each pivot is summed from weights, so nothing cancels."""
+    assert network.excess is not None
+    weights, excess, root = network.weights.toarray(), network.excess.copy(), np.eye(len(network))
+    for index in range(len(network)):
+        done, rest = slice(index + 1), slice(index + 1, None)
+        pivot = excess[index] + weights[index, rest].sum()
+        shares = weights[index, rest] / pivot
+        weights[rest, rest] += np.outer(shares, weights[index, rest])
+        excess[rest] += shares * excess[index]
+        root[rest, done] += np.outer(shares, root[index, done])
+        root[index] /= np.sqrt(pivot)
+    return root

@@ -1,0 +1,93 @@
+"""Solve a well-conditioned precision of any signs, with nothing but its products."""
+
+import itertools
+
+import numpy as np
+from scipy.fft import dct
+
+from latticemrf.backends.arrays import Array
+from latticemrf.backends.selection import Backend
+from latticemrf.graphs.gaussian import conjugate
+from latticemrf.graphs.gaussian.conjugate import Map, Stopping, dots
+from latticemrf.graphs.gaussian.factorization import not_definite
+from latticemrf.graphs.gaussian.multigrid import product
+from latticemrf.graphs.gaussian.precision import Precision
+
+# Further below 0 than rounding to float32 can take the eigenvalue of a singular matrix.
+CLEARLY_NEGATIVE = 1e-5
+_PROBE_STEPS, _PROBE_RESIDUAL = 300, 1e-9
+_DEGREES = tuple(16 << doubling for doubling in range(9))
+_ROOT_ERROR = 1e-9
+
+
+class Polynomial:
+    """J on a unit diagonal. It may be used only if `is_well_conditioned`."""
+
+    def __init__(self, precision: Precision) -> None:
+        self.roots, self.weights = np.sqrt(precision.diagonal), precision.scaled_weights()
+        self.ceiling = 1 + float(abs(self.weights).sum(axis=1).max())  # of the eigenvalues
+        self.degree = 0  # of the square root, once it is known
+        self.softest = 1.0  # the least curvature seen
+
+    def is_well_conditioned(self) -> bool:
+        """Solve for a random side, and raise if a direction curves down.
+
+        Steps of positive curvature cannot shrink the residual along an eigenvector whose value is
+        0 or less. So a solve that ends proves J definite, unless the side all but missed that
+        eigenvector, which has a chance of about 1e-9.
+        """
+        side = np.random.default_rng(0).standard_normal((1, len(self.roots)))
+        steps = conjugate.plain_steps(self._multiply(Backend("numpy")), side)
+        for step, residual in itertools.islice(steps, _PROBE_STEPS):
+            curvature = (step.curvature / dots(step.direction, step.direction)).item()
+            self.softest = min(self.softest, curvature)
+            if curvature < -CLEARLY_NEGATIVE:
+                raise not_definite(abs(step.direction).argmax())
+            if curvature < CLEARLY_NEGATIVE:
+                break
+            if np.linalg.norm(residual) < _PROBE_RESIDUAL:
+                return True
+        return False
+
+    def solver(self, backend: Backend, stopping: Stopping) -> Map:
+        """Return the map from rows b to rows J^-1 b."""
+        multiply, roots = self._multiply(backend), backend.asarray(self.roots)
+        inverse = 1 / (self.softest * roots * roots)
+        return lambda sides: conjugate.solve(
+            lambda rows: roots * multiply(roots * rows),
+            lambda rows: inverse * rows,
+            sides,
+            stopping,
+        )
+
+    def noise(self, backend: Backend, rng: np.random.Generator, count: int) -> Array:
+        """Draw rows with covariance J."""
+        multiply = self._multiply(backend)
+        self.degree = self.degree or self._least_degree(backend, multiply)
+        normals = backend.asarray(rng.standard_normal((count, len(self.roots))))
+        return backend.asarray(self.roots) * self._square_root(multiply, normals, self.degree)
+
+    def _multiply(self, backend: Backend) -> Map:
+        weighted = product(backend, self.weights)
+        return lambda rows: rows - weighted(rows)
+
+    def _least_degree(self, backend: Backend, multiply: Map) -> int:
+        """Find a degree at which the square root, applied twice, gives the matrix."""
+        probe = backend.asarray(np.random.default_rng(0).standard_normal((1, len(self.roots))))
+        for degree in _DEGREES:
+            twice = self._square_root(multiply, self._square_root(multiply, probe, degree), degree)
+            if float(abs(twice - multiply(probe)).max()) < _ROOT_ERROR:
+                return degree
+        raise RuntimeError("the square root of the precision did not converge")
+
+    def _square_root(self, multiply: Map, rows: Array, degree: int) -> Array:
+        """Apply a Chebyshev series for the square root, on the widest range that it fits."""
+        least = self.ceiling * (10 / degree) ** 2
+        centre, radius = (self.ceiling + least) / 2, (self.ceiling - least) / 2
+        nodes = centre + radius * np.cos(np.pi * (np.arange(degree) + 0.5) / degree)
+        first, *others = (dct(np.sqrt(nodes)) / degree).tolist()
+        total, before, term = first / 2 * rows, rows, (multiply(rows) - centre * rows) / radius
+        for coefficient in others:
+            total += coefficient * term
+            before, term = term, 2 / radius * (multiply(term) - centre * term) - before
+        return total
