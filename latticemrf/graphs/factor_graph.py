@@ -430,8 +430,8 @@ class FactorGraph:
         Warns
         -----
         RuntimeWarning
-            If zeros held a variable in one state. They can also cut the chain off from part
-            of the distribution with no such sign, since it changes one variable at a time.
+            If zeros kept a variable from a state in every sweep. They can also cut the chain off
+            from part of the distribution with no such sign, since it moves one variable at a time.
         """
         options = n_sweeps, burn_in, init, rng, callback, progress, backend
         return sampling.gibbs(self._store, evidence, *options)
