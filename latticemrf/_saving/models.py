@@ -18,6 +18,7 @@ _MODULES = {
     "DeepBeliefNetwork": "deep",
     "BoltzmannMachine": "machine",
     "Hopfield": "hopfield",
+    "FactorGraph": "factor_graph",
 }
 
 

@@ -7,6 +7,7 @@ from scipy import sparse
 import latticemrf as lm
 from latticemrf.boltzmann import RBM, BoltzmannMachine, ConvRBM, DeepBeliefNetwork, Hopfield
 from latticemrf.chain import Chain, ChainCRF, tag_rules
+from latticemrf.graphs import FactorGraph
 from latticemrf.grid.learning import GridCRF
 from tests.cases import FORMS, make_case
 
@@ -27,6 +28,16 @@ def chain():
     transitions[..., 0, 1] = -np.inf
     mask = [[1, 0, 1, 1], [0, 1, 1, 0]]
     return Chain(ramp(2, 4, 3), transitions, start=ramp(3), end=ramp(2, 3), mask=mask)
+
+
+def factor_graph():
+    graph = FactorGraph({"né": 2, (0, 1): 2, 7: ["x", ("y", 1), None], "lone": 1})
+    graph.add_factor(["né", 7], [[1, 0, 2], [3, 4, 5]])
+    graph.add_factors([["né", (0, 1)], [(0, 1), "né"]], log_tables=ramp(2, 2))
+    graph.add_factors([[7, "né"], [7, (0, 1)]], features=ramp(2, 3, 2, 4))
+    graph.add_factor([], 2.0)
+    graph.weights, graph.evidence = ramp(4), {(0, 1): 1}
+    return graph
 
 
 def layer():
@@ -63,6 +74,7 @@ MODELS = {
     "grid_crf": grid_crf,
     "grid_crf_table": lambda: grid_crf(pairwise="table", connectivity=8),
     "chain": chain,
+    "factor_graph": factor_graph,
     "chain_crf": lambda: ChainCRF(c2=0.1, backend="numpy").fit(SENTENCES, [["B", "I"], ["O", "B"]]),
     "chain_layer": layer,
     "hopfield": lambda: Hopfield(backend="numpy").fit(ramp(3, 6) > 0),
@@ -86,6 +98,9 @@ def answers(model):
         return np.append(model.predict_proba(X), model.predict(X))
     if isinstance(model, Chain):
         return np.append(model.marginals(backend="numpy"), model.log_partition(backend="numpy"))
+    if isinstance(model, FactorGraph):
+        result, score = model.exact(backend="numpy"), model.log_score({"né": 1, 7: None, "lone": 0})
+        return np.concatenate([result[7], result[0, 1], [result.log_partition, score]])
     if isinstance(model, ChainCRF):
         tokens = [token for tags in model.predict_marginals(SENTENCES) for token in tags]
         return np.array([token[label] for token in tokens for label in "BIO"])
