@@ -1,6 +1,5 @@
 """Learn the weights that log-linear factors share."""
 
-import math
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -9,9 +8,11 @@ import numpy as np
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
+from latticemrf.backends.blas import one_blas_thread
 from latticemrf.backends.lbfgs import Point, descend, dot
 from latticemrf.backends.progress import progress_bar
 from latticemrf.backends.selection import choose_backend
+from latticemrf.graphs.coordinates import Coordinates
 from latticemrf.graphs.factor_graph import FactorGraph
 from latticemrf.graphs.junction_tree import DEFAULT_MEMORY
 from latticemrf.graphs.likelihood import Likelihood
@@ -106,24 +107,21 @@ def learn_weights(
 
     likelihood = Likelihood(stores, known, n_weights, max_memory)
     chosen = choose_backend(backend, origin, likelihood.clique_size)
-    # The search is over weights times these, so that features need no scaling by hand.
-    spreads = likelihood.spreads()
-    scales = np.hypot(spreads, math.sqrt(c2))
-    scales[scales == 0] = 1.0
-    if init is None:
-        init = np.zeros(n_weights)
-        if any((each == FREE).any() for each in known):
-            init = np.random.default_rng(0).normal(size=n_weights) * (spreads > 0) / scales
+    with chosen.activate(), one_blas_thread():
+        coordinates = Coordinates(likelihood.features, likelihood.shares, c2)
+        if init is None:
+            has_hidden = any((each == FREE).any() for each in known)
+            init = coordinates.near_zero() if has_hidden else np.zeros(n_weights)
 
-    def evaluate(position: Array) -> Point:
-        weights = position / scales
-        loss, gradient = likelihood.evaluate(weights, chosen)
-        slopes = c2 * weights
-        return Point(position, loss + dot(slopes, weights), (gradient + 2 * slopes) / scales)
+        def evaluate(position: Array) -> Point:
+            weights = init + coordinates.weights(position)
+            loss, gradient = likelihood.evaluate(weights, chosen)
+            loss += dot(c2 * weights, weights)
+            return Point(position, loss, coordinates.gradient(gradient + 2 * c2 * weights))
 
-    with chosen.activate():
-        position = _minimise(evaluate, init * scales, sum(map(len, known)), max_iter, tol, progress)
-    return origin.give_back(position / scales)
+        n_variables = sum(map(len, known))
+        position = _minimise(evaluate, np.zeros(n_weights), n_variables, max_iter, tol, progress)
+        return origin.give_back(init + coordinates.weights(position))
 
 
 def _minimise(

@@ -54,7 +54,11 @@ class _Batch(NamedTuple):
 
 
 class Likelihood:
-    """The loss ``-sum_i log P(states[i] | evidence of stores[i])``. States are indices or FREE."""
+    """The loss ``-sum_i log P(states[i] | evidence of stores[i])``. States are indices or FREE.
+
+    `features` has a row for each log potential, and `shares` says how often a uniform draw of
+    every example would meet that row.
+    """
 
     def __init__(
         self, stores: Sequence[Store], states: Sequence[Array], n_weights: int, max_memory: float
@@ -89,7 +93,7 @@ class Likelihood:
 
     def evaluate(self, weights: Array, backend: Backend) -> tuple[float, Array]:
         """Return the loss and its gradient, on the host."""
-        potentials = self._features @ weights
+        potentials = self.features @ weights
         if not (abs(potentials) <= LARGEST_LOG).all():
             raise ValueError(f"features times weights pass {LARGEST_LOG:g}: scale them down")
         potentials += self._fixed
@@ -105,16 +109,7 @@ class Likelihood:
             loss += dot(log_partitions, counts)
             for each, marginals in zip(places, beliefs.factors, strict=True):
                 np.add.at(expected, each.ravel(), (arrays.to_host(marginals) * counts).ravel())
-        return loss, expected @ self._features
-
-    def spreads(self) -> Array:
-        """Return, for each weight, a rough root of the loss's curvature along it."""
-        features = self._features
-        peaks = np.zeros(features.shape[1])
-        np.maximum.at(peaks, features.indices, features.data)
-        squares = features.copy()
-        squares.data = (features.data / peaks[features.indices]) ** 2
-        return peaks * np.sqrt(self._shares @ squares)
+        return loss, expected @ self.features
 
     def _lay_out(self, uses: Counter[Store], n_weights: int) -> dict[Store, _Graph]:
         graphs, first = {}, 0
@@ -129,8 +124,8 @@ class Likelihood:
                 fixed.append(own_fixed)
                 shares.append(np.full(len(own_fixed), n_uses * len(block.scopes) / len(own_fixed)))
                 first += len(own_fixed)
-        self._features = sparse.vstack(features, format="csr")
-        self._fixed, self._shares = np.concatenate(fixed), np.concatenate(shares)
+        self.features = sparse.vstack(features, format="csr")
+        self._fixed, self.shares = np.concatenate(fixed), np.concatenate(shares)
         return graphs
 
     def _add_terms(self, terms: list[_Term], counts: Array, max_memory: float) -> None:
@@ -164,7 +159,7 @@ def _without_constants(block: Block, n_weights: int) -> tuple[Array, Array]:
         return sparse.csr_array((n_rows, n_weights)), (tables - tops).ravel()
     require_memory(np, 32 * block.values.size, "a sparse copy of the features")
     tables = block.values.reshape(len(block.values), size, n_weights)
-    tables = tables - tables.min(axis=1, keepdims=True)  # unlike the mean, it keeps zeros
+    tables = tables - tables[:, :1]  # unlike the mean, it keeps most zeros
     return sparse.csr_array(tables.reshape(n_rows, n_weights)), np.zeros(n_rows)
 
 

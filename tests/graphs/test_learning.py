@@ -152,6 +152,28 @@ def test_one_variable_is_logistic_regression(units, offset, c2):
     assert weights == pytest.approx(peer.fit(X, y).coef_[0], rel=1e-3, abs=1e-4)
 
 
+@pytest.mark.parametrize("n_sparse", [0, 600])
+@pytest.mark.parametrize("offset", [1e4, 1e8])
+def test_an_offset_that_a_bias_can_cancel_changes_nothing(offset, n_sparse):
+    rng = np.random.default_rng(0)
+    X = np.tile(rng.normal(size=(150, 5)), (2, 1))
+    y = (X.sum(axis=1) + rng.logistic(size=300) > 0).astype(int)
+    graphs = [coin([0 * x, x]) for x in np.c_[np.zeros((300, n_sparse)), X + offset, np.ones(300)]]
+    states = [{"side": side} for side in y]
+    for weight in np.eye(n_sparse, n_sparse + 6):  # more weights than are whitened together
+        graphs += [coin([0 * weight, weight])] * 4
+        states += TOSSES
+    weights = learn_weights(graphs, states, c2=0)
+    peer = LogisticRegression(C=1e15, solver="newton-cholesky", tol=1e-10).fit(X, y)
+    assert weights[:-1] == pytest.approx([np.log(3)] * n_sparse + [*peer.coef_[0]], abs=2e-3)
+
+
+def test_repeated_features_share_a_weight_and_constant_ones_get_none():
+    weights = learn_weights(coin([[0, 0, 7], [1, 1, 7]]), TOSSES, c2=0)
+    assert weights == pytest.approx([np.log(3) / 2, np.log(3) / 2, 0])
+    assert learn_weights(coin([[7], [7]]), TOSSES).tolist() == [0]
+
+
 @pytest.mark.parametrize("unit", [1e-200, 1.0, 1e200])
 def test_units_and_constants_change_nothing(unit):
     graph = coin(np.array([[1e12, 5], [1e12 + 1, 5]]) * [2.0 ** round(np.log2(unit)), 1])
