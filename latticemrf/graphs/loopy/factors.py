@@ -22,7 +22,10 @@ _HOST_BATCH, _GPU_BATCH = (1 << 20, 1 << 13), (1 << 25, 1 << 25)
 
 @dataclass(frozen=True)
 class Factors:
-    """A batch of F factors, whose messages lie end to end from `first`, axis after axis."""
+    """A batch of F factors, whose messages lie end to end from `first`.
+
+    A message's states are adjacent there, so a variable fetches each with one cache miss.
+    """
 
     scopes: Array  # (F, arity), on the host
     shape: tuple[int, ...]
@@ -36,10 +39,15 @@ class Factors:
 
     def messages(self, flat: Array) -> list[Array]:
         """Return a view ``(states, F)`` for each axis."""
-        rows, ends = flat[self.first : self.stop].reshape(-1, len(self.scopes)), [0]
+        rows, ends = flat[self.first : self.stop].reshape(len(self.scopes), -1).T, [0]
         for size in self.shape:
             ends.append(ends[-1] + size)
         return [rows[ends[axis] : ends[axis + 1]] for axis in range(len(self.shape))]
+
+    def incoming(self, to_factors: Array) -> list[Array]:
+        """Return contiguous messages whose largest value is 0."""
+        xp = namespace(to_factors)
+        return [lowered(xp.ascontiguousarray(message)) for message in self.messages(to_factors)]
 
     def on_host(self) -> Self:
         return replace(self, logs=to_host(self.logs), potentials=None)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, namespace
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.selection import Backend
 from latticemrf.graphs.loopy.buckets import buckets, runs
@@ -64,32 +64,29 @@ class Messages:
         for batch in self.factors:
             if len(batch.shape) == 1:
                 continue
-            incoming = [lowered(message) for message in batch.messages(self.to_factors)]
+            incoming = batch.incoming(self.to_factors)
             outgoing = batch.messages(self.to_variables)
             for axis, sent in enumerate(batch.send(incoming, self.soft)):
-                old, new = outgoing[axis], lowered(sent)
+                new = lowered(sent)
+                old = xp.ascontiguousarray(outgoing[axis]) if measure or damping else new
                 if moves is not None:
                     move = xp.abs(xp.maximum(new, BOTTOM) - xp.maximum(old, BOTTOM))
                     batch.messages(moves)[axis][...] = move
-                old[...] = lowered(damping * old + (1 - damping) * new) if damping else new
+                if damping:
+                    new = lowered(damping * old + (1 - damping) * new)
+                outgoing[axis][...] = new
         self._answer()
         return None if moves is None or not self._inboxes else float(self._totals(moves).max())
 
     def _answer(self) -> None:
-        """Send each factor the sum of its variables' other messages, by sums from both ends."""
-        xp = self.xp
+        """Send each factor the sum of its variables' other messages."""
         for _, values in self._inboxes:
-            received = self.to_variables[values]
-            others = xp.zeros_like(received)
-            if len(values) > 1:
-                others[1:] = xp.cumsum(received[:-1], axis=0)
-                others[:-1] += xp.cumsum(received[:0:-1], axis=0)[::-1]
-            self.to_factors[values] = others
+            self.to_factors[values] = _sums_of_others(self.to_variables.take(values))
 
     def _totals(self, per_value: Array) -> Array:
         totals = self.xp.empty(self.model.n_states)
         for states, values in self._inboxes:
-            totals[states] = per_value[values].sum(axis=0)
+            totals[states] = per_value.take(values).sum(axis=0)
         return totals
 
     def beliefs(self) -> Array:
@@ -116,15 +113,32 @@ class Messages:
         return weights
 
     def log_partition(self) -> float:
-        """Return Bethe's estimate: the log normalisers of variables and factors, less the edges'."""
+        """Return Bethe's estimate: the variables' and factors' log normalisers less the edges'."""
         self.beliefs()  # raises if an edge's normaliser is 0
         totals = self._totals(self.to_variables)
         estimate = sum(log_sum(totals[states]).sum() for _, states in self._variables)
         for batch in self.factors:
-            incoming = [lowered(message) for message in batch.messages(self.to_factors)]
+            incoming = batch.incoming(self.to_factors)
             estimate += log_sum(log_message(batch.logs, incoming, 0, True) + incoming[0]).sum()
             for message, sent in zip(incoming, batch.messages(self.to_variables), strict=True):
                 estimate -= log_sum(message + sent).sum()
         if float(estimate) == -np.inf:
             raise impossible(self.model.observed)
         return float(estimate) + self.model.offset
+
+
+def _sums_of_others(rows: Array) -> Array:
+    """Return for each row the sum of all the others, by running sums from both ends."""
+    xp = namespace(rows)
+    others = xp.zeros_like(rows)
+    if xp is np and 16 * len(rows) < rows.shape[1]:  # NumPy's cumsum is slow down short columns
+        for row in range(1, len(rows)):
+            np.add(others[row - 1], rows[row - 1], out=others[row])
+        after = np.zeros(rows.shape[1])
+        for row in range(len(rows) - 1, 0, -1):
+            after += rows[row]
+            others[row - 1] += after
+    elif len(rows) > 1:
+        others[1:] = xp.cumsum(rows[:-1], axis=0)
+        others[:-1] += xp.cumsum(rows[:0:-1], axis=0)[::-1]
+    return others

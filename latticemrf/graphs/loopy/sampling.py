@@ -44,6 +44,7 @@ def gibbs(
             chain.start_near(generator.integers(model.sizes))
         else:
             chain.start_at(_initial_labels(store, model, init))
+        chain.watch_zeros()
         counts, starts = call.backend.xp.zeros(model.n_states), call.backend.asarray(model.starts)
 
         def kept_sweep(check: bool) -> None:
@@ -53,8 +54,7 @@ def gibbs(
         labels = chain.labels.copy
         call.iterate("burn-in", lambda _: chain.sweep(), labels, burn_in, None, None, progress)
         n_iter, _ = call.iterate("gibbs", kept_sweep, labels, n_sweeps, None, callback, progress)
-        unmoved = to_host(counts[starts + chain.labels]) == n_iter
-        _warn_if_locked(store, model, np.flatnonzero(unmoved & chain.locked()))
+        _warn_if_cut_off(store, model, chain)
         return make_marginals(
             store, counts / n_iter, None, n_iter=n_iter, converged=False, backend=call.backend.name
         )
@@ -75,6 +75,7 @@ class GibbsChain:
         self._tables = backend.asarray(flat_tables(model))
         self._conditionals = list(conditionals(model, backend))
         self._uniforms = _uniforms(backend.xp, len(model.sizes), key)
+        self._offered: list[Array] = []  # for each part, the states that a draw has allowed
 
     def start_at(self, labels: Array) -> None:
         self.labels[...] = self.backend.asarray(labels)
@@ -91,20 +92,27 @@ class GibbsChain:
 
     def sweep(self) -> None:
         xp, uniforms = self.backend.xp, next(self._uniforms)
-        for part in self._conditionals:
+        for number, part in enumerate(self._conditionals):
             logs = part.logs(self._tables, self.labels)
+            if self._offered:
+                self._offered[number] |= logs > PENALTY / 2
             running = xp.cumsum(xp.exp(logs - logs.max(axis=0)), axis=0)
             below = running < uniforms[part.variables] * running[-1]
             self.labels[part.variables] = below.sum(axis=0)
 
-    def locked(self) -> Array:
-        """Tell, on the host, which free variables have several states but can now take one."""
-        locked = self.backend.xp.zeros(len(self.labels), bool)
-        for part in self._conditionals:
-            if len(part.entries) > 1:
-                allowed = part.logs(self._tables, self.labels) > PENALTY / 2
-                locked[part.variables] = allowed.sum(axis=0) == 1
-        return to_host(locked)
+    def watch_zeros(self) -> None:
+        """Begin to note the states that draws allow, if a zero ties variables together."""
+        if any(
+            len(group.shape) > 1 and group.values.min() == -np.inf for group in self.model.groups
+        ):
+            zeros = self.backend.xp.zeros
+            self._offered = [zeros(part.entries.shape[::2], bool) for part in self._conditionals]
+
+    def never_offered(self) -> Iterator[tuple[int, int]]:
+        """Yield each free variable and state that its neighbours have ruled out at every draw."""
+        for part, offered in zip(self._conditionals, self._offered, strict=False):
+            states, columns = np.nonzero(~to_host(offered))
+            yield from zip(to_host(part.variables)[columns].tolist(), states.tolist(), strict=True)
 
 
 def _uniforms(xp: Any, n_variables: int, key: Key) -> Iterator[Array]:
@@ -129,14 +137,16 @@ def _initial_labels(store: Store, model: Model, init: Evidence) -> Array:
     return labels
 
 
-def _warn_if_locked(store: Store, model: Model, locked: Array) -> None:
-    """Warn of a variable that its neighbours hold still, though the evidence does not force it."""
-    domains = Search(model).domains if len(locked) else []
-    for variable in locked:
-        if domains[variable].sum() > 1:
+def _warn_if_cut_off(store: Store, model: Model, chain: GibbsChain) -> None:
+    """Warn of a state that the chain could never take, unless it is plainly impossible."""
+    missed = sorted(chain.never_offered())
+    domains = Search(model).domains if missed else []
+    for variable, state in missed:
+        if domains[variable][state]:
             warnings.warn(
-                f"zeros in the tables held {store.names[variable]!r} in one state, so its marginal "
-                "may be wrong: Gibbs sampling moves one variable at a time. Use exact or sum_product",
+                f"zeros in the tables kept {store.names[variable]!r} from the state "
+                f"{store.states[variable][state]!r} in every sweep, so the marginals may be wrong: "
+                "Gibbs sampling moves one variable at a time. Use exact or sum_product",
                 RuntimeWarning,
                 stacklevel=4,
             )
