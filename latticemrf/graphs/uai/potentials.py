@@ -7,6 +7,7 @@ import sys
 import numpy as np
 
 from latticemrf.backends.arrays import Array
+from latticemrf.graphs.uai.words import with_plain_exponent
 
 # Logarithms up to this size have potentials that are doubles of full precision.
 DOUBLE_RANGE = -math.log(sys.float_info.min)
@@ -32,7 +33,7 @@ def logarithms(words: list[str], numbers: Array, places: Array) -> Array:
 
 def _wide_logarithm(word: str) -> float:
     context = _wide()
-    log = float(context.ln(context.create_decimal(word)))
+    log = float(context.ln(context.create_decimal(with_plain_exponent(word))))
     return math.nan if log == math.inf or context.flags[decimal.Underflow] else log
 
 

@@ -3,6 +3,7 @@
 import bisect
 import itertools
 import math
+import re
 from pathlib import Path
 from typing import NoReturn
 
@@ -22,7 +23,7 @@ class Words:
     def __init__(self, path: Path) -> None:
         require_memory(np, _BYTES_PER_BYTE * path.stat().st_size, f"reading {path}")
         self.path, self.position = path, 0
-        self._text = path.read_text(encoding="utf-8-sig", errors="replace")
+        self._text = re.sub("#.*", "", path.read_text(encoding="utf-8-sig", errors="replace"))
         self.words = self._text.split()
         self.numbers = np.fromiter(map(_number, self.words), np.float64, len(self.words))
 
@@ -51,7 +52,8 @@ class Words:
     def integers(self, count: int, what: str, least: int = 0, most: int = LARGEST) -> Array:
         """Take `count` whole numbers. In `what`, ``{}`` stands for a number's place among them."""
         values = self.numbers[self.position : self.position + count]
-        good = np.append(is_whole(values, least, most), len(values) == count)
+        whole = (values >= least) & (values <= most) & (values == np.floor(values))
+        good = np.append(whole, len(values) == count)
         if not good.all():
             place = int(good.argmin())
             limits = f"at least {least}" if most == LARGEST else f"{least} to {most}"
@@ -62,12 +64,13 @@ class Words:
         return values.astype(np.int64)
 
 
-def is_whole(values: Array, least: int, most: int | Array) -> Array:
-    return (values >= least) & (values <= most) & (values == np.floor(values))
+def with_plain_exponent(word: str) -> str:
+    """Fortran writes 1D-3 for 1e-3."""
+    return word.lower().replace("d", "e")
 
 
 def _number(word: str) -> float:
     try:
-        return float(word)
+        return math.nan if "_" in word else float(word)  # Python would read 1_0 as 10
     except ValueError:
-        return math.nan
+        return _number(with_plain_exponent(word)) if "d" in word.lower() else math.nan
