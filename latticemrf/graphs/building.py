@@ -23,7 +23,7 @@ def add_variable(store: Store, name: Hashable, states: Any) -> None:
     if isinstance(states, numbers.Number):
         store.add_variables([name], range(checks.whole_number(states, argument, 1)))
         return
-    states = tuple(_in_order(states, argument, "a count or a list of names"))
+    states = tuple(in_order(states, argument, "a count or a list of names"))
     try:
         n_distinct = len(set(states))
     except TypeError:
@@ -78,7 +78,7 @@ def set_weights(store: Store, value: ArrayLike) -> None:
     store.weights = weights
 
 
-def _in_order(items: Any, argument: str, wanted: str) -> Iterable[Any]:
+def in_order(items: Any, argument: str, wanted: str) -> Iterable[Any]:
     if hasattr(items, "tolist"):
         items = items.tolist()
     if isinstance(items, list | tuple):
@@ -92,9 +92,9 @@ def _check_scopes(store: Store, scopes: Any, many: bool) -> tuple[list[list[int]
     """Return the scopes as numbers, and the shape that they share."""
     rows: list[list[int]] = []
     shape: list[int] = []
-    for index, scope in enumerate(_in_order(scopes, "scopes", "a list of scopes")):
+    for index, scope in enumerate(in_order(scopes, "scopes", "a list of scopes")):
         argument = f"scopes[{index}]" if many else "scope"
-        names = _in_order(scope, argument, "a list of variables' names")
+        names = in_order(scope, argument, "a list of variables' names")
         row = [store.number(name, argument) for name in names]
         if len(set(row)) < len(row):
             raise ValueError(f"{argument} names a variable twice: {scope!r}")

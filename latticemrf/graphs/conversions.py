@@ -107,8 +107,11 @@ def add_bayesian_network(store: Store, conditionals: Mapping[Any, Any]) -> None:
         child, argument = store.number(name, "conditionals"), f"conditionals[{name!r}]"
         if not isinstance(entry, tuple | list) or len(entry) != 2:
             raise TypeError(f"{argument} must be a pair, (parents, table)")
-        parents_of[child] = store.numbered(entry[0], f"the parents in {argument}")
+        parents = building.in_order(entry[0], f"the parents in {argument}", "a list of names")
+        parents_of[child] = store.numbered(parents, argument)
         scope = [store.names[variable] for variable in (*parents_of[child], child)]
+        if len(set(scope)) < len(scope):
+            raise ValueError(f"{argument} names a variable twice, or its own as a parent")
         given = {argument: entry[1]}
         building.add_factors(store, [scope], given, many=False)
         totals = np.exp(store.blocks[-1].values[0]).sum(axis=-1)

@@ -5,6 +5,7 @@ axes are in that order too, so its own variable comes first, the rest are the se
 message needs only a reshape to fit the parent. Observed and one-state variables have no axis.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,16 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from latticemrf.backends.arrays import Array
-from latticemrf.backends.memory import TooLargeError
-from latticemrf.graphs.ordering import Elimination, find_order
+from latticemrf.graphs.ordering import find_order
 from latticemrf.graphs.store import FREE
 from latticemrf.graphs.structure import adjacency
 
 DEFAULT_MEMORY = 4e9
-# The pass up keeps tables of at most this size. The pass down builds the others again.
-KEPT_ENTRIES = 1 << 10
-# The arrays as large as a clique that are alive at once.
-_WORKING_TABLES = 3
 
 
 class Fit(NamedTuple):
@@ -70,16 +66,9 @@ def plan(
     free = np.flatnonzero(fixed == FREE)
     links = adjacency(scopes, fixed == FREE)
     links = links if len(free) == len(sizes) else links[free][:, free]
-    elimination = find_order(links, sizes[free], max_memory / (8 * _WORKING_TABLES))
-    if isinstance(elimination, int):
-        raise _too_wide(elimination, "far more", max_memory)
-    order = free[elimination.order]
-    size_at = sizes[order].tolist()
-    n_bytes = _peak_bytes(elimination, size_at)
-    if n_bytes > max_memory:
-        raise _too_wide(elimination.width, f"{n_bytes / 1e9:,.3g} GB, more", max_memory)
-
-    cliques = _join_cliques(elimination.separators, size_at)
+    order, separators, width, n_entries, n_bytes = find_order(links, sizes[free], max_memory)
+    order = free[order]
+    cliques = _join_cliques(separators, sizes[order].tolist())
     step = np.full(len(sizes), -1)
     step[order] = np.arange(len(order))
     bundles: list[Bundle] = []
@@ -89,25 +78,7 @@ def plan(
                 home = cliques[members[0]]
                 home.factors.append((len(bundles), row, _fit(members, home)))
             bundles.append(bundle)
-    n_entries = sum(elimination.entries)
-    return JunctionTree(
-        sizes, fixed, order, cliques, bundles, elimination.width, n_entries, n_bytes
-    )
-
-
-def _too_wide(width: int, need: str, max_memory: float) -> TooLargeError:
-    return TooLargeError(
-        f"the treewidth found is {width:,}, so exact inference needs {need} than max_memory = "
-        f"{max_memory / 1e9:.3g} GB. Use sum_product or gibbs for marginals and max_product for "
-        "the best states, or observe more variables"
-    )
-
-
-def _peak_bytes(elimination: Elimination, size_at: list[int]) -> int:
-    entries = elimination.entries
-    messages = sum(count // size for count, size in zip(entries, size_at, strict=True))
-    kept = sum(count for count in entries if count <= KEPT_ENTRIES)
-    return 8 * (messages + kept + _WORKING_TABLES * max(entries, default=0))
+    return JunctionTree(sizes, fixed, order, cliques, bundles, width, n_entries, n_bytes)
 
 
 def _join_cliques(separators: list[list[int]], size_at: list[int]) -> list[Clique]:
@@ -124,12 +95,13 @@ def _join_cliques(separators: list[list[int]], size_at: list[int]) -> list[Cliqu
 
 def _fit(members: list[int], clique: Clique) -> Fit:
     """Fit a table whose first variable is the clique's own."""
-    shape, absent = list(clique.shape), []
-    for axis, other in enumerate(clique.separator, 1):
-        if other not in members:
-            shape[axis] = 1
-            absent.append(axis)
-    return Fit((*shape, -1), tuple(absent))
+    return _fit_axes(clique.shape, *map(clique.separator.index, members[1:]))
+
+
+@functools.lru_cache(maxsize=256)
+def _fit_axes(shape: tuple[int, ...], *places: int) -> Fit:
+    absent = tuple(place + 1 for place in range(len(shape) - 1) if place not in places)
+    return Fit((*[1 if axis in absent else size for axis, size in enumerate(shape)], -1), absent)
 
 
 def _bundles(block: int, steps: Array, states: Array) -> Iterator[tuple[Bundle, Array]]:

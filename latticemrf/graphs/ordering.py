@@ -7,15 +7,19 @@ irregular graphs min-fill is far better. So several are tried, and the cheapest 
 import heapq
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.memory import TooLargeError
 
+# The pass up keeps tables of at most this size. The pass down builds the others again.
+KEPT_ENTRIES = 1 << 10
+# The float64 arrays as large as a clique that are alive at once take this much an entry.
+_WORKING_BYTES = 3 * 8
 # An order is given up at a table of this many entries, which no machine holds.
 _HOPELESS = 1 << 48
 _HOPELESS_WIDTH = 48
@@ -25,45 +29,55 @@ _CHEAP_TABLE = 512
 _FIRST_PROBE = 2048
 
 
-@dataclass(frozen=True, eq=False)
-class Elimination:
+class Elimination(NamedTuple):
     """An order of the variables, and the tables that it leads to. Step i sums out order[i]."""
 
     order: Array
     separators: list[list[int]]  # the later steps whose variables are in each step's table
-    entries: list[int]  # the size of each step's table
-
-    @property
-    def width(self) -> int:
-        return max(map(len, self.separators), default=0)
+    width: int
+    n_entries: int  # in all tables
+    n_bytes: int  # at the peak
 
 
-def find_order(links: Any, sizes: Array, largest: float) -> Elimination | int:
-    """Return the cheapest elimination found, or only a width if every order is hopeless.
+def find_order(links: Any, sizes: Array, max_memory: float) -> Elimination:
+    """Return the cheapest elimination found within `max_memory`, or refuse.
 
-    `links` is the symmetric adjacency, and every size is at least 2. The search of a large graph
-    ends early if a part of it already needs a table of more than `largest` entries.
+    `links` is the symmetric adjacency, and every size is at least 2.
     """
     found: list[Elimination] = []
-    widths: list[int] = []
-    for order in _candidates(links, sizes, largest):
+    refused: list[tuple[float, int]] = []  # log10 of the bytes, and the width
+    for order, largest in _candidates(links, sizes, max_memory / _WORKING_BYTES):
         later = _later_neighbours(links, order)
-        elimination = _eliminate(later, order, sizes)
+        elimination = _eliminate(later, order, sizes, largest)
         if elimination is None:
-            widths.append(_front_width(later))
-            continue
-        found.append(elimination)
-        adds_no_edge = sum(map(len, elimination.separators)) == later.nnz
-        if adds_no_edge or sum(elimination.entries) <= _CHEAP_TABLE * len(sizes):
-            break
-    return min(found, key=lambda each: sum(each.entries)) if found else min(widths)
+            refused.append(_widest_front(later, sizes[order]))
+        elif elimination.n_bytes > max_memory:
+            refused.append((math.log10(elimination.n_bytes), elimination.width))
+        else:
+            found.append(elimination)
+            adds_no_edge = sum(map(len, elimination.separators)) == later.nnz
+            if adds_no_edge or elimination.n_entries <= _CHEAP_TABLE * len(sizes):
+                break
+    if found:
+        return min(found, key=lambda each: each.n_entries)
+    digits, width = map(min, zip(*refused, strict=True))
+    need = f"{10 ** (digits - 9):.3g}" if digits < 12 else f"10^{digits - 9:.0f}"
+    raise TooLargeError(
+        f"the treewidth found is {width:,}, so exact inference needs about {need} GB, and "
+        f"max_memory is {max_memory / 1e9:.3g} GB. Use sum_product or gibbs for marginals and "
+        "max_product for the best states, or observe more variables"
+    )
 
 
-def _candidates(links: Any, sizes: Array, largest: float) -> Iterator[Array]:
+def _candidates(links: Any, sizes: Array, largest: float) -> Iterator[tuple[Array, float]]:
+    """Yield orders, each with the size of table at which to give it up."""
     n = len(sizes)
-    yield np.arange(n)
+    hopeless = max(largest, _HOPELESS)
+    # Following a failed order to its end gives a truer width, but is slow on a large graph.
+    limit = largest if n > 2 * _FIRST_PROBE else hopeless
+    yield np.arange(n), limit
     sweep = _sweep(links)
-    yield sweep[::-1]
+    yield sweep[::-1], limit
     if links.nnz > 2 * _HOPELESS_WIDTH * n:  # a graph of treewidth k has under k n edges
         return
     # Min-fill meets its large tables last, so growing parts show a failure much sooner.
@@ -73,9 +87,9 @@ def _candidates(links: Any, sizes: Array, largest: float) -> Iterator[Array]:
         if _min_fill(links[part][:, part], sizes[part], largest) is None:
             return
         count *= 4
-    order = _min_fill(links, sizes, _HOPELESS)
+    order = _min_fill(links, sizes, hopeless)
     if order is not None:
-        yield order
+        yield order, hopeless
 
 
 def _later_neighbours(links: Any, order: Array) -> Any:
@@ -86,7 +100,7 @@ def _later_neighbours(links: Any, order: Array) -> Any:
     return sparse.csr_array((links.data[ahead], (first[ahead], second[ahead])), shape=links.shape)
 
 
-def _eliminate(later: Any, order: Array, sizes: Array) -> Elimination | None:
+def _eliminate(later: Any, order: Array, sizes: Array, largest: float) -> Elimination | None:
     size_at, starts = sizes[order].tolist(), later.indptr.tolist()
     inherited: dict[int, set[int]] = {}
     separators, entries = [], []
@@ -98,19 +112,28 @@ def _eliminate(later: Any, order: Array, sizes: Array) -> Elimination | None:
         separator = sorted(others)
         separators.append(separator)
         entries.append(size * math.prod([size_at[other] for other in separator]))
-        if entries[-1] > _HOPELESS:
+        if entries[-1] > largest:
             return None
         if len(separator) > 1:
             inherited.setdefault(separator[0], set()).update(separator[1:])
-    return Elimination(order, separators, entries)
+    messages = sum(count // size for count, size in zip(entries, size_at, strict=True))
+    kept = sum(count for count in entries if count <= KEPT_ENTRIES)
+    n_bytes = 8 * (messages + kept) + _WORKING_BYTES * max(entries, default=0)
+    width = max(map(len, separators), default=0)
+    return Elimination(order, separators, width, sum(entries), n_bytes)
 
 
-def _front_width(later: Any) -> int:
-    """Return the width of the order's path decomposition, which takes no elimination to find."""
-    n = later.shape[0]
+def _widest_front(later: Any, size_at: Array) -> tuple[float, int]:
+    """Bound log10 of the largest table's bytes, and the width, by the order's path decomposition.
+
+    A variable joins the front with its first neighbour, so this takes no elimination to find.
+    """
+    n, digits = len(size_at), np.log10(size_at)
     joins = np.arange(n)
     np.minimum.at(joins, later.indices, np.arange(n).repeat(np.diff(later.indptr)))
-    return int((np.bincount(joins, minlength=n) - 1).cumsum().max())
+    widths = (np.bincount(joins, minlength=n) - 1).cumsum()
+    fronts = (np.bincount(joins, digits, n) - digits).cumsum() + digits
+    return float(fronts.max()) + math.log10(_WORKING_BYTES), int(widths.max())
 
 
 def _sweep(links: Any) -> Array:

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latticemrf.backends.arrays import Array
-from latticemrf.graphs.junction_tree import KEPT_ENTRIES, Bundle, Clique, JunctionTree
+from latticemrf.graphs.junction_tree import Bundle, Clique, JunctionTree
+from latticemrf.graphs.ordering import KEPT_ENTRIES
 from latticemrf.graphs.store import FREE
 
 # Stands for a largest value of -inf, which could not be subtracted.
