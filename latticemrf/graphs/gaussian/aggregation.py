@@ -11,7 +11,7 @@ from latticemrf.graphs.gaussian.precision import Precision
 # Smoothing alone settles a variable whose excess is this share of its diagonal.
 _ANCHORED = 0.3
 # A group moves with a neighbour only along an edge of this share of its mass.
-_TIGHT = 0.2
+_TIGHT = 0.4
 _MATCHING_ROUNDS = 3
 
 
@@ -34,10 +34,13 @@ def coarsen(network: Precision) -> tuple[Any, Precision]:
     assert network.excess is not None
     loose = network.excess < _ANCHORED * network.diagonal
     network = network.given_the_rest(loose)
+    assert network.excess is not None
     upper = sparse.triu(network.weights, format="coo")
     edges, groups = _Edges(upper.row, upper.col, upper.data), np.arange(len(network))
-    # A variable's mass is its heaviest edge, and a group's the sum of its members' masses.
-    masses = _largest_at_ends(edges, len(network))
+    # A mass is the heaviest edge with its share of the excess, since a variable that is held in
+    # place would pin a group that it barely touches. A group's mass is its members' sum.
+    masses, totals = _largest_at_ends(edges, len(network)), network.weights.sum(axis=1)
+    masses = masses / np.where(totals > 0, totals, 1) * network.diagonal
     rng = np.random.default_rng(0)
     for _ in range(2):
         pairs = _pair(edges, masses, rng)

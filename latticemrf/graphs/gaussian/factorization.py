@@ -36,7 +36,7 @@ class Factorization:
         failed = (self.pivots[order] <= 0) | (self.factors.perm_r != order)
         if failed.any():
             raise not_definite(np.where(failed, order, len(order)).argmin())
-        # Rounding can leave a singular matrix with positive pivots, but not with a stiff null space.
+        # Rounding can give a singular matrix positive pivots, so seek its softest direction.
         softest = np.random.default_rng(0).standard_normal(len(precision))
         for _ in range(3):
             softest = self.factors.solve(softest)

@@ -20,6 +20,7 @@ from latticemrf.graphs.gaussian.precision import Precision, VariableError, check
 from latticemrf.graphs.gaussian.unknowns import SMALL, Unknowns, refuse_indefinite
 
 _DEFAULT_SAMPLES = 64
+_MEAN_TOL = 1e-8
 # The peak of building the solver and running it, for each variable and each weight.
 _BYTES_AN_ENTRY = 100
 
@@ -39,6 +40,10 @@ class Field:
     @functools.cached_property
     def unknowns(self) -> Unknowns:
         return Unknowns(self.precision.given_the_rest(~self.observed))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave the solver out of a pickle, since SuperLU's factors cannot go in one."""
+        return {name: value for name, value in vars(self).items() if name != "unknowns"}
 
     def mean(self, backend: Backend, stopping: Stopping) -> Array:
         free, means = ~self.observed, self.values.copy()
@@ -169,6 +174,7 @@ class GaussianMRF:
             excess, information = lattice.data_terms(shape, data, data_precision)
             precision = Precision.network(edges, excess)
         checks.require_finite(precision.diagonal.reshape(shape[:2]), "the total precision")
+        checks.require_finite(information.T.reshape(shape), "data times data_precision")
         given = data, data_precision, None if weights is None else next(iter(weights))
         origin = _foreign(*(arrays.take_in(each, "data")[1] for each in given if each is not None))
         return cls._of(_unobserved(origin, shape[:2], shape[2:], precision, information))
@@ -208,14 +214,15 @@ class GaussianMRF:
         return self._of(replace(field, origin=origin, observed=mask, values=values))
 
     def mean(
-        self, *, tol: float = 1e-8, max_iter: int = 500, backend: str | None = None
+        self, *, tol: float = _MEAN_TOL, max_iter: int = 500, backend: str | None = None
     ) -> ArrayLike:
         """Return the mean, ``J^-1 h``, which is also the likeliest x. It has shape `shape`.
 
         Parameters
         ----------
         tol : float
-            The bound on an iterative solver's estimate of each error, relative to the largest value.
+            The bound on an iterative solver's estimate of each error, relative to the largest
+            value. For a lattice, that is measured from the best constant.
         max_iter : int
             The most iterations of one solve.
         backend : {"cuda", "numba", "numpy"}, optional
@@ -260,7 +267,8 @@ class GaussianMRF:
         count = 1 if n_samples is None else checks.whole_number(n_samples, "n_samples")
         require_memory(np, 17 * count * field.values.size, f"n_samples={count:,}")
         with self._call(tol, max_iter, backend) as (chosen, stopping):
-            rows, free = np.tile(field.mean(chosen, stopping), (count, 1)), ~field.observed
+            mean = field.mean(chosen, stopping._replace(tol=min(stopping.tol, _MEAN_TOL)))
+            rows, free = np.tile(mean, (count, 1)), ~field.observed
             if free.any():
                 for at, block in field.unknowns.draws(len(rows), rng, chosen, stopping, progress):
                     rows[at, free] += arrays.to_host(block)
@@ -272,7 +280,7 @@ class GaussianMRF:
         n_samples: int | None = None,
         *,
         rng: Any = None,
-        tol: float = 1e-6,
+        tol: float | None = None,
         max_iter: int = 500,
         progress: bool = False,
         backend: str | None = None,
@@ -289,14 +297,17 @@ class GaussianMRF:
             Estimate from this many samples. The default is exact for up to 4,096 unobserved
             variables or pixels, and 64 samples for more.
         rng, tol, max_iter, progress, backend
-            As for `sample`.
+            As for `sample`. The default `tol` is 1e-8 if exact, and 1e-3 for an estimate.
         """
         field, rng, progress = self._field, checks.generator(rng), checks.flag(progress, "progress")
         count = _DEFAULT_SAMPLES if n_samples is None else n_samples
         count = checks.whole_number(count, "n_samples", least=1)
+        variances, free = np.zeros(field.values.shape), ~field.observed
+        is_exact = n_samples is None and 0 < free.sum() <= SMALL
+        if tol is None:
+            tol = 1e-8 if is_exact else 1e-3
         with self._call(tol, max_iter, backend) as (chosen, stopping):
-            variances, free = np.zeros(field.values.shape), ~field.observed
-            if n_samples is None and 0 < free.sum() <= SMALL:
+            if is_exact:
                 variances[:, free] = field.unknowns.exact_variances(chosen, stopping, progress)
             elif free.any():
                 draws = field.unknowns.draws(count, rng, chosen, stopping, progress)

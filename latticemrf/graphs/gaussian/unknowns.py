@@ -59,12 +59,16 @@ class Unknowns:
     def solve(self, sides: Array, backend: Backend, stopping: Stopping) -> Array:
         """Return J^-1 b for each row b."""
         solve, solutions = self.method.solver(backend, stopping), np.empty(sides.shape)
+        level, excess = 0.0, self.precision.excess
+        if excess is not None:  # without the best constant, an offset cannot loosen the tolerance
+            level = sides.sum(axis=1, keepdims=True) / excess.sum()
+            sides = sides - level * excess
         for rows in self._blocks(len(sides), backend, progress=False):
             # Products of very large or very small values would leave float64's range.
             sizes = abs(sides[rows] / np.sqrt(self.precision.diagonal)).max(axis=1, keepdims=True)
             sizes[sizes == 0] = 1
             solutions[rows] = sizes * to_host(solve(backend.asarray(sides[rows] / sizes)))
-        return solutions
+        return solutions + level
 
     def draws(
         self,
@@ -80,7 +84,7 @@ class Unknowns:
             yield rows, solve(self.method.noise(backend, rng, rows.stop - rows.start))
 
     def estimated_variances(self, draws: Iterator[tuple[slice, Array]], backend: Backend) -> Array:
-        """Add each variance given the neighbours, which is exact, to that of the mean given them."""
+        """Add the exact variance given the neighbours to the variance of the mean given them."""
         pull = product(backend, self.precision.weights)
         diagonal = backend.asarray(self.precision.diagonal)
         total, count = backend.xp.zeros_like(diagonal), 0
