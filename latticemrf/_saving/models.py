@@ -18,6 +18,7 @@ _MODULES = {
     "DeepBeliefNetwork": "deep",
     "BoltzmannMachine": "machine",
     "Hopfield": "hopfield",
+    "GaussianMRF": "gaussian",
     "FactorGraph": "factor_graph",
 }
 

@@ -7,7 +7,7 @@ from scipy import sparse
 import latticemrf as lm
 from latticemrf.boltzmann import RBM, BoltzmannMachine, ConvRBM, DeepBeliefNetwork, Hopfield
 from latticemrf.chain import Chain, ChainCRF, tag_rules
-from latticemrf.graphs import FactorGraph
+from latticemrf.graphs import FactorGraph, GaussianMRF
 from latticemrf.grid.learning import GridCRF
 from tests.cases import FORMS, make_case
 
@@ -68,6 +68,12 @@ def conv_rbm():
     return ConvRBM(3, filter_size=(2, 3), visible="gaussian", **QUICK)
 
 
+def gaussian_lattice():
+    weights = ramp(2, 2) ** 2, np.full((1, 3), 1e-3)
+    mrf = GaussianMRF.lattice((2, 3, 2), weights=weights, data=ramp(2, 3, 2), data_precision=0.1)
+    return mrf.condition(5, np.eye(2, 3))
+
+
 MODELS = {
     **{f"grid_{form}": lambda form=form: grid(form) for form in FORMS},
     "ising": lambda: lm.GridMRF.ising((4, 6), coupling=0.3, field=0.1, periodic=True),
@@ -83,6 +89,8 @@ MODELS = {
     "machine": lambda: BoltzmannMachine(
         1, connectivity=sparse.csr_array(1 - np.eye(5)[::-1]), **QUICK
     ).fit(ramp(6, 4) > 0),
+    "gaussian": lambda: GaussianMRF(ramp(3, 3) @ ramp(3, 3).T + np.eye(3), ramp(3)),
+    "gaussian_lattice": gaussian_lattice,
     "rbm_binary": lambda: rbm("binary"),
     "rbm_gaussian": lambda: rbm("gaussian"),
 }
@@ -93,6 +101,8 @@ def answers(model):
     if isinstance(model, lm.GridMRF):
         marginals = lm.mean_field(model, max_iter=3, backend="numpy")
         return np.append(marginals.probabilities, model.energy(marginals.labels))
+    if isinstance(model, GaussianMRF):
+        return np.append(model.mean(backend="numpy"), model.variances(backend="numpy"))
     if isinstance(model, GridCRF):
         X = 100 * ramp(1, 2, 3, 2)
         return np.append(model.predict_proba(X), model.predict(X))
