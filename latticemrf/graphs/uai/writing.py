@@ -69,7 +69,7 @@ def _first_factor(store: Store, bad: list[Array]) -> int | None:
     first = 0
     for block, mask in zip(store.blocks, bad, strict=True):
         if mask.any():
-            return first + int(mask.argmax()) // mask[0].size
+            return first + int(mask.argmax() // mask[0].size)
         first += len(block.scopes)
     return None
 
