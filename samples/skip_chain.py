@@ -56,7 +56,8 @@ def build_graph(words: list[str], skips: bool) -> FactorGraph:
 
 def train(documents: list[Document], skips: bool) -> np.ndarray:
     graphs = [build_graph(words, skips) for words, _ in documents]
-    return learn_weights(graphs, [dict(enumerate(tags)) for _, tags in documents], c2=0.1)
+    states = [dict(enumerate(tags)) for _, tags in documents]
+    return np.asarray(learn_weights(graphs, states, c2=0.1))
 
 
 def score(documents: list[Document], weights: np.ndarray, skips: bool) -> tuple[float, float]:

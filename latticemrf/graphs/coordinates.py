@@ -15,7 +15,7 @@ _LEAST_SPREAD = 1e-11
 
 
 class Coordinates:
-    """A linear map from a position to weights, under which the loss curves alike in all ways.
+    """A linear map from a position to weights, under which the loss curves about alike every way.
 
     The curvature is taken to be ``features.T @ diag(shares) @ features + c2 I``, for CSR features.
     """
@@ -26,18 +26,19 @@ class Coordinates:
         np.maximum.at(peaks, columns, abs(features.data))
         unit = features.copy()  # its squares cannot overflow
         unit.data /= peaks[columns]
-        unit.data *= np.sqrt(shares).repeat(np.diff(unit.indptr))
+        shares = shares.repeat(np.diff(unit.indptr))
+        unit.data *= np.sqrt(shares)
         spreads = peaks * np.sqrt(np.bincount(columns, unit.data**2, n_weights))
         self._scales = np.hypot(spreads, math.sqrt(c2))
         self._scales[self._scales == 0] = 1.0
         unit.data *= (peaks / self._scales)[columns]
 
-        densities = np.bincount(columns, minlength=n_weights)
+        densities = np.bincount(columns, shares, n_weights)
         densest = np.argsort(-densities, kind="stable")[:_MOST_MIXED]
         self._used, self._mixed = densities > 0, densest[densities[densest] > 0]
         unit = unit[:, self._mixed]
         # QR keeps twice the digits that the matrix of products would.
-        root = np.diag(math.sqrt(c2) / self._scales[self._mixed])
+        root: Array = np.diag(math.sqrt(c2) / self._scales[self._mixed])
         for start in range(0, unit.shape[0], _ROWS_AT_ONCE):
             rows = unit[start : start + _ROWS_AT_ONCE].toarray()
             root = np.linalg.qr(np.vstack([root, rows]), mode="r")

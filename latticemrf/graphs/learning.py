@@ -30,7 +30,7 @@ def learn_weights(
     c2: float = 1.0,
     init: ArrayLike | None = None,
     max_iter: int = 1000,
-    tol: float = 1e-7,
+    tol: float = 1e-6,
     max_memory: float = DEFAULT_MEMORY,
     progress: bool = False,
     backend: str | None = None,

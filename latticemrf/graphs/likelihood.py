@@ -159,7 +159,8 @@ def _without_constants(block: Block, n_weights: int) -> tuple[Array, Array]:
         return sparse.csr_array((n_rows, n_weights)), (tables - tops).ravel()
     require_memory(np, 32 * block.values.size, "a sparse copy of the features")
     tables = block.values.reshape(len(block.values), size, n_weights)
-    tables = tables - tables[:, :1]  # unlike the mean, it keeps most zeros
+    tables = tables - tables[:, :1]  # leaves a constant feature at exactly 0
+    tables -= tables.mean(axis=1, keepdims=True)
     return sparse.csr_array(tables.reshape(n_rows, n_weights)), np.zeros(n_rows)
 
 

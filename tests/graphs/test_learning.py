@@ -96,9 +96,8 @@ def test_loss_and_gradient_match_enumeration(n_given, n_states, batch_bytes, mon
     assert gradient == pytest.approx(2 * slopes(examples, weights), abs=1e-6)
 
 
-@pytest.mark.parametrize("n_states", [5, 2])
-def test_graphs_of_differing_structure_reach_a_minimum(n_states, backend):
-    examples = mixed_examples(1, n_states)[:4]
+def test_graphs_of_differing_structure_reach_a_minimum(backend):
+    examples = [*mixed_examples(1, 5)[:4], *mixed_examples(1, 2)[:1]]
     weights = learn(examples, c2=0.5, backend=backend)
     assert abs(slopes(examples, weights, 0.5)).max() < 1e-4
 
