@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 from scipy.sparse import csgraph
 
 from latticemrf.backends.arrays import Array
@@ -124,16 +124,18 @@ def _eliminate(later: Any, order: Array, sizes: Array, largest: float) -> Elimin
 
 
 def _widest_front(later: Any, size_at: Array) -> tuple[float, int]:
-    """Bound log10 of the largest table's bytes, and the width, by the order's path decomposition.
+    """Bound log10 of the bytes, and the width, by the order's path decomposition.
 
     A variable joins the front with its first neighbour, so this takes no elimination to find.
     """
-    n, digits = len(size_at), np.log10(size_at)
+    n, logs = len(size_at), np.log(size_at)
     joins = np.arange(n)
     np.minimum.at(joins, later.indices, np.arange(n).repeat(np.diff(later.indptr)))
     widths = (np.bincount(joins, minlength=n) - 1).cumsum()
-    fronts = (np.bincount(joins, digits, n) - digits).cumsum() + digits
-    return float(fronts.max()) + math.log10(_WORKING_BYTES), int(widths.max())
+    messages = (np.bincount(joins, logs, n) - logs).cumsum()
+    working = (messages + logs).max() + math.log(_WORKING_BYTES)
+    total = np.logaddexp(special.logsumexp(messages) + math.log(8), working)
+    return float(total) / math.log(10), int(widths.max())
 
 
 def _sweep(links: Any) -> Array:

@@ -121,8 +121,8 @@ def test_refusal_gives_the_treewidth_and_a_way_on(query):
 @pytest.mark.parametrize(
     ("edges", "message"),
     [
-        (lattice(200, 200), r"is 200, .* 10\^53 GB"),
-        (lattice(1000, 30), "is 30, .* 51.5 GB"),
+        (lattice(200, 200), r"is 200, .* 10\^55 GB"),
+        (lattice(1000, 30), r"is 30, .* 10\^5 GB"),
         (list(itertools.combinations(range(1200), 2)), r"is 1,199, .* 10\^354 GB"),
     ],
     ids=["square", "strip", "complete"],
