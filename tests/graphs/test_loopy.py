@@ -125,6 +125,16 @@ def test_batches_and_shared_tables_change_nothing(monkeypatch):
         assert_marginals(graph.gibbs(n_sweeps=20, burn_in=0, rng=0), sampled.marginals)
 
 
+def test_a_large_tree_matches_the_junction_tree():
+    model = random_tree(0, n=500, zeros=0.1)
+    graph = model.graph()
+    result, exact = graph.sum_product(tol=1e-12), graph.exact()
+    assert_marginals(result, exact.marginals)
+    assert result.log_partition == pytest.approx(exact.log_partition, abs=1e-8)
+    tied = Model(model.sizes, [(scope, (table / 2).round()) for scope, table in model.factors])
+    assert tied.graph().max_product().log_score == tied.graph().exact_map().log_score
+
+
 def test_a_hub_of_many_factors_does_not_underflow(backend):
     graph = FactorGraph(dict.fromkeys(range(3001), 2))
     graph.add_factors([(0, leaf) for leaf in range(1, 3001)], [[1e-3, 2e-3], [2e-3, 1e-3]])
