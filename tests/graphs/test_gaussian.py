@@ -4,6 +4,7 @@ import itertools
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -302,6 +303,13 @@ def test_cupy_arrays_come_back_on_the_gpu(cupy):
     ):
         assert isinstance(found, cupy.ndarray)
         assert_allclose(found.get(), expected, atol=1e-5)
+
+
+def test_a_sparse_matrix_on_the_gpu(cupy):
+    host = sparse.csr_array([[2.0, -1], [-1, 2]])
+    # The stand-in for CuPy has no sparse matrices, so this has what is used of one.
+    matrix = SimpleNamespace(data=cupy.asarray(host.data), get=lambda: host, tocsr=lambda: matrix)
+    assert_allclose(GaussianMRF(matrix, [3, 0]).mean().get(), [2, 1])
 
 
 def test_tensors_come_back_as_tensors():
