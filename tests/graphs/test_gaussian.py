@@ -212,7 +212,7 @@ def test_tiny_weights_give_the_right_answer_or_an_error(least):
         (partial(mrf.variances, 200, rng=0), covariance.diagonal(), 0.4),
     ):
         try:
-            found = query(max_iter=50)
+            found = query(max_iter=50 if least < 1e-14 else 500)  # a refusal uses them all
         except RuntimeError as error:
             refusal = str(error)
         else:
