@@ -167,7 +167,7 @@ def check_terms(
         unary = _check_unary(unary)
         pairwise = _check_pairwise(pairwise, unary, edges, (height, width, n_labels))
         if weights is not None:
-            weights = _check_edge_arrays(weights, "weights", unary, edges, ())
+            weights = check_edge_arrays(weights, "weights", unary, edges, ())
     return Terms(origin, shape, n_labels, connectivity, periodic, unary, pairwise, weights)
 
 
@@ -199,7 +199,7 @@ def _check_pairwise(
         tables = [getattr(pairwise, name) for name in EDGE_NAMES]
         while tables and tables[-1] is None:
             tables.pop()
-        return _check_edge_arrays(tables, "EdgeTables", unary, edges, square)
+        return check_edge_arrays(tables, "EdgeTables", unary, edges, square)
     table, _ = arrays.take_in(pairwise, "pairwise")
     if table.shape != square:
         raise ValueError(
@@ -227,9 +227,10 @@ def _check_images(value: ArrayLike, height: int, width: int, n_labels: int) -> A
         return xp.ascontiguousarray(xp.broadcast_to(copy, images.shape))
 
 
-def _check_edge_arrays(
-    values: Any, argument: str, unary: Array, edges: list[tuple[int, ...]], tail: tuple[int, ...]
+def check_edge_arrays(
+    values: Any, argument: str, like: Array, edges: list[tuple[int, ...]], tail: tuple[int, ...]
 ) -> tuple[Array, ...]:
+    """Return a finite copy of each direction's array, ``(*edges[kind], *tail)``, beside `like`."""
     wanted = f"{len(edges)} arrays ({', '.join(EDGE_NAMES[: len(edges)])})"
     try:
         count = len(values)
@@ -252,7 +253,7 @@ def _check_edge_arrays(
         with arrays.device_of(array):
             array = checks.exact_copy(array, name)
             checks.require_finite(array, name)
-        checked.append(arrays.beside(array, unary))
+        checked.append(arrays.beside(array, like))
     return tuple(checked)
 
 

@@ -8,7 +8,7 @@ from scipy import sparse
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.edges import EDGE_NAMES, edge_ends, edge_shape
-from latticemrf.grid.terms import _check_edge_arrays
+from latticemrf.grid.terms import check_edge_arrays
 
 _NOT_NEGATIVE = "it must be at least 0"
 
@@ -34,7 +34,7 @@ def edge_weights(
     if weights is None:
         weights = [np.ones(()) for _ in shapes]
     else:
-        weights = _check_edge_arrays(weights, "weights", pixels, shapes, ())
+        weights = check_edge_arrays(weights, "weights", pixels, shapes, ())
     matrix = sparse.csr_array((size, size))
     for kind, values in enumerate(weights):
         checks.refuse_where(values < 0, values, f"weights ({EDGE_NAMES[kind]})", _NOT_NEGATIVE)
