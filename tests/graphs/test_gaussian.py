@@ -13,9 +13,11 @@ from scipy import sparse
 from skimage.data import camera
 
 import latticemrf as lm
-from latticemrf.backends.selection import reference_steps
+from latticemrf.backends.selection import Backend, reference_steps
 from latticemrf.graphs import GaussianMRF
 from latticemrf.graphs.gaussian import multigrid, unknowns
+from latticemrf.graphs.gaussian.factorization import Factorization
+from latticemrf.graphs.gaussian.precision import check_precision
 
 STEPS = (0, 1), (1, 0), (1, 1), (1, -1)
 METHODS = "Multigrid", "Polynomial", "Factorization"
@@ -374,6 +376,9 @@ CUT = np.zeros((2, 1)), np.ones((1, 2))
         (lambda: SQUARE.sample(2 * 10**9), "GB of memory"),
         (lambda: SQUARE.variances(0), "n_samples"),
         (lambda: SQUARE.mean(tol=0), "tol"),
+        (lambda: SQUARE.sample(tol=20), "tol is relative"),
+        (lambda: SQUARE.condition(0, [[0, 255], [128, 0]]), r"128.0 at index \(1, 0\)"),
+        (lambda: SQUARE.condition(1e308, np.eye(2)).mean(), "too large for float64"),
     ],
 )
 def test_bad_input_is_named(call, message):
@@ -385,3 +390,69 @@ def test_an_unfinished_solve_is_an_error():
     mrf = GaussianMRF.lattice((30, 30), data=np.eye(30), data_precision=1e-3)
     with pytest.raises(RuntimeError, match=r"did not converge.*max_iter=2.*pixel"):
         mrf.mean(max_iter=2)
+
+
+def path_precision(size, ridge):
+    differences = sparse.eye_array(size - 1, size, k=1) - sparse.eye_array(size - 1, size)
+    return differences.T @ differences + sparse.diags_array(np.broadcast_to(ridge, size))
+
+
+@pytest.mark.parametrize("ridge", [2.4e-7, -2.4e-7])
+def test_float32_row_sums_near_rounding_still_count(ridge):
+    precision = path_precision(300, np.append(1e-2, np.full(299, ridge))).astype(np.float32)
+    covariance = np.linalg.inv(precision.toarray().astype(float))
+    mrf = GaussianMRF(precision, np.ones(300))
+    assert_allclose(mrf.mean(), covariance.sum(axis=1), rtol=1e-6)
+    assert_allclose(mrf.variances(), covariance.diagonal(), rtol=1e-6)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(("stiffness", "size"), [(1e-12, 1e12), (1e12, 1e-9), (1, 1e20)])
+def test_each_connected_part_is_accurate_at_its_own_scale(sign, stiffness, size):
+    block, x = path_precision(2500, 0.01), np.random.default_rng(0).normal(size=(2, 2500))
+    block = block if sign > 0 else abs(block)
+    precision, scales = sparse.block_diag([block, stiffness * block]), np.repeat([1, size], 2500)
+    mean = GaussianMRF(precision, precision @ (scales * x.ravel())).mean()
+    assert_allclose(mean / scales, x.ravel(), atol=1e-6)
+
+
+def test_variables_may_have_any_units(fast_backend):
+    rng = np.random.default_rng(0)
+    precision, x = path_precision(5000, 0.1), rng.normal(size=5000)
+    units = sparse.diags_array(10 ** rng.uniform(-9, 9, 5000))
+    mean = GaussianMRF(units @ precision @ units, units @ (precision @ x)).mean(
+        backend=fast_backend
+    )
+    assert_allclose(units @ mean, x, atol=1e-6)
+
+
+@pytest.mark.parametrize("branches", [2, 150_000])
+def test_a_large_tree_or_hub_is_factorised(branches):
+    children = np.arange(1, 150_000)
+    edges = sparse.coo_array((np.ones(149_999), ((children - 1) // branches, children)))
+    edges.resize(150_000, 150_000)
+    precision = edges + edges.T + sparse.diags_array((edges + edges.T).sum(axis=1) + 1e-6)
+    x = np.random.default_rng(0).normal(size=150_000)
+    factors = Factorization(check_precision(precision)[0])
+    assert_allclose(factors.solver(Backend("numpy"), None)((precision @ x)[None])[0], x, atol=1e-5)
+
+
+def test_masks_as_people_make_them():
+    rng = np.random.default_rng(0)
+    photo, known = rng.random((5, 6, 3)), rng.random((5, 6)) < 0.5
+    prior, colour = GaussianMRF.lattice(photo.shape), np.dstack([known] * 3)
+    for mask in (known * 1.0, known * np.uint8(255), colour, colour * np.uint8(255)):
+        assert_array_equal(
+            prior.condition(photo, mask).mean(), prior.condition(photo, known).mean()
+        )
+    colour[1, 2, 1] ^= True
+    with pytest.raises(ValueError, match=r"\(1, 2, 1\).*same in every channel"):
+        prior.condition(photo, colour)
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize("layout", ["to_sparse_coo", "to_sparse_csr"])
+def test_a_sparse_tensor(layout):
+    torch = pytest.importorskip("torch")
+    precision = getattr(torch.tensor([[2.0, -1], [-1, 2]]), layout)()
+    assert_allclose(GaussianMRF(precision, [3, 0]).mean().numpy(), [2, 1])

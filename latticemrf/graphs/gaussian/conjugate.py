@@ -14,18 +14,22 @@ Map: TypeAlias = Callable[[Array], Array]
 class Stopping(NamedTuple):
     """Stop once no estimated error passes `tol` times the size of its entry.
 
-    That size is the entry's own plus `floor`, or with no floor the largest in its row.
+    That size is the entry's own plus `floor`, or with no floor the largest in its row, where
+    each variable is measured in its `unit`.
     """
 
     tol: float
     max_iter: int
     floor: Array | None = None
+    unit: Array = 1.0
 
     def shortfall(self, errors: Array, solution: Array) -> Array:
         """Return values that are positive or NaN where an error is too large."""
         sizes = abs(solution)
-        sizes = sizes.max(axis=1, keepdims=True) if self.floor is None else sizes + self.floor
-        return abs(errors) - self.tol * sizes
+        if self.floor is not None:
+            return abs(errors) - self.tol * (sizes + self.floor)
+        sizes /= self.unit
+        return abs(errors) / self.unit - self.tol * sizes.max(axis=1, keepdims=True)
 
 
 class Step(NamedTuple):

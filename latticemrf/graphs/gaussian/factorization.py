@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 
 from latticemrf.backends.arrays import Array, to_host
@@ -64,14 +64,31 @@ def not_definite(variable: Any) -> VariableError:
     return VariableError(ValueError, message, variable)
 
 
+def _hubs(matrix: Any) -> Array:
+    """Mark variables joined to very many others, such as an intercept. They are eliminated last."""
+    return np.diff(matrix.indptr) > 10 * math.sqrt(matrix.shape[0])
+
+
 def _factorize(matrix: Any) -> Any:
-    return splu(
-        matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}
-    )
+    # Minimum degree gives less fill, but its time grows as the square of a hub's degree.
+    ordering = "COLAMD" if _hubs(matrix).any() else "MMD_AT_PLUS_A"
+    return splu(matrix.tocsc(), ordering, diag_pivot_thresh=0, options={"SymmetricMode": True})
 
 
 def _expected_fill(matrix: Any) -> float:
-    """Estimate the entries of L: those of a band, or of a dissection with cuts as wide as it."""
+    """Estimate the entries of L."""
+    hubs = _hubs(matrix)
+    rest, of_hubs = matrix[:, ~hubs][~hubs], float(hubs.sum()) * len(hubs)
+    if hubs.all():
+        return of_hubs / 2
+    n_parts = connected_components(rest, connection="strong")[0]
+    n_cycles = (rest.nnz - 3 * rest.shape[0]) / 2 + n_parts
+    # Branches and paths cost next to nothing, and leave at most two variables for each cycle.
+    return float(of_hubs + min(2 * rest.nnz + 2 * n_cycles**2, _fill_of_a_mesh(rest)))
+
+
+def _fill_of_a_mesh(matrix: Any) -> float:
+    """Return the entries of a band, or of a dissection with cuts as wide as it."""
     order = reverse_cuthill_mckee(matrix, symmetric_mode=True)
     places = np.argsort(order)
     firsts = np.minimum.reduceat(places[matrix.indices], matrix.indptr[:-1])

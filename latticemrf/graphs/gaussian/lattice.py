@@ -66,6 +66,20 @@ def on_host(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Array:
     return np.broadcast_to(array, shape).astype(np.float64, order="C")
 
 
+def read_observed(value: ArrayLike, sites: tuple[int, ...], channels: tuple[int, ...]) -> Array:
+    """Return a bool array of shape `sites`, from a mask that may repeat over the channels."""
+    mask = arrays.to_host(arrays.take_in(value, "observed")[0])
+    if channels and mask.shape == sites + channels:
+        differs = (mask != mask[..., :1]) & ~np.isnan(mask)
+        checks.refuse_where(differs, mask, "observed", "it must be the same in every channel")
+        mask = mask.max(axis=-1)
+    mask = on_host(mask, "observed", sites)
+    rule = "it must be a mask, with True, 1 or 255 where the value is known and 0 elsewhere"
+    known = mask == (255 if mask.max() == 255 else 1)
+    checks.refuse_where(~known & (mask != 0), mask, "observed", rule)
+    return known
+
+
 def known_values(values: Array, known: Array, name: str, where: str) -> Array:
     """Return ``(C, n)`` values that are finite where `known`, and 0 elsewhere."""
     values = np.where(known if known.ndim == values.ndim else known[..., None], values, 0.0)

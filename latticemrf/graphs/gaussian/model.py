@@ -17,7 +17,7 @@ from latticemrf.backends.selection import Backend, choose_backend
 from latticemrf.graphs.gaussian import lattice
 from latticemrf.graphs.gaussian.conjugate import Stopping
 from latticemrf.graphs.gaussian.precision import Precision, VariableError, check_precision
-from latticemrf.graphs.gaussian.unknowns import SMALL, Unknowns, refuse_indefinite
+from latticemrf.graphs.gaussian.unknowns import SMALL, TOO_LARGE, Unknowns, refuse_indefinite
 
 _DEFAULT_SAMPLES = 64
 _MEAN_TOL = 1e-8
@@ -55,7 +55,7 @@ class Field:
     def give_back(self, results: Array) -> ArrayLike:
         """Turn ``(..., C, n)`` into the caller's shape and kind of array."""
         if not np.isfinite(results).all():
-            raise ValueError("the result is too large for float64: scale the model")
+            raise ValueError(TOO_LARGE)
         shape = (*results.shape[:-2], *self.sites, *self.channels)
         return self.origin.give_back(np.array(results.swapaxes(-1, -2), order="C").reshape(shape))
 
@@ -198,7 +198,8 @@ class GaussianMRF:
         values : array_like of shape `shape`
             What is not observed is ignored, and may be NaN.
         observed : array_like of bool, of shape `shape` without the channels, optional
-            The default is where `values` is not NaN.
+            True, 1 or 255 where the value is known. The default is where `values` is not NaN.
+            It may have the channels too, if they agree.
         """
         field = self._field
         origin = _foreign(arrays.take_in(values, "values")[1], field.origin)
@@ -206,9 +207,7 @@ class GaussianMRF:
         if observed is None:
             mask = ~np.isnan(values).reshape(*field.sites, -1).all(axis=-1)
         else:
-            mask = lattice.on_host(observed, "observed", field.sites)
-            checks.refuse_where((mask != 0) & (mask != 1), mask, "observed", "it must be a mask")
-            mask = mask == 1
+            mask = lattice.read_observed(observed, field.sites, field.channels)
         values = lattice.known_values(values, mask, "values", "where it is observed")
         values, mask = np.where(mask.ravel(), values, field.values), mask.ravel() | field.observed
         return self._of(replace(field, origin=origin, observed=mask, values=values))
@@ -222,7 +221,8 @@ class GaussianMRF:
         ----------
         tol : float
             The bound on an iterative solver's estimate of each error, relative to the largest
-            value. For a lattice, that is measured from the best constant.
+            value. For a lattice, that is measured from the best constant in each connected region.
+            Where J has mixed signs or negative row sums, x_i is first scaled by ``sqrt(J_ii)``.
         max_iter : int
             The most iterations of one solve.
         backend : {"cuda", "numba", "numpy"}, optional
@@ -329,6 +329,8 @@ class GaussianMRF:
             checks.positive_number(tol, "tol"),
             checks.whole_number(max_iter, "max_iter", 1),
         )
+        if tol >= 1:
+            raise ValueError(f"tol is relative, so it must be under 1, not {tol}")
         backend = choose_backend(name, field.origin, int((~field.observed).sum()))
         entries = field.values.size + field.precision.weights.nnz
         for xp in {np, backend.xp}:

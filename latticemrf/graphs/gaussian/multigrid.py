@@ -4,7 +4,6 @@ import functools
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.reference.sparse_steps import incidence
@@ -94,8 +93,7 @@ def product(backend: Backend, matrix: Any, excess: Array | None = None) -> Map:
 
 def _require_anchors(network: Precision) -> None:
     """A network is positive definite exactly if each connected part has some excess."""
-    _, parts = connected_components(network.weights, connection="strong")
-    adrift = (np.bincount(parts, network.excess) == 0)[parts]
+    adrift = (np.bincount(network.parts, network.excess) == 0)[network.parts]
     if adrift.any():
         raise VariableError(
             ValueError,

@@ -1,10 +1,12 @@
 """A precision matrix on the host, as a weighted graph."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
@@ -38,6 +40,18 @@ class Precision:
 
     def __len__(self) -> int:
         return len(self.diagonal)
+
+    @functools.cached_property
+    def parts(self) -> Array:
+        """The number of each variable's connected part."""
+        return connected_components(self.weights, connection="strong")[1]
+
+    def over_parts(self, combine: np.ufunc, rows: Array) -> Array:
+        """Give each variable the sum or the maximum, from 0, of its part's values in each row."""
+        totals = np.zeros((len(rows), self.parts.max() + 1))
+        for total, row in zip(totals, rows, strict=True):
+            combine.at(total, self.parts, row)
+        return totals.take(self.parts, axis=1)
 
     def given_the_rest(self, free: Array) -> "Precision":
         """Return the block of the variables where `free` is True."""
@@ -80,7 +94,9 @@ def check_precision(value: ArrayLike) -> tuple[Precision, Origin]:
     weights = (sparse.diags_array(diagonal) - (matrix / 2 + matrix.T / 2)).tocsr()
     weights.eliminate_zeros()
     excess = diagonal - weights.sum(axis=1)
-    excess[abs(excess) <= rounding * np.sqrt(1 + np.diff(weights.indptr)) * diagonal] = 0
+    # Only float64's rounding is dropped: row sums as small as float32's can decide the answer.
+    noise = np.finfo(float).eps * np.sqrt(1 + np.diff(weights.indptr)) * diagonal
+    excess[abs(excess) <= noise] = 0
     if (weights.data > 0).all() and (excess >= 0).all():
         return Precision.network(weights, excess), origin
     return Precision(weights, diagonal), origin
@@ -88,7 +104,14 @@ def check_precision(value: ArrayLike) -> tuple[Precision, Origin]:
 
 def _take_matrix(value: ArrayLike) -> tuple[Any, Origin]:
     origin = Origin()
-    if hasattr(value, "tocsr") and not sparse.issparse(value):  # one of CuPy's sparse matrices
+    if str(getattr(value, "layout", "")).startswith("torch.sparse"):
+        entries = value.detach().to_sparse_coo().coalesce()
+        if entries.dense_dim():
+            raise ValueError("precision must be sparse along both axes, or along neither")
+        data, origin = arrays.take_in(entries.values(), "precision")
+        places = tuple(entries.indices().cpu().numpy())
+        value = sparse.coo_array((arrays.to_host(data), places), shape=tuple(value.shape))
+    elif hasattr(value, "tocsr") and not sparse.issparse(value):  # one of CuPy's sparse matrices
         value = value.tocsr()
         origin, value = arrays.take_in(value.data, "precision")[1], value.get()
     if not sparse.issparse(value):

@@ -18,6 +18,8 @@ from latticemrf.graphs.gaussian.precision import Precision, VariableError
 
 Method: TypeAlias = Multigrid | Polynomial | Factorization
 
+TOO_LARGE = "the result is too large for float64: scale the model"
+
 # Up to this many unknowns, any factorisation fits and variances are exact.
 SMALL = 4096
 # The values in a block of right-hand sides, on the host and on a GPU.
@@ -58,17 +60,25 @@ class Unknowns:
 
     def solve(self, sides: Array, backend: Backend, stopping: Stopping) -> Array:
         """Return J^-1 b for each row b."""
-        solve, solutions = self.method.solver(backend, stopping), np.empty(sides.shape)
-        level, excess = 0.0, self.precision.excess
-        if excess is not None:  # without the best constant, an offset cannot loosen the tolerance
-            level = sides.sum(axis=1, keepdims=True) / excess.sum()
-            sides = sides - level * excess
+        precision, method = self.precision, self.method
+        unit, level = precision.diagonal**-0.5, 0.0
+        # Parts are independent, so each has its own offset and size, which loosen no other's
+        # tolerance. The sizes also keep products within float64's range.
+        if precision.excess is not None:
+            totals = precision.over_parts(np.add, precision.excess[None])
+            level = precision.over_parts(np.add, sides) / totals
+            sides = sides - level * precision.excess
+            # Neighbours in a network average each other, so they share a unit.
+            unit = precision.over_parts(np.maximum, precision.diagonal[None]) ** -0.5
+        sizes = precision.over_parts(np.maximum, abs(sides) / np.sqrt(precision.diagonal))
+        if not np.isfinite(sizes).all():
+            raise ValueError(TOO_LARGE)
+        sizes[sizes == 0] = 1
+        solve = method.solver(backend, stopping._replace(unit=backend.asarray(unit)))
+        solutions = sides / sizes
         for rows in self._blocks(len(sides), backend, progress=False):
-            # Products of very large or very small values would leave float64's range.
-            sizes = abs(sides[rows] / np.sqrt(self.precision.diagonal)).max(axis=1, keepdims=True)
-            sizes[sizes == 0] = 1
-            solutions[rows] = sizes * to_host(solve(backend.asarray(sides[rows] / sizes)))
-        return solutions + level
+            solutions[rows] = to_host(solve(backend.asarray(solutions[rows])))
+        return sizes * solutions + level
 
     def draws(
         self,
