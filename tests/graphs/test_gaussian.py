@@ -17,6 +17,7 @@ from latticemrf.backends.selection import Backend, reference_steps
 from latticemrf.graphs import GaussianMRF
 from latticemrf.graphs.gaussian import multigrid, unknowns
 from latticemrf.graphs.gaussian.factorization import Factorization
+from latticemrf.graphs.gaussian.polynomial import Polynomial
 from latticemrf.graphs.gaussian.precision import check_precision
 
 STEPS = (0, 1), (1, 0), (1, 1), (1, -1)
@@ -456,3 +457,18 @@ def test_a_sparse_tensor(layout):
     torch = pytest.importorskip("torch")
     precision = getattr(torch.tensor([[2.0, -1], [-1, 2]]), layout)()
     assert_allclose(GaussianMRF(precision, [3, 0]).mean().numpy(), [2, 1])
+
+
+def test_one_soft_direction_does_not_stop_sampling():
+    rng = np.random.default_rng(0)
+    axes = np.linalg.qr(rng.normal(size=(60, 60)))[0]
+    block = axes * [1.5e-5, *np.ones(58), 20] @ axes.T
+    samples = GaussianMRF(sparse.block_diag([block, path_precision(5000, 1.0)])).sample(200, rng=0)
+    assert_allclose((samples[:, :60] @ axes[:, 0]).var(), 1 / 1.5e-5, rtol=0.4)
+
+
+def test_a_hub_does_not_inflate_the_bound_on_eigenvalues():
+    precision = np.eye(400)
+    precision[0, 1:] = precision[1:, 0] = 0.04
+    largest = np.linalg.eigvalsh(precision)[-1]
+    assert largest <= Polynomial(check_precision(precision)[0]).ceiling < 1.01 * largest

@@ -1,6 +1,7 @@
 """Solve a well-conditioned precision of any signs, with nothing but its products."""
 
 import itertools
+from typing import Any
 
 import numpy as np
 from scipy.fft import dct
@@ -18,6 +19,8 @@ CLEARLY_NEGATIVE = 1e-5
 _PROBE_STEPS, _PROBE_RESIDUAL = 300, 1e-9
 _DEGREES = tuple(16 << doubling for doubling in range(9))
 _ROOT_ERROR = 1e-9
+# The highest degree reaches that error at several times this condition number.
+_WORST_CONDITION = 2e4
 
 
 class Polynomial:
@@ -25,7 +28,7 @@ class Polynomial:
 
     def __init__(self, precision: Precision) -> None:
         self.roots, self.weights = np.sqrt(precision.diagonal), precision.scaled_weights()
-        self.ceiling = 1 + float(abs(self.weights).sum(axis=1).max())  # of the eigenvalues
+        self.ceiling = 1 + _spectral_bound(abs(self.weights))  # of the eigenvalues
         self.degree = 0  # of the square root, once it is known
         self.softest = 1.0  # the least curvature seen
 
@@ -46,7 +49,7 @@ class Polynomial:
             if curvature < CLEARLY_NEGATIVE:
                 break
             if np.linalg.norm(residual) < _PROBE_RESIDUAL:
-                return True
+                return self.ceiling < _WORST_CONDITION * self.softest
         return False
 
     def solver(self, backend: Backend, stopping: Stopping) -> Map:
@@ -91,3 +94,11 @@ class Polynomial:
             total += coefficient * term
             before, term = term, 2 / radius * (multiply(term) - centre * term) - before
         return total
+
+
+def _spectral_bound(magnitudes: Any) -> float:
+    """Bound the eigenvalues (Collatz-Wielandt). Plain row sums would be far too high at a hub."""
+    vector = np.ones(magnitudes.shape[0])
+    for _ in range(8):
+        vector += magnitudes @ vector
+    return float((magnitudes @ vector / vector).max())
