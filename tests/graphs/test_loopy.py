@@ -248,3 +248,18 @@ def test_bad_options_are_named(solver, option):
 def test_work_that_cannot_fit_is_refused(solver):
     with pytest.raises(MemoryError, match="GB"):
         getattr(FactorGraph(dict.fromkeys(range(10_000), 10**9)), solver)()
+
+
+@pytest.mark.parametrize("huge", [-1e30, 1e18])
+@pytest.mark.parametrize("shared", [False, True])
+def test_huge_logs_that_evidence_settles_round_nothing_away(huge, shared):
+    graph = FactorGraph(dict.fromkeys("abcdef", 2))
+    table = np.array([[max(huge, 0)] * 2, [min(huge, 0)] * 2])
+    graph.add_factors([("a", "b"), ("e", "f")], log_tables=table if shared else [table] * 2)
+    graph.add_factor(["c", "a"], log_table=[[-huge, 0], [-huge, 1]])
+    graph.add_factors([["b"], ["f"]], [1, 3])
+    graph.evidence = {"a": 1}
+    for result, error in (graph.sum_product(), 1e-12), (graph.gibbs(rng=0), 0.05):
+        found = [result[name][1] for name in "bcdef"]
+        assert_allclose(found, [0.75, 1 / (1 + np.exp(-1)), 0.5, 0, 0.75], atol=error)
+    assert [graph.max_product()[name] for name in "bc"] == [1, 1]

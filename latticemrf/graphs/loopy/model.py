@@ -1,6 +1,7 @@
 """A graph and its evidence as the approximate solvers take them, on the host."""
 
 import itertools
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +14,8 @@ from latticemrf.graphs.store import FREE, Block, Evidence, Store, impossible
 
 # The least finite log of a table or a message. Sums of very many cannot overflow.
 FLOOR = -1e200
+# Logs this large would round away the differences among the entries that evidence leaves.
+_HUGE = 1e6
 
 
 class Model:
@@ -30,11 +33,31 @@ class Model:
         n_entries = sum(len(group.values) * int(np.prod(group.shape)) for group in groups)
         require_memory(np, 24 * n_entries + 64 * self.n_states, "the graph's tables and marginals")
         for group in groups:
-            self._add(group.scopes, group.log_tables(store.weights))
+            for scopes, tables in self._at_evidence(group.scopes, group.log_tables(store.weights)):
+                self._add(scopes, tables)
         seen = self.observed != FREE
         for size in np.unique(self.sizes[seen]):
             members = np.flatnonzero(seen & (self.sizes == size))[:, None]
             self._add(members, np.where(self.observed[members] == np.arange(size), 0.0, -np.inf))
+
+    def _at_evidence(self, scopes: Array, tables: Array) -> Iterator[tuple[Array, Array]]:
+        """Split a group. Huge tables keep only their observed slice, repeated along its axis."""
+        states = self.observed[scopes]
+        cut = (states != FREE).any(axis=1)
+        if cut.any():
+            huge = (abs(tables) > _HUGE) & (tables > -np.inf)
+            cut &= huge.reshape(len(tables), -1).any(axis=1)
+        if not cut.any():
+            yield scopes, tables
+            return
+        if not cut.all():
+            yield scopes[~cut], tables if len(tables) == 1 else tables[~cut]
+        require_memory(np, 24 * int(cut.sum()) * tables[0].size, "the tables at the evidence")
+        tables = tables[np.flatnonzero(cut) % len(tables)]
+        for axis, column in enumerate(states[cut].T, 1):
+            rows, along = np.flatnonzero(column != FREE), np.moveaxis(tables, axis, 1)
+            along[rows] = along[rows, column[rows]][:, None]
+        yield scopes[cut], tables
 
     def _add(self, scopes: Array, tables: Array) -> None:
         peaks = tables.max(axis=tuple(range(1, tables.ndim)), keepdims=True)
