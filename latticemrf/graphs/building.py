@@ -9,7 +9,7 @@ import numpy as np
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.backends.memory import require_memory
-from latticemrf.graphs.store import LARGEST_LOG, Block, Store
+from latticemrf.graphs.store import LARGEST_LOG, MOST_ARITY, Block, Store
 
 
 def add_variable(store: Store, name: Hashable, states: Any) -> None:
@@ -98,6 +98,8 @@ def _check_scopes(store: Store, scopes: Any, many: bool) -> tuple[list[list[int]
         row = [store.number(name, argument) for name in names]
         if len(set(row)) < len(row):
             raise ValueError(f"{argument} names a variable twice: {scope!r}")
+        if len(row) > MOST_ARITY:
+            raise ValueError(f"{argument} has {len(row)} variables, and the limit is {MOST_ARITY}")
         sizes = [len(store.states[variable]) for variable in row]
         if rows and sizes != shape:
             raise ValueError(

@@ -3,7 +3,9 @@
 import os
 from collections.abc import Hashable, Iterable, Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 from latticemrf.backends.arrays import ArrayLike
 from latticemrf.chain.model import Chain
@@ -143,7 +145,7 @@ class FactorGraph:
     @property
     def variables(self) -> tuple[Any, ...]:
         """The variables' names, in the order of every result."""
-        return tuple(self._store.names)
+        return self._store.derived("names", lambda: tuple(self._store.names))
 
     @property
     def n_factors(self) -> int:
@@ -154,10 +156,15 @@ class FactorGraph:
     def weights(self) -> ArrayLike | None:
         """A copy of the ``(K,)`` weights that all features share. Assign to change them.
 
-        They start as zeros, and are None until they are set or a factor has features.
+        They start as zeros, and are None until they are set or a factor has features. A NumPy
+        copy is read-only, since a change to it would not reach the graph.
         """
-        weights = self._store.weights
-        return None if weights is None else self._store.origin.give_back(weights.copy())
+        if self._store.weights is None:
+            return None
+        weights = self._store.origin.give_back(self._store.weights.copy())
+        if isinstance(weights, np.ndarray):
+            weights.flags.writeable = False
+        return weights
 
     @weights.setter
     def weights(self, weights: ArrayLike) -> None:
@@ -492,6 +499,12 @@ class FactorGraph:
             exponent, which `from_uai` reads and other programs may not.
         """
         writing.save(self._store, path, evidence, bayes)
+
+    def __copy__(self) -> Self:
+        """Return a graph that can change apart from this one. No table is copied."""
+        other = type(self).__new__(type(self))
+        vars(other).update(vars(self), _store=self._store.copy())
+        return other
 
     def __repr__(self) -> str:
         return f"FactorGraph(n_variables={len(self._store.names)}, n_factors={self.n_factors})"

@@ -9,10 +9,12 @@ Variables are numbered in the order in which they were added. Factors are kept o
 - ``store.observed(evidence)``, each variable's observed state, or `FREE`.
 """
 
+import contextlib
+import copy
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -20,12 +22,17 @@ from latticemrf.backends import checks
 from latticemrf.backends.arrays import Array, Origin
 
 Evidence: TypeAlias = Mapping[Any, Any]
+_T = TypeVar("_T")
 
 FREE = -1
+# NumPy allows 64 axes, and the algorithms add a few to a table's.
+MOST_ARITY = 60
 # Sums of millions of log potentials within this bound cannot overflow.
 LARGEST_LOG = 1e300
 # A shared table is repeated, so that its factors can join a group, up to this many values.
 _CHEAP_TO_REPEAT = 1 << 14
+# Up to this many named states are searched, and more get an index.
+_CHEAP_TO_SEARCH = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +75,24 @@ class Store:
     weights: Array | None = None  # (K,) float64; set as soon as a block has features
     evidence: dict[int, int] = field(default_factory=dict)
     origin: Origin = field(default_factory=Origin)  # the kind of array that results are
+    _derived: tuple[tuple[int, int], dict[Hashable, Any]] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_derived": None}
+
+    def copy(self) -> "Store":
+        """Return a store that can change apart from this one. They share the blocks."""
+        return Store(**{name: copy.copy(value) for name, value in self.__getstate__().items()})
+
+    def derived(self, key: Hashable, make: Callable[[], _T]) -> _T:
+        """Return `make()`, which is kept until a variable or a factor is added."""
+        version, kept = (len(self.names), len(self.blocks)), self._derived
+        if kept is None or kept[0] != version:
+            self._derived = kept = version, {}
+        if key not in kept[1]:
+            kept[1][key] = make()
+        value: _T = kept[1][key]
+        return value
 
     def add_variables(self, names: Sequence[Hashable], states: Sequence[Hashable]) -> None:
         """Add variables with the same states, under names that are known to be new."""
@@ -82,6 +107,9 @@ class Store:
 
     def groups(self) -> list[Block]:
         """Return the factors with blocks of one shape joined, but for large shared tables."""
+        return self.derived("groups", self._group)
+
+    def _group(self) -> list[Block]:
         alike: dict[Hashable, list[Block]] = {}
         for block in self.blocks:
             repeats = len(block.scopes) - len(block.values)
@@ -112,8 +140,24 @@ class Store:
         numbered = {}
         for name, state in states.items():
             variable = self.number(name, argument)
-            numbered[variable] = _state_number(self.states[variable], state, argument, name)
+            numbered[variable] = self._state_number(variable, state, f"{argument}[{name!r}]")
         return numbered
+
+    def _state_number(self, variable: int, state: Any, argument: str) -> int:
+        states = self.states[variable]
+        if getattr(state, "ndim", None) == 0:
+            state = state.item()
+        if isinstance(states, range):
+            state = int(state) if isinstance(state, bool) else state
+            return checks.whole_number(state, argument, 0, len(states) - 1)
+        with contextlib.suppress(KeyError, TypeError, ValueError):
+            hash(state)  # an array would compare equal to its one element
+            if len(states) <= _CHEAP_TO_SEARCH:
+                return states.index(state)
+            return self.derived(variable, lambda: {s: i for i, s in enumerate(states)})[state]
+        shown = list(states[:_CHEAP_TO_SEARCH])
+        more = f" or {len(states) - _CHEAP_TO_SEARCH:,} more" * (len(states) > _CHEAP_TO_SEARCH)
+        raise ValueError(f"{argument} must be one of {shown}{more}, not {state!r}")
 
     def observed(self, evidence: Evidence | None = None) -> Array:
         """Return each variable's state or `FREE`. A query's evidence overrides the graph's."""
@@ -139,17 +183,6 @@ def impossible(observed: Array) -> ValueError:
             "the evidence is impossible: every assignment that agrees with it has potential 0"
         )
     return ValueError("the graph has no possible assignment: each one has potential 0")
-
-
-def _state_number(states: Sequence[Hashable], state: Any, argument: str, name: Hashable) -> int:
-    if getattr(state, "ndim", None) == 0:
-        state = state.item()
-    if isinstance(states, range):
-        state = int(state) if isinstance(state, bool) else state
-        return checks.whole_number(state, f"{argument}[{name!r}]", 0, len(states) - 1)
-    if not isinstance(state, Hashable) or state not in states:
-        raise ValueError(f"{argument}[{name!r}] must be one of {list(states)}, not {state!r}")
-    return states.index(state)
 
 
 def _join(blocks: list[Block]) -> Block:

@@ -24,11 +24,9 @@ def adjacency(scopes: Sequence[Array], kept: Array) -> Any:
 
 
 def markov_blanket(store: Store, name: Hashable) -> set[Any]:
-    variable = store.number(name, "name")
-    found: set[int] = set()
-    for block in store.blocks:
-        found.update(block.scopes[(block.scopes == variable).any(axis=1)].ravel().tolist())
-    return {store.names[other] for other in found - {variable}}
+    variable, links = store.number(name, "name"), _all_links(store)
+    others = links.indices[links.indptr[variable] : links.indptr[variable + 1]]
+    return {store.names[other] for other in others.tolist()}
 
 
 def separated(store: Store, a: Any, b: Any, given: Any) -> bool:
@@ -60,8 +58,12 @@ def _links(store: Store, kept: Array) -> Any:
     return adjacency([group.scopes for group in store.groups()], kept)
 
 
+def _all_links(store: Store) -> Any:
+    return store.derived("links", lambda: _links(store, np.ones(len(store.names), bool)))
+
+
 def _neighbours(store: Store) -> dict[int, list[int]]:
-    return dict(enumerate(_links(store, np.ones(len(store.names), bool)).tolil().rows))
+    return dict(enumerate(_all_links(store).tolil().rows))
 
 
 def _one_or_many(store: Store, names: Any, argument: str) -> list[int]:

@@ -1,5 +1,6 @@
 """Variables, factors, weights and evidence, and saving them."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -40,8 +41,63 @@ def test_the_graph_keeps_its_own_copies(graph):
     graph.add_factor(["a"], log_table=table)
     graph.add_factor(["a"], features=np.eye(2))
     graph.weights = weights
-    table[0] = weights[0] = graph.weights[0] = 9
+    table[0] = weights[0] = 9
+    with pytest.raises(ValueError, match="read-only"):
+        graph.weights[0] = 9
     assert_allclose(graph.exact()["a"], 0.5)
+
+
+@pytest.mark.parametrize("clone", [copy.copy, copy.deepcopy])
+def test_a_copy_changes_apart_from_its_original(graph, clone):
+    graph.add_factor(["a"], features=np.eye(2))
+    graph.evidence = {"c": 1}
+    before, other = graph.exact().log_partition, clone(graph)
+    assert other.exact().log_partition == before
+    other.add_variable("d", 2)
+    other.add_factor(["a", "b"], TABLE)
+    other.evidence, other.weights = {"a": 1}, [0, 1]
+    assert other.exact().log_partition == pytest.approx(1 + np.log(15 * 4))
+    assert (graph.variables, graph.evidence) == (("a", "b", "c"), {"c": 1})
+    assert graph.exact().log_partition == before
+
+
+def test_queries_share_their_work_until_the_graph_grows(graph):
+    graph.add_factor(["a"], [1, 2])
+    graph.add_factor(["c"], [1, 3])
+    size = len(pickle.dumps(graph))
+    assert graph.variables is graph.variables
+    assert graph._store.groups() is graph._store.groups()
+    assert graph.markov_blanket("a") == set()
+    assert len(pickle.dumps(graph)) == size
+    graph.add_variable("d", 2)
+    assert (graph.variables[-1], graph.markov_blanket("d")) == ("d", set())
+    graph.add_factor(["a", "d"], np.eye(2))
+    assert graph.markov_blanket("a") == {"d"}
+    assert_allclose(graph.exact()["d"], [1 / 3, 2 / 3])
+
+
+@pytest.mark.parametrize("count", [3, 1000])
+def test_integers_that_name_states_are_not_indices(count):
+    graph = FactorGraph({"up": list(range(count)), "down": list(range(count))[::-1]})
+    best = graph.exact_map(evidence={"up": True, "down": np.int8(0)})
+    assert best.labels.tolist() == [1, count - 1]
+    for state in count, [0], np.zeros(1):
+        with pytest.raises(ValueError, match=r"evidence\['up'\] must be one of") as error:
+            graph.exact(evidence={"up": state})
+        assert len(str(error.value)) < 400
+
+
+def test_every_call_takes_the_most_variables_that_a_factor_may_have(tmp_path):
+    sizes = [2, 3] + [1] * 59
+    graph = FactorGraph(dict(enumerate(sizes)))
+    with pytest.raises(ValueError, match="scope has 61 variables, and the limit is 60"):
+        graph.add_factor(range(61), TABLE.reshape(sizes))
+    graph.add_factor(range(60), TABLE.reshape(sizes[:60]))
+    graph.to_uai(tmp_path / "wide.uai")
+    for each in graph, FactorGraph.from_uai(tmp_path / "wide.uai"):
+        assert_allclose([each.exact()[0], each.sum_product()[0]], [[1 / 6, 5 / 6]] * 2)
+        assert each.exact_map()[1] == each.max_product()[1] == 2
+        assert each.gibbs(evidence={1: 2}, n_sweeps=2, burn_in=0, rng=0)[0][1] == 1
 
 
 def test_torch_tables_give_torch_results(graph):
@@ -140,6 +196,6 @@ def test_features_and_weights_must_agree(graph):
 def test_a_graph_is_saved_and_pickled_whole(n_factors, tmp_path):
     graph = random_model(0, n_factors=n_factors, zeros=0.1).graph()
     save(graph, tmp_path / "graph.npz")
-    for copy in (load(tmp_path / "graph.npz"), pickle.loads(pickle.dumps(graph))):
-        assert (copy.variables, copy.n_factors) == (graph.variables, n_factors)
-        assert copy.exact().log_partition == graph.exact().log_partition
+    for again in (load(tmp_path / "graph.npz"), pickle.loads(pickle.dumps(graph))):
+        assert (again.variables, again.n_factors) == (graph.variables, n_factors)
+        assert again.exact().log_partition == graph.exact().log_partition

@@ -7,11 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from latticemrf.backends.arrays import Array
+from latticemrf.graphs.store import MOST_ARITY
 from latticemrf.graphs.uai.potentials import logarithms
 from latticemrf.graphs.uai.words import LARGEST, Words
-
-# No table on more variables fits in an array.
-_MOST_VARIABLES = 31
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ def _scopes(words: Words, n_factors: int, n_variables: int) -> list[list[int]]:
         # Array operations on one scope are slow, so they only word the errors.
         try:
             scope = list(map(int, words.words[first : first + int(words.words[first - 1])]))
-            plain = len(scope) == numbers[first - 1] <= _MOST_VARIABLES
+            plain = len(scope) == numbers[first - 1] <= MOST_ARITY
             plain = plain and min(scope) >= 0 and max(scope) < n_variables
         except (ValueError, IndexError):
             plain = False
@@ -56,7 +54,7 @@ def _scopes(words: Words, n_factors: int, n_variables: int) -> list[list[int]]:
             words.position = first + len(scope)
         else:
             what = f"the number of variables of factor {factor}"
-            arity = words.integer(what, most=min(n_variables, _MOST_VARIABLES))
+            arity = words.integer(what, most=min(n_variables, MOST_ARITY))
             what = f"a variable of factor {factor}"
             scope = words.integers(arity, what, most=n_variables - 1).tolist()
         if len(set(scope)) < len(scope):
