@@ -311,6 +311,7 @@ class FactorGraph:
         self,
         *,
         evidence: Evidence | None = None,
+        init: Evidence | None = None,
         damping: float = 0.0,
         max_iter: int = 100,
         tol: float = 1e-4,
@@ -331,6 +332,9 @@ class FactorGraph:
         evidence : dict, optional
             ``{name: state}``, on top of the graph's own. If the messages prove it impossible,
             that is an error. On a graph with loops they may fail to.
+        init : dict, optional
+            ``{name: state}`` for every variable that is not observed. The first messages are
+            those that variables held at these states would send. The default is uniform ones.
         damping : float
             The share, from 0 to below 1, of the old log message that is kept. Try 0.5 if the
             messages oscillate.
@@ -358,13 +362,14 @@ class FactorGraph:
         >>> graph.sum_product()["rain"].round(2)
         array([0.65, 0.35])
         """
-        options = damping, max_iter, tol, callback, progress, backend
+        options = init, damping, max_iter, tol, callback, progress, backend
         return propagation.sum_product(self._store, evidence, *options)
 
     def max_product(
         self,
         *,
         evidence: Evidence | None = None,
+        init: Evidence | None = None,
         damping: float = 0.0,
         max_iter: int = 100,
         tol: float = 1e-9,
@@ -380,8 +385,8 @@ class FactorGraph:
 
         Parameters
         ----------
-        evidence, damping, max_iter, callback, progress, backend
-            As for `sum_product`.
+        evidence, init, damping, max_iter, callback, progress, backend
+            As for `sum_product`. The result is never worse than `init`.
         tol : float
             Stop when the messages move no log belief by more than this. Where the log
             potentials of every factor lie within less than 1, it is a share of the widest range.
@@ -392,7 +397,7 @@ class FactorGraph:
             The best assignment seen. It never has potential 0: if no other can be found,
             that is a ValueError.
         """
-        options = damping, max_iter, tol, callback, progress, backend
+        options = init, damping, max_iter, tol, callback, progress, backend
         return propagation.max_product(self._store, evidence, *options)
 
     def gibbs(

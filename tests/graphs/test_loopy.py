@@ -263,3 +263,28 @@ def test_huge_logs_that_evidence_settles_round_nothing_away(huge, shared):
         found = [result[name][1] for name in "bcdef"]
         assert_allclose(found, [0.75, 1 / (1 + np.exp(-1)), 0.5, 0, 0.75], atol=error)
     assert [graph.max_product()[name] for name in "bc"] == [1, 1]
+
+
+@pytest.mark.parametrize("state", [0, 1])
+@pytest.mark.parametrize("solver", ["sum_product", "max_product"])
+def test_init_chooses_the_mode(backend, solver, state):
+    graph = FactorGraph(dict.fromkeys(range(5), 2))
+    graph.add_factors(list(itertools.combinations(range(5), 2)), [[9, 1], [1, 9]])
+    result = getattr(graph, solver)(init=dict.fromkeys(range(5), state), backend=backend)
+    if solver == "max_product":
+        assert result.labels.tolist() == [state] * 5
+    else:
+        assert min(marginal[state] for marginal in result.marginals) > 0.99
+
+
+@pytest.mark.parametrize("table", [[[1, 0], [0, 3]], [[1, 1e-200], [1e-200, 3]], [[2, 1], [1, 3]]])
+def test_a_tree_forgets_init(table):
+    graph = FactorGraph(dict.fromkeys(range(4), 2))
+    graph.add_factors([[0, 1], [1, 2], [1, 3]], table)
+    init, exact = dict.fromkeys(range(4), 0), graph.exact()
+    result = graph.sum_product(init=init)
+    assert_allclose(result.marginals, exact.marginals)
+    assert_allclose(result.log_partition, exact.log_partition)
+    assert graph.max_product(init=init).states == graph.exact_map().states
+    with pytest.raises(ValueError, match="init"):
+        graph.sum_product(init={0: 0})

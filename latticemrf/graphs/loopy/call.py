@@ -8,7 +8,7 @@ import numpy as np
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.selection import Backend, choose_backend
 from latticemrf.graphs.loopy.model import Model
-from latticemrf.graphs.store import Evidence, Store
+from latticemrf.graphs.store import FREE, Evidence, Store
 from latticemrf.grid.call import Callback, Loop
 
 
@@ -54,3 +54,16 @@ def open_call(store: Store, evidence: Evidence | None, backend: str | None) -> I
     chosen = choose_backend(backend, store.origin, model.work)
     with chosen.activate(), np.errstate(divide="ignore"):
         yield Call(store, model, chosen)
+
+
+def initial_labels(store: Store, model: Model, init: Evidence) -> Array:
+    labels, given = model.observed.copy(), store.assignment(init, "init")
+    for variable, state in given.items():
+        if labels[variable] not in (FREE, state):
+            raise ValueError(f"init contradicts the evidence on {store.names[variable]!r}")
+        labels[variable] = state
+    if (labels == FREE).any():
+        raise ValueError(f"init lacks the variable {store.names[labels.argmin()]!r}")
+    if model.score(labels) == -np.inf:
+        raise ValueError("init is impossible: a factor gives it potential 0")
+    return labels

@@ -19,6 +19,8 @@ from latticemrf.graphs.store import impossible
 
 # The bytes of a message value: both directions, its index, and what a sweep or set-up adds.
 _VALUE_BYTES = 96
+# A term whose log is this far below another adds nothing to it in float64.
+_NEGLIGIBLE = 40.0
 
 
 class Messages:
@@ -56,6 +58,16 @@ class Messages:
             states = model.starts[members] + np.arange(model.sizes[members[0]])[:, None]
             self._variables.append((backend.asarray(members), backend.asarray(states)))
         self._answer()
+
+    def start_at(self, labels: Array) -> None:
+        """Send the messages of variables held at host labels, but not so hard as to add a -inf."""
+        model, firmness = self.model, self.model.spread + _NEGLIGIBLE
+        logs = np.full(model.n_states, -firmness)
+        logs[model.starts + labels] = 0
+        held = self.xp.asarray(logs)
+        for states, values in self._inboxes:
+            self.to_factors[values] = self.xp.broadcast_to(held[states], values.shape)
+        self.sweep(0.0, measure=False)
 
     def sweep(self, damping: float, measure: bool) -> float | None:
         """Update every message. If told to, bound how far an undamped sweep moves a log belief."""

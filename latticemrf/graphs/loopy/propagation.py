@@ -4,7 +4,7 @@ import math
 from functools import partial
 
 from latticemrf.backends.arrays import to_host
-from latticemrf.graphs.loopy.call import open_call
+from latticemrf.graphs.loopy.call import initial_labels, open_call
 from latticemrf.graphs.loopy.decoding import decode
 from latticemrf.graphs.loopy.factors import BOTTOM
 from latticemrf.graphs.loopy.feasibility import Search
@@ -17,6 +17,7 @@ from latticemrf.grid.call import Callback, check_damping, check_stopping
 def sum_product(
     store: Store,
     evidence: Evidence | None,
+    init: Evidence | None,
     damping: float,
     max_iter: int,
     tol: float,
@@ -27,6 +28,8 @@ def sum_product(
     (max_iter, tol), damping = check_stopping(max_iter, tol), check_damping(damping)
     with open_call(store, evidence, backend) as call:
         messages = Messages(call.model, call.backend, soft=True)
+        if init is not None:
+            messages.start_at(initial_labels(store, call.model, init))
         # Log beliefs that move by d move a probability by at most d / 2.
         sweep = partial(messages.sweep, damping)
         n_iter, converged = call.iterate(
@@ -45,6 +48,7 @@ def sum_product(
 def max_product(
     store: Store,
     evidence: Evidence | None,
+    init: Evidence | None,
     damping: float,
     max_iter: int,
     tol: float,
@@ -55,7 +59,10 @@ def max_product(
     (max_iter, tol), damping = check_stopping(max_iter, tol), check_damping(damping)
     with open_call(store, evidence, backend) as call:
         model, messages = call.model, Messages(call.model, call.backend, soft=False)
-        best = to_host(messages.labels())
+        if init is None:
+            best = to_host(messages.labels())
+        else:
+            messages.start_at(best := initial_labels(store, model, init))
         best_score = model.score(best)
 
         def sweep(check: bool) -> float | None:

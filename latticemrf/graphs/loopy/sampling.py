@@ -12,7 +12,7 @@ from latticemrf.backends.arrays import Array, to_host
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.reference.philox import WORD, Key, draw_key, uniforms_of
 from latticemrf.backends.selection import Backend
-from latticemrf.graphs.loopy.call import open_call
+from latticemrf.graphs.loopy.call import initial_labels, open_call
 from latticemrf.graphs.loopy.conditionals import PENALTY, conditionals, flat_tables
 from latticemrf.graphs.loopy.feasibility import Search
 from latticemrf.graphs.loopy.model import Model
@@ -43,7 +43,7 @@ def gibbs(
         if init is None:
             chain.start_near(generator.integers(model.sizes))
         else:
-            chain.start_at(_initial_labels(store, model, init))
+            chain.start_at(initial_labels(store, model, init))
         chain.watch_zeros()
         counts, starts = call.backend.xp.zeros(model.n_states), call.backend.asarray(model.starts)
 
@@ -122,19 +122,6 @@ def _uniforms(xp: Any, n_variables: int, key: Key) -> Iterator[Array]:
     for first in itertools.count(0, step):
         sweeps = xp.arange(first, first + step, dtype=np.uint64)[:, None] & WORD
         yield from uniforms_of([quads, zero, sweeps, zero], key)
-
-
-def _initial_labels(store: Store, model: Model, init: Evidence) -> Array:
-    labels, given = model.observed.copy(), store.assignment(init, "init")
-    for variable, state in given.items():
-        if labels[variable] not in (FREE, state):
-            raise ValueError(f"init contradicts the evidence on {store.names[variable]!r}")
-        labels[variable] = state
-    if (labels == FREE).any():
-        raise ValueError(f"init lacks the variable {store.names[labels.argmin()]!r}")
-    if model.score(labels) == -np.inf:
-        raise ValueError("init is impossible: a factor gives it potential 0")
-    return labels
 
 
 def _warn_if_cut_off(store: Store, model: Model, chain: GibbsChain) -> None:
