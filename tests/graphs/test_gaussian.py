@@ -408,23 +408,21 @@ def test_float32_row_sums_near_rounding_still_count(ridge):
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-@pytest.mark.parametrize(("stiffness", "size"), [(1e-12, 1e12), (1e12, 1e-9), (1, 1e20)])
+@pytest.mark.parametrize(("stiffness", "size"), [(1e-24, 1e12), (1e-12, 1e12), (1, 1e20)])
 def test_each_connected_part_is_accurate_at_its_own_scale(sign, stiffness, size):
-    block, x = path_precision(2500, 0.01), np.random.default_rng(0).normal(size=(2, 2500))
-    block = block if sign > 0 else abs(block)
-    precision, scales = sparse.block_diag([block, stiffness * block]), np.repeat([1, size], 2500)
-    mean = GaussianMRF(precision, precision @ (scales * x.ravel())).mean()
-    assert_allclose(mean / scales, x.ravel(), atol=1e-6)
+    block, x = path_precision(5000, 0.01), np.random.default_rng(0).normal(size=5001)
+    precision = sparse.block_diag([block if sign > 0 else abs(block), [[stiffness]]])
+    scales = np.append(np.ones(5000), size)
+    mean = GaussianMRF(precision, precision @ (scales * x)).mean()
+    assert_allclose(mean / scales, x, atol=1e-6)
 
 
 def test_variables_may_have_any_units(fast_backend):
-    rng = np.random.default_rng(0)
-    precision, x = path_precision(5000, 0.1), rng.normal(size=5000)
-    units = sparse.diags_array(10 ** rng.uniform(-9, 9, 5000))
-    mean = GaussianMRF(units @ precision @ units, units @ (precision @ x)).mean(
-        backend=fast_backend
-    )
-    assert_allclose(units @ mean, x, atol=1e-6)
+    ridge, x = np.full(5000, 0.01), np.random.default_rng(0).normal(size=5000)
+    ridge[0], x[0] = 1e12, 1e-6  # this variable settles first, and is the largest in its units
+    precision, units = path_precision(5000, ridge), sparse.diags_array(1 / ridge)
+    mrf = GaussianMRF(units @ precision @ units, units @ (precision @ x))
+    assert_allclose(units @ mrf.mean(backend=fast_backend), x, atol=1e-6)
 
 
 @pytest.mark.parametrize("branches", [2, 150_000])
