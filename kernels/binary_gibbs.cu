@@ -96,8 +96,7 @@ __device__ inline unsigned signs_of(const int (&margins)[4]) {
 
 // If UNIFORM, there is one field, and so one threshold for each total of the neighbours.
 template <int DIRECTIONS, bool UNIFORM>
-__global__ void draw_spin_spans(LATTICE_PARAMETERS, Spin* spins, float beta, unsigned key_0,
-                                unsigned key_1, unsigned sweep) {
+__global__ void draw_spin_spans(LATTICE_PARAMETERS, Spin* spins, float beta, DRAW_PARAMETERS) {
   static_assert(DIRECTIONS == 4);
   __shared__ int thresholds[9];
   if (UNIFORM) {
@@ -134,7 +133,9 @@ __global__ void draw_spin_spans(LATTICE_PARAMETERS, Spin* spins, float beta, uns
       // Each byte is 4 plus the total of a site's neighbours.
       unsigned totals = above.words[word] + level.words[word] + below.words[word];
       totals = (totals + beside.words[word] + 4 * ONES) & NIBBLES;
-      Words random = philox({start / 4u + word, 2u * y + parity, sweep, item}, key_0, key_1);
+      Words counter = {first_quad + start / 4u + word, first_half_row + 2u * y + parity, sweep,
+                       item};
+      Words random = philox(counter, key_0, key_1);
       int margins[4];
       EACH_LANE {
         if (UNIFORM) {

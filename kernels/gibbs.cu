@@ -3,12 +3,12 @@
 #include "philox.cuh"
 
 template <int DIRECTIONS>
-__global__ void draw_spins(LATTICE_PARAMETERS, Spin* spins, float beta, unsigned key_0,
-                           unsigned key_1, unsigned sweep, float* counts) {
+__global__ void draw_spins(LATTICE_PARAMETERS, Spin* spins, float beta, DRAW_PARAMETERS,
+                           float* counts) {
   Quads<DIRECTIONS> quads(LATTICE);
   if (!quads.site.exists) return;
   Quad field = quads.field(spins), spin;
-  Words random = random_words(quads.site, key_0, key_1, sweep);
+  Words random = random_words(quads.site, DRAW_ARGUMENTS);
   EACH_LANE spin[lane] = draws_up(uniform_of(random.values[lane]), field[lane], beta) ? 1.f : -1.f;
   quads.write(spins, spin);
   if (counts) {
@@ -72,8 +72,8 @@ template <int DIRECTIONS> struct Conditional {
 // Needs one column of shared memory, long enough for whole batches of labels. A batch's loads are
 // in flight at once. The other forms have too much code to repeat.
 template <int DIRECTIONS, bool IS_POTTS>
-__global__ void draw_labels(LATTICE_PARAMETERS, Label* labels, float beta, unsigned key_0,
-                            unsigned key_1, unsigned sweep, float* counts) {
+__global__ void draw_labels(LATTICE_PARAMETERS, Label* labels, float beta, DRAW_PARAMETERS,
+                            float* counts) {
   constexpr int BATCH = IS_POTTS ? 8 : 1;
   if (IS_POTTS) shape.form = POTTS;
   auto lattice = LATTICE;
@@ -101,7 +101,7 @@ __global__ void draw_labels(LATTICE_PARAMETERS, Label* labels, float beta, unsig
     EACH_OF_BATCH weights[index] = __expf((smallest - column[first + index]) * beta);
     EACH_OF_BATCH column[first + index] = total += weights[index];
   }
-  Words random = random_words(site, key_0, key_1, sweep);
+  Words random = random_words(site, DRAW_ARGUMENTS);
   unsigned even = site.x & 4 ? random.values[2] : random.values[0];
   unsigned odd = site.x & 4 ? random.values[3] : random.values[1];
   float threshold = uniform_of(site.x & 2 ? odd : even) * total;

@@ -21,9 +21,15 @@ __device__ inline float uniform_of(unsigned word) {
   return __uint_as_float((word >> 9) + 0x3f800000u) - (1.f - 1.f / (1 << 24));
 }
 
+// A key, and the first two words of the counter at the lattice's corner.
+#define DRAW_PARAMETERS \
+  unsigned key_0, unsigned key_1, unsigned first_quad, unsigned first_half_row, unsigned sweep
+#define DRAW_ARGUMENTS key_0, key_1, first_quad, first_half_row, sweep
+
 // The words of the aligned four sites of a half row that `site` is among.
-__device__ inline Words random_words(Site site, unsigned key_0, unsigned key_1, unsigned sweep) {
-  Words counter = {unsigned(site.x) >> 3, 2u * site.y + (site.x & 1), sweep, unsigned(site.item)};
+__device__ inline Words random_words(Site site, DRAW_PARAMETERS) {
+  Words counter = {first_quad + (unsigned(site.x) >> 3),
+                   first_half_row + 2u * site.y + (site.x & 1), sweep, unsigned(site.item)};
   return philox(counter, key_0, key_1);
 }
 

@@ -76,6 +76,7 @@ class Lattice:
     cap: float = 1.0
     strength: float = 0.0  # the largest pair cost
     repulsive: bool = False  # whether any weight is negative
+    corner: tuple[int, int] = (0, 0)  # of a tile in its image, which places its random numbers
 
     @property
     def binary(self) -> bool:

@@ -112,6 +112,7 @@ def reduce_model(
         form=pairs.form,
         strength=strength * scale,
         repulsive=least < 0,
+        corner=terms.corner,
         **fields,
     )
     return Reduction(lattice, scale, floor + xp.broadcast_to(offset, terms.shape[:-2]).ravel())

@@ -6,12 +6,12 @@ from latticemrf.backends.arrays import Array
 from latticemrf.backends.cuda.model import fits_shared_memory, lattice_kernel, launch_colour
 from latticemrf.backends.lattice import Form, Lattice
 from latticemrf.backends.reference import gibbs as reference
-from latticemrf.backends.reference.philox import Key
+from latticemrf.backends.reference.philox import Key, site_key
 
 SPAN, ROWS = 16, 4  # a thread's sites in binary_gibbs.cu
 POTTS_BATCH = 8  # BATCH in gibbs.cu
 
-_DRAW = "float32 uint32 uint32 uint32"
+_DRAW = "float32 uint32 uint32 uint32 uint32 uint32"
 _DRAW_SPANS = lattice_kernel(
     "binary_gibbs", "draw_spin_spans", f"int8* {_DRAW}", [(False,), (True,)], directions=(4,)
 )
@@ -34,7 +34,7 @@ def draw_labels(
     sweep: int,
     counts: Array | None,
 ) -> None:
-    arguments = (labels, beta, *key, sweep)
+    arguments = (labels, beta, *site_key(lattice, key), sweep)
     if _fits_spans(lattice) and counts is None:
         launch_colour(
             _DRAW_SPANS,

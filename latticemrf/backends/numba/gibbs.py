@@ -49,7 +49,7 @@ from latticemrf.backends.numba.sites import (
     write,
 )
 from latticemrf.backends.numba.trapezoids import for_each_trapezoid
-from latticemrf.backends.reference.philox import Key
+from latticemrf.backends.reference.philox import Key, SiteKey, site_key
 
 
 def draw_labels(
@@ -66,9 +66,10 @@ def draw_labels(
         draw_uniform_spins(lattice, labels, beta, key, range(half, half + 1))
         return
     draw: Callable[..., None] = _draw_spins if lattice.binary else _draw_labels
+    state = labels, beta, site_key(lattice, key), sweep, or_absent(counts)
 
     def step(*arguments: Any) -> None:
-        draw(*arguments, np.zeros(CHUNK, np.float32), labels, beta, key, sweep, or_absent(counts))
+        draw(*arguments, np.zeros(CHUNK, np.float32), *state)
 
     run_rows(step, lattice, colour, columns=2)
 
@@ -78,7 +79,7 @@ def draw_sweeps(lattice: Lattice, labels: Array, key: Key, sweeps: range) -> Non
     if is_uniform_ising(lattice):
         draw_uniform_spins(lattice, labels, 1.0, key, half_sweeps)
     elif lattice.n_directions == 4:
-        draw = partial(_draw_trapezoid, lattice, labels, key)
+        draw = partial(_draw_trapezoid, lattice, labels, site_key(lattice, key))
         for_each_trapezoid(draw, lattice.batch, lattice.height, row_work(lattice), half_sweeps)
     else:
         for sweep, colour in itertools.product(sweeps, lattice.colours):
@@ -88,7 +89,7 @@ def draw_sweeps(lattice: Lattice, labels: Array, key: Key, sweeps: range) -> Non
 def _draw_trapezoid(
     lattice: Lattice,
     labels: Array,
-    key: Key,
+    key: SiteKey,
     item: int,
     first: int,
     stop: int,
@@ -126,7 +127,7 @@ def _draw_spins(
     uniforms: Array,
     spins: Array,
     beta: float,
-    key: Key,
+    key: SiteKey,
     sweep: int,
     counts: Array,
 ) -> None:
@@ -152,7 +153,7 @@ def _draw_labels(
     uniforms: Array,
     labels: Array,
     beta: float,
-    key: Key,
+    key: SiteKey,
     sweep: int,
     counts: Array,
 ) -> None:
@@ -258,7 +259,7 @@ def binary_energy(model: Model, run: Run, spins: Array) -> Lanes:
 
 
 @inlined
-def _uniform(uniforms: Array, row: Run, start: int, key: Key, sweep: int) -> Lanes:
+def _uniform(uniforms: Array, row: Run, start: int, key: SiteKey, sweep: int) -> Lanes:
     if start % CHUNK == 0:
         fill_uniforms(uniforms, row, start, key, sweep)
     return load(uniforms, (start % CHUNK,), 0, N_LANES)

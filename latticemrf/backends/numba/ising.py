@@ -15,7 +15,7 @@ from latticemrf.backends.numba.lanes import intrinsic, view
 from latticemrf.backends.numba.philox import CHUNK, fill_uniforms
 from latticemrf.backends.numba.sites import Run
 from latticemrf.backends.numba.trapezoids import for_each_trapezoid
-from latticemrf.backends.reference.philox import Key
+from latticemrf.backends.reference.philox import Key, SiteKey, site_key
 
 # Spins drawn at a time. Their neighbours are summed as bytes.
 _SPAN = 32
@@ -38,7 +38,7 @@ def draw_uniform_spins(
     def draw(item: int, first: int, stop: int, slope: int, steps: range) -> None:
         scratch = np.zeros((2, 8), np.float32), np.empty(CHUNK, np.float32)
         rows, halves = (item, first, stop, slope), (steps.start, steps.stop)
-        _draw_trapezoid(*model, spins, *rows, *halves, *scratch, key)
+        _draw_trapezoid(*model, spins, *rows, *halves, *scratch, site_key(lattice, key))
 
     row_work = 2 * max(lattice.pitch, _SPAN)
     for_each_trapezoid(draw, lattice.batch, lattice.height, row_work, half_sweeps)
@@ -59,7 +59,7 @@ def _draw_trapezoid(
     stop_half: int,
     limits: Array,
     uniforms: Array,
-    key: Key,
+    key: SiteKey,
 ) -> None:
     height = spins.shape[1]
     for total in range(-4, 5):
@@ -82,7 +82,7 @@ def _draw_row(
     row: Run,
     limits: Array,
     uniforms: Array,
-    key: Key,
+    key: SiteKey,
     sweep: int,
 ) -> None:
     item, y, parity, height = row.item, row.y, row.parity, spins.shape[1]

@@ -10,7 +10,7 @@ from latticemrf.backends.arrays import Array
 from latticemrf.backends.numba.compiling import subroutine
 from latticemrf.backends.numba.lanes import intrinsic
 from latticemrf.backends.numba.sites import Run
-from latticemrf.backends.reference.philox import KEY_STEPS, MULTIPLIERS, ROUNDS, WORD, Key
+from latticemrf.backends.reference.philox import KEY_STEPS, MULTIPLIERS, ROUNDS, WORD, SiteKey
 
 # Counters in flight: fewer would wait on each round's latency, and more would spill.
 _COUNTERS = 16
@@ -25,11 +25,16 @@ _ONE_BITS = 0x3F800000
 
 
 @subroutine
-def fill_uniforms(uniforms: Array, row: Run, start: int, key: Key, sweep: int) -> None:
+def fill_uniforms(uniforms: Array, row: Run, start: int, key: SiteKey, sweep: int) -> None:
     """Write the numbers of up to `CHUNK` sites of a half row, from site `start` on."""
     for place in range(0, min(CHUNK, row.size - start), BLOCK):
-        counter = ((start + place) >> 2, 2 * row.y + row.parity, sweep, row.item)
-        fill_block(uniforms, place, counter, key)
+        counter = (
+            key[2] + ((start + place) >> 2),
+            key[3] + 2 * row.y + row.parity,
+            sweep,
+            row.item,
+        )
+        fill_block(uniforms, place, counter, (key[0], key[1]))
 
 
 @intrinsic

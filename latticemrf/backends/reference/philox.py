@@ -5,9 +5,14 @@ from typing import TypeAlias
 import numpy as np
 
 from latticemrf.backends.arrays import Array, namespace
+from latticemrf.backends.lattice import Lattice
 from latticemrf.backends.reference.sites import Subgrid
 
 Key: TypeAlias = tuple[int, int]
+# A key, then the first two words of the counter at a lattice's corner.
+SiteKey: TypeAlias = tuple[int, int, int, int]
+# A corner's row and column are multiples of these: it keeps its colour, and starts a counter.
+CORNER_STEPS = (2, 8)
 
 MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
 KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
@@ -35,6 +40,12 @@ def draw_key(rng: np.random.Generator) -> Key:
     return first, second
 
 
+def site_key(lattice: Lattice, key: Key) -> SiteKey:
+    """Place a key at the lattice's corner, so that a tile draws the numbers of its image."""
+    row, column = lattice.corner
+    return (*key, column >> 3, 2 * row)
+
+
 def uniforms_of(counter: list[Array], key: Key) -> Array:
     """Return four float32 numbers in (0, 1) for each counter, side by side on the last axis.
 
@@ -51,9 +62,10 @@ def uniforms(sites: Subgrid, key: Key, sweep: int) -> Array:
     Site i of a half row takes word i % 4 of the counter (i // 4, half row, sweep, item).
     """
     xp, lattice = sites.xp, sites.lattice
+    quad, half_row = site_key(lattice, key)[2:]
     counter = [
-        xp.arange((sites.count + 3) // 4, dtype=np.uint64),
-        (2 * sites.y + sites.parity).astype(np.uint64),
+        xp.arange(quad, quad + (sites.count + 3) // 4, dtype=np.uint64),
+        (2 * sites.y + (half_row + sites.parity)).astype(np.uint64),
         xp.full(1, sweep, np.uint64),
         xp.arange(lattice.batch, dtype=np.uint64).reshape(-1, 1, 1, 1),
     ]
