@@ -1,6 +1,5 @@
 """Restore a two-level image."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,20 +8,10 @@ from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import ArrayLike
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.selection import choose_backend
-from latticemrf.grid.model import GridMRF
-from latticemrf.grid.pairwise import Potts
-from latticemrf.imaging.flip_rate import MAX_RATE
 from latticemrf.imaging.grey import channels_last, to_grey
 from latticemrf.imaging.methods import find_method
-from latticemrf.imaging.noise_model import (
-    Blank,
-    costs_by_shade,
-    fit_noise_model,
-    least_smoothness,
-    threshold,
-)
 from latticemrf.imaging.options import check_smoothness
-from latticemrf.imaging.smoothness import estimate_smoothness
+from latticemrf.imaging.restoration import Threshold, fit_restoration
 from latticemrf.imaging.tiles import representative_tiles
 
 # The costs, the model's copy of them, the messages and the marginals.
@@ -108,24 +97,11 @@ def denoise(
 
         grey = to_grey(pixels)
         tiles = representative_tiles(grey.shades)
-        model = fit_noise_model(grey, tiles.shades, noise)
-        if isinstance(model, Blank):
-            return origin.give_back(xp.full((height, width), model.is_bright, bool))
-        if model.rates is None:
-            warnings.warn(
-                f"no noise level below {MAX_RATE} explains this image, which may be striped or "
-                "dithered, so it was not smoothed. Give the noise level to smooth it anyway",
-                stacklevel=2,
-            )
-        if model.rates is None or not any(model.rates):
-            return origin.give_back(grey.shades > threshold(model.levels))
-
-        costs = arrays.beside(costs_by_shade(model.levels, model.rates), image)
-        if smoothness is None:
-            least = least_smoothness(tiles.shades, model.levels, model.rates)
-            smoothness = estimate_smoothness(tiles, costs, least, progress, backend)
-        mrf = GridMRF(costs.take(grey.shades, axis=0), Potts(smoothness))
-        return origin.give_back(solver.labels(mrf, generator, progress, backend) == 1)
+        fitted = fit_restoration(grey, tiles, noise, smoothness, progress, backend)
+        if isinstance(fitted, Threshold):
+            return origin.give_back(grey.shades > fitted.shade)
+        labels = solver.labels(fitted.model(grey.shades), generator, progress, backend)
+        return origin.give_back(labels == 1)
 
 
 def check_parameters(

@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array
+from latticemrf.imaging.access import IN_MEMORY, Access
 
 N_SHADES = 256
 LUMA = (0.2126, 0.7152, 0.0722)  # Rec. 709
@@ -29,7 +31,9 @@ class Grey:
         return (self.black + self.white) / 2
 
 
-def channels_last(image: Array, name: str, channel_axis: int | None) -> Array:
+def channels_last(
+    image: Array, name: str, channel_axis: int | None, access: Access = IN_MEMORY
+) -> Array:
     """Check the shape of one image, and return a view of shape ``(H, W, C)``."""
     if image.ndim not in (2, 3) or 0 in image.shape:
         raise ValueError(
@@ -41,30 +45,39 @@ def channels_last(image: Array, name: str, channel_axis: int | None) -> Array:
         raise ValueError(f"{name} must have shape (H, W) if channel_axis=None, not {image.shape}")
     if image.ndim == 2:
         return image[..., None]
-    return arrays.namespace(image).moveaxis(image, channel_axis, -1)
+    return access.namespace(image).moveaxis(image, channel_axis, -1)
 
 
-def to_grey(image: Array) -> Grey:
+def to_grey(image: Array, access: Access = IN_MEMORY) -> Grey:
     """Spread a finite ``(H, W, C)`` image over the shades, keeping most of its contrast."""
-    xp = arrays.namespace(image)
-    values, black, white = image[..., 0], 0.0, _white(image)
+    values, black, white = image[..., 0], 0.0, _white(image, access)
     if image.shape[2] > 1:
-        values, black, white = _project(image, white)
-    low, high = values.min(), values.max()
-    if bool(low == high):
-        return Grey(xp.full(values.shape, float(low) >= (black + white) / 2, np.uint8), True)
-    bright = values == high
-    if bool((bright | (values == low)).all()):
-        return Grey(bright.astype(np.uint8, order="C"), True)
+        values, black, white = _project(image, white, access)
+    low, high = (end.item() for end in access.fetch(values.min(), values.max()))
+    if low == high or bool(access.fetch(((values == low) | (values == high)).all())[0]):
+        is_dark = low == high and low < (black + white) / 2
+        bright = values != high if is_dark else values == high
+        return Grey(access.per_pixel(_as_shades, bright, np.uint8), True)
 
-    darkest, brightest = _range_without_hot_pixels(values, float(low), float(high))
+    darkest, brightest = _range_without_hot_pixels(values, float(low), float(high), access)
     half_span = max(brightest / 2 - darkest / 2, 1e-300)  # the whole span may overflow
-    shades = xp.empty(values.shape, np.uint8)
-    for rows in _bands(values):
-        share = (values[rows].astype(np.float64) / 2 - darkest / 2) / half_span
-        shades[rows] = xp.rint(xp.clip(share, 0, 1) * (N_SHADES - 1)).astype(np.uint8)
+    shades = access.per_pixel(partial(_spread, darkest, half_span), values, np.uint8)
     ends = ((end / 2 - darkest / 2) / half_span * (N_SHADES - 1) for end in (black, white))
     return Grey(shades, False, *ends)
+
+
+def _as_shades(bright: Array) -> Array:
+    return bright.astype(np.uint8, order="C")
+
+
+def _spread(darkest: float, half_span: float, values: Array) -> Array:
+    xp = arrays.namespace(values)
+    shades = xp.empty(values.shape, np.uint8)
+    for rows in _bands(values):
+        with np.errstate(over="ignore", under="ignore"):
+            share = (values[rows].astype(np.float64) / 2 - darkest / 2) / half_span
+        shades[rows] = xp.rint(xp.clip(share, 0, 1) * (N_SHADES - 1)).astype(np.uint8)
+    return shades
 
 
 def _bands(image: Array) -> list[slice]:
@@ -73,10 +86,11 @@ def _bands(image: Array) -> list[slice]:
     return [slice(top, top + step) for top in range(0, image.shape[0], step)]
 
 
-def _white(image: Array) -> float:
+def _white(image: Array, access: Access) -> float:
     """Guess the value of white from the values, so that the dtype does not matter."""
-    xp, stride = arrays.namespace(image), max(1, max(image.shape[:2]) // 64)
-    values = image[::stride, ::stride, :3].astype(np.float64)
+    stride = max(1, max(image.shape[:2]) // 64)
+    (values,) = access.fetch(image[::stride, ::stride, :3].astype(np.float64))
+    xp = arrays.namespace(values)
     usual = float(xp.sort(values.ravel())[values.size // 2])
     is_whole = bool((values == xp.floor(values)).all())
     if usual <= 1.5 and not (is_whole and float(values.max()) > 1):
@@ -84,19 +98,18 @@ def _white(image: Array) -> float:
     return 255.0 if usual <= 1.5 * 255 else 65535.0
 
 
-def _project(image: Array, white: float) -> tuple[Array, float, float]:
+def _project(image: Array, white: float, access: Access) -> tuple[Array, float, float]:
     """Project the colours onto the line along which they vary, and black and white too."""
-    xp, (height, width, n_channels) = arrays.namespace(image), image.shape
-    unit = max(abs(float(image.min())), abs(float(image.max()))) or 1.0
+    height, width, n_channels = image.shape
     brightness = np.array(_LUMA[:n_channels]) if n_channels in (3, 4) else np.ones(n_channels)
     brightness /= brightness.sum()
 
     stride = math.ceil(height * width / _MAX_COLOUR_PIXELS) | 1  # odd, to walk across the columns
-    chosen = xp.arange(0, height * width, stride)
-    colours, next_colours = (
-        image[index // width, index % width].astype(np.float64) / unit
-        for index in (chosen, xp.minimum(chosen + 1, height * width - 1))
-    )
+    chosen = np.arange(0, height * width, stride)
+    picks = (access.pick(image, at) for at in (chosen, np.minimum(chosen + 1, height * width - 1)))
+    low, high, *pairs = access.fetch(image.min(), image.max(), *picks)
+    unit = max(abs(float(low)), abs(float(high))) or 1.0
+    colours, next_colours = (pixels.astype(np.float64) / unit for pixels in pairs)
     mean = colours.mean(axis=0)
     colours -= mean
     # Noise drops out of the covariance of neighbours. The pixel's own share breaks ties.
@@ -105,26 +118,31 @@ def _project(image: Array, white: float) -> tuple[Array, float, float]:
     axis = axes[:, abs(spreads).argmax()] if abs(spreads).max() > 1e-20 else brightness
     axis = axis if axis @ brightness >= 0 else -axis
 
-    values = xp.zeros((height, width), np.float64)
-    for rows in _bands(image):
-        for channel, share in enumerate(axis.tolist()):
-            values[rows] += image[rows, :, channel].astype(np.float64) / unit * share
+    values = access.per_pixel(partial(_along, axis.tolist(), unit), image, np.float64)
     mean = arrays.to_host(mean)
     gain = 1 / max(axis @ brightness, 1e-6)  # of the projection, for each unit of brightness
     black = float(mean @ axis - gain * (mean @ brightness))
     return values, black, black + float(gain) * white / unit
 
 
-def _range_without_hot_pixels(values: Array, low: float, high: float) -> tuple[float, float]:
+def _along(axis: list[float], unit: float, image: Array) -> Array:
+    values = arrays.namespace(image).zeros(image.shape[:2], np.float64)
+    for rows in _bands(image):
+        for channel, share in enumerate(axis):
+            values[rows] += image[rows, :, channel].astype(np.float64) / unit * share
+    return values
+
+
+def _range_without_hot_pixels(
+    values: Array, low: float, high: float, access: Access
+) -> tuple[float, float]:
     """Narrow the range if lone pixels lie so far out that the rest would share a few shades."""
-    xp = arrays.namespace(values)
+    xp = access.namespace(values)
     first, second = (
         (values[:, 1:], values[:, :-1]) if values.shape[1] > 1 else (values[1:], values[:-1])
     )
-    pair_low, pair_high = (
-        float(xp.maximum(first, second).min()),
-        float(xp.minimum(first, second).max()),
-    )
+    ends = access.fetch(xp.maximum(first, second).min(), xp.minimum(first, second).max())
+    pair_low, pair_high = map(float, ends)
     span = pair_high - pair_low
     if span <= 0:
         return low, high

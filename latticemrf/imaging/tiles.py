@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
+from latticemrf.imaging.access import IN_MEMORY, Access
 
 MAX_PIXELS = 1 << 18
 _TILE_SIDE = 64
@@ -20,32 +22,37 @@ class Tiles:
     shares: Array  # on the host
 
 
-def representative_tiles(shades: Array) -> Tiles:
+def representative_tiles(shades: Array, access: Access = IN_MEMORY) -> Tiles:
     """Return the whole image if it is small, and otherwise about `MAX_PIXELS` of it.
 
     The tiles are ranked by brightness and picked most densely at both ends, so that a few
     words on a large page are not missed.
     """
-    xp, (height, width) = arrays.namespace(shades), shades.shape
+    height, width = shades.shape
     if shades.size <= 1.5 * MAX_PIXELS:
-        return Tiles(shades[None], np.ones(1))
+        return Tiles(access.fetch(shades)[0][None], np.ones(1))
     # A narrow image gets long tiles.
     tile_width = min(width, _TILE_SIDE**2 // min(height, _TILE_SIDE))
     tile_height = min(height, _TILE_SIDE**2 // tile_width)
-    rows, columns = _cover(height, tile_height), _cover(width, tile_width)
-    bands = xp.stack(
-        [shades[top : top + tile_height].sum(axis=0, dtype=np.int32) for top in rows[:, 0]]
-    )
-    totals = arrays.to_host(bands[:, arrays.beside(columns, shades)].sum(axis=2))
-
+    shape = (tile_height, tile_width)
+    (totals,) = access.fetch(access.per_tile(partial(_tile_totals, shape), shades, shape))
+    totals = arrays.to_host(totals)
     order = np.argsort(totals, axis=None, kind="stable")
     angles = np.linspace(0, math.pi, MAX_PIXELS // _TILE_SIDE**2)
     ranks = np.unique(np.rint((1 - np.cos(angles)) / 2 * (order.size - 1)).astype(int))
     borders = np.concatenate([[-0.5], (ranks[1:] + ranks[:-1]) / 2, [order.size - 0.5]])
     row, column = np.unravel_index(order[ranks], totals.shape)
-    corners = zip(rows[row, 0].tolist(), columns[column, 0].tolist(), strict=True)
-    tiles = [shades[top : top + tile_height, left : left + tile_width] for top, left in corners]
-    return Tiles(xp.stack(tiles), np.diff(borders) / order.size)
+    tops, lefts = _cover(height, tile_height)[row, 0], _cover(width, tile_width)[column, 0]
+    corners = zip(tops.tolist(), lefts.tolist(), strict=True)
+    tiles = access.fetch(*(shades[y : y + tile_height, x : x + tile_width] for y, x in corners))
+    return Tiles(arrays.namespace(tiles[0]).stack(tiles), np.diff(borders) / order.size)
+
+
+def _tile_totals(shape: tuple[int, int], shades: Array) -> Array:
+    """Sum each tile of the cover."""
+    rows, columns = map(_cover, shades.shape, shape)
+    bands = [shades[top : top + shape[0]].sum(axis=0, dtype=np.int32) for top in rows[:, 0]]
+    return arrays.namespace(shades).stack(bands)[:, arrays.beside(columns, shades)].sum(axis=2)
 
 
 def _cover(length: int, side: int) -> Array:
