@@ -28,7 +28,7 @@ def describe_error(error: Exception) -> str:
         return f"{error.format_message()} (see {command} --help)"
     if isinstance(error, OSError) and error.filename is not None:
         return f"{error.filename}: {error.strerror}"
-    if isinstance(error, ValueError | OSError | RuntimeError):
+    if isinstance(error, ValueError | OSError | RuntimeError | ImportError):
         return str(error)
     if isinstance(error, MemoryError):
         return f"out of memory. {error}"

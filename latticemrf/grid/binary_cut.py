@@ -16,29 +16,35 @@ class NotSubmodularError(ValueError):
 
 def binary_cut(moves: Moves, batch_shape: tuple[int, ...]) -> tuple[Array, Array]:
     """Return the smallest optimum as int32, and how far rounding may have left it above."""
-    largest, overstated = _check_couplings(moves, batch_shape)
+    largest, overstated = check_couplings(moves, batch_shape)
     takes, rounding = moves.cut(moves.constant(0), moves.constant(1), largest)
     return takes.astype(np.int32), rounding + overstated
 
 
-def _check_couplings(moves: Moves, batch_shape: tuple[int, ...]) -> tuple[Array, Array]:
+def check_couplings(moves: Moves, batch_shape: tuple[int, ...]) -> tuple[Array, Array]:
     """Return each item's largest coupling, and the total of the tiny negative ones let through."""
     largest, overstated = np.zeros((2, moves.model.shape[0]))
-    shared = moves.terms.shared_host_costs()
     for kind in moves.terms.kinds:
-        coupling, allowance = _coupling(moves, kind, shared)
-        if moves.terms.weights:
-            weight = moves.terms.weights[kind]
-            coupling = arrays.beside(coupling, weight) * weight
+        coupling, allowance = edge_couplings(moves, kind)
         largest = np.maximum(largest, over_edges(coupling, len(largest), "max"))
         if coupling.size and float(coupling.min()) < 0:
             if moves.terms.weights:
+                weight = moves.terms.weights[kind]
                 allowance = arrays.beside(allowance, weight) * abs(weight)
             _refuse_repulsion(coupling < -allowance, kind, batch_shape)
             shape = (len(coupling), *moves.terms.edge_shape(kind))
             repulsion = arrays.namespace(coupling).broadcast_to(coupling.clip(None, 0), shape)
             overstated -= over_edges(repulsion, len(largest), "sum")
     return largest, overstated
+
+
+def edge_couplings(moves: Moves, kind: int) -> tuple[Array, Array]:
+    """Return each edge's weighted coupling, and its error before the weight."""
+    coupling, allowance = _coupling(moves, kind, moves.terms.shared_host_costs())
+    if moves.terms.weights:
+        weight = moves.terms.weights[kind]
+        coupling = arrays.beside(coupling, weight) * weight
+    return coupling, allowance
 
 
 def _coupling(moves: Moves, kind: int, shared: Array | None) -> tuple[Array, Array]:

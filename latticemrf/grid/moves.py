@@ -48,6 +48,13 @@ class Moves:
                 return cut.takes, cut.rounding / scales
             scales, flows = np.where(redo, finer, scales), None
 
+    def cut_at_one_scale(self, largest_arcs: Array) -> Array:
+        """Return where label 1 beats label 0, rounding at a scale that no cut's value changes."""
+        moves = self.constant(0), self.constant(1)
+        return self.backend.steps.cut_move(
+            self.model, *moves, _scales_for(largest_arcs), None
+        ).takes
+
 
 def pixel_bytes(terms: Terms, backend: Backend) -> int:
     """Return the memory that moves take for each pixel."""

@@ -1,0 +1,104 @@
+"""Turn one Zarr store into another, which appears whole or not at all."""
+
+import os
+import shutil
+import sys
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from latticemrf.cli.terminal import wants_progress
+
+SUFFIX = ".zarr"
+# The metadata of an array and of a group, in Zarr's formats 3 and 2.
+_METADATA = ("zarr.json", ".zarray", ".zgroup")
+_MAX_LISTED = 5
+
+
+def is_store(path: Path) -> bool:
+    """Tell whether a path is, or is named as, a Zarr store."""
+    return path.suffix.lower() == SUFFIX or any((path / name).is_file() for name in _METADATA)
+
+
+def convert_store(source: Path, target: Path, convert: Callable[[Any], Any]) -> None:
+    """Write the Dask array ``convert(array)``, on the scheduler that Dask is configured with."""
+    from latticemrf import tiled  # noqa: F401  (says how to install Dask and Zarr)
+
+    array = _open_array(source)
+    place = Path(os.path.realpath(target))
+    if fault := _obstacle(place, source.resolve()):
+        raise ValueError(f"cannot write {target}: {fault}")
+    with _replacing(place) as draft, _scheduler():
+        try:
+            convert(array).to_zarr(draft)
+        except RuntimeError as error:  # a codec's, which does not name the store
+            raise ValueError(f"cannot convert {source}: {error}") from error
+
+
+def _open_array(path: Path) -> Any:
+    import zarr
+
+    path.stat()
+    try:  # an absolute path, since workers may run in other folders
+        node = zarr.open(path.resolve(), mode="r")
+    except Exception as error:
+        raise ValueError(f"cannot read {path}: it is not a Zarr store, or is damaged") from error
+    if isinstance(node, zarr.Group):
+        members = node.members(max_depth=None)
+        names = sorted(str(path / name) for name, one in members if isinstance(one, zarr.Array))
+        listed = f"Name one of its arrays: {', '.join(names[:_MAX_LISTED])}"
+        raise ValueError(f"{path} is a group. {listed if names else 'It has no arrays'}")
+    return node
+
+
+def _obstacle(target: Path, source: Path) -> str | None:
+    if target == source or target in source.parents or source in target.parents:
+        return "it is the input, holds it or lies in it"
+    if not target.parent.is_dir():
+        return "its folder does not exist"
+    if not os.access(target.parent, os.W_OK):
+        return "permission denied"
+    if target.exists() and not (target.is_dir() and not any(target.iterdir())):
+        try:
+            _open_array(target)
+        except ValueError:
+            return "it exists, and only a Zarr array is replaced"
+    return None
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[Path]:
+    """Name a draft that takes the place of `target` only if the block ends well.
+
+    Zarr reads a chunk that is missing as zeros, so a store written in place would look complete.
+    """
+    stem = f".{target.name}-{uuid.uuid4().hex}"
+    draft, old = (target.with_name(stem + suffix) for suffix in (".unfinished", ".replaced"))
+    try:
+        yield draft
+        if target.exists():
+            target.rename(old)
+        draft.rename(target)
+    finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
+        for folder in (draft, old):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _scheduler() -> AbstractContextManager[Any]:
+    """Dask finds its local schedulers by itself, but a cluster only through a client."""
+    import dask
+    from dask.diagnostics.progress import ProgressBar
+
+    address, name = (dask.config.get(key, None) for key in ("scheduler-address", "scheduler"))
+    context: AbstractContextManager[Any] = nullcontext()
+    if address or "distributed" in str(name):
+        from distributed import Client
+
+        context = Client()
+    elif wants_progress():
+        context = ProgressBar(minimum=1, out=sys.stderr)
+    return context

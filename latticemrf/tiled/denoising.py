@@ -1,0 +1,103 @@
+"""Restore a two-level image that is larger than memory."""
+
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from latticemrf.backends import checks
+from latticemrf.backends.arrays import ArrayLike, Origin
+from latticemrf.backends.selection import choose_backend
+from latticemrf.imaging.denoise import check_parameters
+from latticemrf.imaging.grey import channels_last, to_grey
+from latticemrf.imaging.methods import find_method
+from latticemrf.imaging.restoration import Threshold, fit_restoration
+from latticemrf.imaging.tiles import representative_tiles
+from latticemrf.tiled import solvers
+from latticemrf.tiled.lazy import Lazy, LazyAccess, bounded, in_chunks, take_lazily
+from latticemrf.tiled.solving import solve
+
+# Shorter tiles would be largely halo, and longer ones would take more than 0.3 GB.
+_LEAST_SIDE, _MOST_SIDE = 1024, 2048
+# More channels than this, and than a side has pixels, are taken for a mistake.
+_MANY_CHANNELS = 64
+
+
+def denoise(
+    noisy: ArrayLike,
+    *,
+    noise: float | None = None,
+    smoothness: float | None = None,
+    method: str = "sum_product",
+    halo: int | None = None,
+    channel_axis: int | None = -1,
+    rng: Any = None,
+    backend: str | None = None,
+) -> Lazy:
+    """Do what `latticemrf.denoise` does, a tile at a time.
+
+    The levels, the noise and the smoothness are estimated at once, for the whole image, which
+    reads it a few times. The tiles are solved when the result is computed.
+
+    Parameters
+    ----------
+    noisy : Dask or Zarr array of shape (H, W) or (H, W, C)
+    noise, smoothness, method, channel_axis, rng
+        As for `latticemrf.denoise`.
+    halo : int, optional
+        As for `solve`. With the default method and halo, the chunks do not change the result.
+    backend : {"cuda", "numba", "numpy"}, optional
+        The workers' backend. The estimates are made in this process, on the CPU if need be.
+
+    Returns
+    -------
+    bool Dask array of shape (H, W)
+        True where the image is bright, in the chunks of `noisy`.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from latticemrf import tiled
+    >>> flips = da.random.default_rng(0).random((600, 600), chunks=300) < 0.05
+    >>> clean = tiled.denoise(flips ^ (da.arange(600, chunks=300) >= 200))
+    >>> round(float(clean.mean().compute()), 2)
+    0.67
+    """
+    noise, smoothness = check_parameters(noise, smoothness)
+    chosen, generator = find_method(method), checks.generator(rng)
+    options: dict[str, Any] = {k: value for k, value in chosen.options.items() if k != "tol"}
+    options |= {"backend": backend} | ({"rng": generator} if chosen.is_random else {})
+    solvers.complete_options(chosen.solver, options)
+    if halo is not None:
+        halo = checks.whole_number(halo, "halo")
+    image, access = take_lazily(noisy, "noisy"), LazyAccess()
+    pixels = channels_last(image, "noisy", channel_axis, access)
+    if pixels.shape[2] > max(_MANY_CHANNELS, min(pixels.shape[:2])):
+        raise ValueError(
+            f"noisy has shape {image.shape}, which would be {pixels.shape[2]:,} channels: "
+            "name the axis of the channels with channel_axis"
+        )
+    if image.dtype.kind == "f":
+        _require_finite(image)
+
+    chunks = pixels.chunks[:2]
+    pixels = in_chunks(pixels, tuple(bounded(sides, _LEAST_SIDE, _MOST_SIDE) for sides in chunks))
+    grey = to_grey(pixels, access)
+    tiles = representative_tiles(grey.shades, access)
+    here = choose_backend(None if backend == "cuda" else backend, Origin(), 0).name
+    fitted = fit_restoration(grey, tiles, noise, smoothness, False, here)
+    if isinstance(fitted, Threshold):
+        return in_chunks(grey.shades > fitted.shade, chunks)
+    labels = solve(fitted.model, grey.shades, solver=chosen.solver, halo=halo, **options).labels
+    return in_chunks(labels == 1, chunks)
+
+
+def _require_finite(image: Lazy) -> None:
+    faults = ~da.isfinite(image)
+    if faults.any().compute():
+        index: list[int] = []
+        for _ in range(image.ndim):  # an axis at a time, which needs no flat copy
+            line = faults[tuple(index)]
+            index.append(int(line.any(axis=tuple(range(1, line.ndim))).compute().argmax()))
+        value = np.float64(image[tuple(index)].compute())
+        raise ValueError(f"noisy is {value} at index {tuple(index)}: it must be finite")

@@ -1,0 +1,95 @@
+"""Take arrays in as Dask arrays, and read them without holding them whole."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import dask
+import dask.array as da
+import numpy as np
+import zarr
+from dask.array.overlap import ensure_minimum_chunksize
+from numpy.typing import DTypeLike
+
+from latticemrf.backends import arrays
+from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.imaging.access import Access
+
+Lazy: TypeAlias = Any  # a Dask array
+Sides: TypeAlias = tuple[int, ...]  # the chunks along one axis
+
+# The chunks of an array that has none.
+_SIDE = 2048
+
+
+def take_lazily(value: ArrayLike, name: str) -> Lazy:
+    """Return a Dask array of real numbers that has at least two axes."""
+    if isinstance(value, zarr.Array):
+        lazy = da.from_zarr(value, chunks=value.shards or value.chunks)
+    elif dask.is_dask_collection(value):
+        lazy = da.asarray(value)
+    elif hasattr(value, "shape") or isinstance(value, list | tuple):
+        lazy = da.from_array(arrays.take_in(value, name)[0], chunks=_SIDE)
+    else:
+        raise TypeError(
+            f"{name} must be a Dask or Zarr array, not {type(value).__name__}. "
+            "Open a store with zarr.open_array"
+        )
+    if lazy.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not dtype {lazy.dtype}")
+    if math.isnan(lazy.size):
+        raise ValueError(f"{name} has chunks of unknown size: call its compute_chunk_sizes() first")
+    if lazy.ndim < 2 or 0 in lazy.shape:
+        raise ValueError(f"{name} must have shape (H, W, ...), none of them 0, not {lazy.shape}")
+    return lazy
+
+
+def in_chunks(lazy: Lazy, chunks: tuple[Sides, ...]) -> Lazy:
+    """Rechunk the rows and columns, and make every further axis whole."""
+    # Tasks, since a shuffle between workers would start over when one of them is lost.
+    return lazy.rechunk((*chunks[:2], *lazy.shape[2:]), method="tasks")
+
+
+def bounded(sides: Sides, least: int, most: float = math.inf) -> Sides:
+    """Split the chunks that are longer than `most`, then merge those shorter than `least`."""
+    counts = [max(1, math.ceil(side / most)) for side in sides]
+    split = [(side + k) // n for side, n in zip(sides, counts, strict=True) for k in range(n)]
+    merged: Sides = ensure_minimum_chunksize(min(least, sum(sides)), tuple(filter(None, split)))
+    return merged
+
+
+def empty_like(lazy: Lazy, ndim: int, dtype: DTypeLike) -> Array:
+    """Return the `meta` of a result whose chunks are the same kind of array as those of `lazy`."""
+    return arrays.namespace(lazy._meta).empty((0,) * ndim, dtype)
+
+
+class LazyAccess(Access):
+    """Access to a Dask array, on whichever scheduler is configured."""
+
+    def namespace(self, image: Lazy) -> Any:
+        return da
+
+    def fetch(self, *values: Lazy) -> tuple[Array, ...]:
+        return tuple(dask.compute(*values))
+
+    def pick(self, image: Lazy, index: Array) -> Lazy:
+        return image.vindex[index // image.shape[1], index % image.shape[1]]
+
+    def per_pixel(self, convert: Callable[[Array], Array], image: Lazy, dtype: DTypeLike) -> Lazy:
+        channels = range(2, image.ndim)
+        return image.map_blocks(convert, drop_axis=list(channels), meta=empty_like(image, 2, dtype))
+
+    def per_tile(
+        self, total: Callable[[Array], Array], image: Lazy, tile_shape: tuple[int, int]
+    ) -> Lazy:
+        # If a chunk holds whole tiles, the covers of the chunks make up that of the image.
+        chunks, counts = [], []
+        for sides, tile in zip(image.chunks, tile_shape, strict=True):
+            side, length = -(-max(sides) // tile) * tile, sum(sides)
+            whole = [side] * max(length // side, 1)
+            rest = length - sum(whole)
+            whole[-1:] = [side, rest] if rest >= tile else [side + rest]
+            chunks.append(tuple(whole))
+            counts.append(tuple(-(-side // tile) for side in whole))
+        meta = empty_like(image, 2, np.int64)
+        return in_chunks(image, tuple(chunks)).map_blocks(total, chunks=tuple(counts), meta=meta)

@@ -1,0 +1,130 @@
+"""Build the user's model for a tile, and check that it is a part of one model."""
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from latticemrf.backends import arrays
+from latticemrf.backends.arrays import Array
+from latticemrf.backends.edges import edge_shape
+from latticemrf.grid.model import GridMRF
+from latticemrf.grid.pairwise import Seam
+from latticemrf.grid.terms import Terms
+from latticemrf.tiled.tiling import Region, Tile, size_of, within
+
+Build: TypeAlias = Callable[..., GridMRF]
+
+# The side of the patch whose costs are built again.
+_PATCH = 16
+
+
+def terms_of(build: Build, pixels: Sequence[Array]) -> Terms:
+    """Call `build` on copies, since Dask shares its chunks between tasks."""
+    mrf, shape = build(*(block.copy() for block in pixels)), pixels[0].shape[:2]
+    if not isinstance(mrf, GridMRF):
+        raise TypeError(f"build must return a GridMRF, not {type(mrf).__name__}")
+    if mrf.shape != shape:
+        raise ValueError(f"build must return a model of its pixels' shape {shape}, not {mrf.shape}")
+    if mrf.periodic:
+        raise ValueError("build returned a periodic model, which cannot be cut into tiles")
+    return mrf._terms
+
+
+def as_model(terms: Terms) -> GridMRF:
+    mrf = GridMRF.__new__(GridMRF)
+    mrf._terms = terms
+    return mrf
+
+
+def tile_terms(terms: Terms, tile: Tile) -> Terms:
+    """Drop the margin from the terms of a tile, and place them in the image."""
+    if tile.solved != tile.seen:
+        terms = _cropped(terms, within(tile.solved, tile.seen))
+    return replace(terms, corner=(tile.solved[0].start, tile.solved[1].start))
+
+
+def is_local(build: Build, pixels: Sequence[Array], terms: Terms, margin: int) -> bool:
+    """Test that a patch of the tile gets the same costs when it is built alone, or warn."""
+    sides = [min(_PATCH, (length - 2 * margin + 1) // 2) for length in terms.shape]
+    if min(sides) < 1:
+        return True
+    starts = [
+        min(max(centre - side // 2, margin), length - margin - side)
+        for centre, side, length in zip(_busiest_pixel(terms), sides, terms.shape, strict=True)
+    ]
+    patch, seen = (
+        (
+            slice(starts[0] - rim, starts[0] + sides[0] + rim),
+            slice(starts[1] - rim, starts[1] + sides[1] + rim),
+        )
+        for rim in (0, margin)
+    )
+    try:
+        with np.errstate(all="ignore"):
+            alone = terms_of(build, [block[seen] for block in pixels])
+    except ValueError:  # such as NaN from dividing by a flat patch's range
+        alone = None
+    if alone is not None and _agree(_cropped(terms, patch), _cropped(alone, within(patch, seen))):
+        return True
+    warnings.warn(
+        "build gives the same pixels different costs in different tiles, so seams may show and no "
+        "label is certain. Give contrast_weights a scale, take no statistics of a tile, and set "
+        "margin to the radius of any filter",
+        stacklevel=1,
+    )
+    return False
+
+
+def _busiest_pixel(terms: Terms) -> tuple[int, int]:
+    """Return a pixel on the sharpest edge, since a flat patch would hide a tile's own scale."""
+    with np.errstate(invalid="ignore"):
+        plane = terms.weights[0] if terms.weights else terms.unary[..., 0]
+        if not terms.weights:
+            plane = -abs(plane[:, 1:] - plane[:, :-1])
+    return divmod(int(plane.argmin()), plane.shape[1]) if plane.size else (0, 0)
+
+
+def _cropped(terms: Terms, region: Region) -> Terms:
+    height, width = size_of(region)
+
+    def crop(array: Array, shape: tuple[int, int]) -> Array:
+        starts = [span.start * (n > 1) for span, n in zip(region, array.shape, strict=False)]
+        return array[starts[0] : starts[0] + shape[0], starts[1] : starts[1] + shape[1]].copy()
+
+    def crop_edges(values: tuple[Array, ...]) -> tuple[Array, ...]:
+        return tuple(crop(values[k], edge_shape(k, height, width, False)) for k in terms.kinds)
+
+    pairwise = terms.pairwise
+    with arrays.device_of(terms.unary):
+        if isinstance(pairwise, tuple):
+            pairwise = crop_edges(pairwise)
+        elif isinstance(pairwise, Seam):
+            pairwise = Seam(crop(pairwise.images, (height, width)))
+        return replace(
+            terms,
+            shape=(height, width),
+            unary=crop(terms.unary, (height, width)),
+            pairwise=pairwise,
+            weights=terms.weights and crop_edges(terms.weights),
+        )
+
+
+def _agree(first: Terms, second: Terms) -> bool:
+    """Compare costs, with room for the rounding that depends on an array's shape."""
+    ours, theirs = list(_cost_arrays(first)), list(_cost_arrays(second))
+    return len(ours) == len(theirs) and all(
+        np.allclose(a, b, rtol=1e-4, atol=1e-6 * abs(a[np.isfinite(a)]).max(initial=0))
+        for a, b in zip(ours, theirs, strict=True)
+    )
+
+
+def _cost_arrays(terms: Terms) -> Iterator[Array]:
+    pairwise = terms.pairwise
+    if isinstance(pairwise, Seam):
+        pairwise = (pairwise.images,)
+    elif not isinstance(pairwise, tuple):
+        pairwise = (terms.shared_host_costs(),)
+    return map(arrays.to_host, (terms.unary, *pairwise, *(terms.weights or ())))

@@ -1,0 +1,243 @@
+"""Solve a grid model whose costs are built a tile at a time."""
+
+import copy
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import dask
+import numpy as np
+from dask.graph_manipulation import bind
+
+from latticemrf.backends import arrays as array_layer
+from latticemrf.backends import checks
+from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.reference.philox import draw_key
+from latticemrf.backends.selection import Backend, choose_backend
+from latticemrf.grid.graph_cut import graph_cut
+from latticemrf.grid.terms import Terms
+from latticemrf.tiled import solvers
+from latticemrf.tiled.cuts import certified_cut, largest_coupling
+from latticemrf.tiled.lazy import Lazy, empty_like, in_chunks, take_lazily
+from latticemrf.tiled.models import Build, as_model, is_local, terms_of, tile_terms
+from latticemrf.tiled.solvers import Solver
+from latticemrf.tiled.tiling import Tile, Tiling, within
+
+# For the solvers that have no bounded reach.
+_HALO = 32
+# The side of the corner on which the model and the options are tried.
+_TRIAL_SIDE = 8
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Solution:
+    """Lazy results, in the chunks of the first array. Compute them together to solve only once.
+
+    Attributes
+    ----------
+    labels : int32 Dask array of shape (H, W)
+    certain : bool Dask array of shape (H, W)
+        True where the result is proved to be the solver's on the whole image. For a two-label
+        `graph_cut`, that is the global optimum.
+    probabilities : float32 Dask array of shape (H, W, L), or None
+        The marginals from `gibbs`, `mean_field` or `sum_product`.
+    """
+
+    labels: Lazy
+    certain: Lazy
+    probabilities: Lazy | None
+
+
+def solve(
+    build: Build,
+    *arrays: ArrayLike,
+    solver: Solver = graph_cut,
+    halo: int | None = None,
+    margin: int = 0,
+    **options: Any,
+) -> Solution:
+    """Run ``solver(build(*arrays), **options)`` tile by tile, so that no worker holds it all.
+
+    A tile is a chunk of the first array and a halo around it, whose results are dropped.
+
+    `sample`, `gibbs`, `mean_field`, `sum_product` and `icm` give the whole image's result,
+    whatever the chunks. A two-label `graph_cut` solves each tile with its rim held at 0 and at 1,
+    and where the two agree the label is the global optimum's. Other solvers are approximate.
+
+    Parameters
+    ----------
+    build : callable
+        Takes one tile of each array, and returns the `GridMRF` of those pixels. A cost must depend
+        only on the pixels within `margin`, so give `contrast_weights` a `scale`. It is called at
+        once on a small corner, and later on each tile and on a patch of it.
+    *arrays : Dask or Zarr arrays of shape (H, W, ...)
+    solver : function
+        Any grid solver, such as ``lm.sum_product``.
+    halo : int, optional
+        The overlap in pixels. For the first five solvers above, the default is all that they
+        need: the sweeps times 2, or times 4 with eight neighbours. For the others it is 32.
+    margin : int
+        Further pixels that `build` sees and that are not solved: the radius of its filters.
+    **options
+        Those of `solver`, without `callback` and `progress`. `init` may be lazy. `tol` is 0 by
+        default for the first five solvers, since tiles that stop apart are only approximate.
+
+    Returns
+    -------
+    Solution
+
+    Warns
+    -----
+    UserWarning
+        On a worker, if a patch gets other costs alone than in its tile. `certain` is then False.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import latticemrf as lm
+    >>> from latticemrf import tiled
+    >>> field = da.random.default_rng(0).normal(size=(100, 100), chunks=50)
+    >>> def build(tile):
+    ...     return lm.GridMRF.ising(tile.shape, coupling=0.2, field=tile)
+    >>> labels = tiled.solve(build, field, solver=lm.sample, n_sweeps=5, rng=1).labels
+    >>> bool((labels.compute() == lm.sample(build(field.compute()), n_sweeps=5, rng=1)).all())
+    True
+    """
+    if not callable(build):
+        raise TypeError(
+            f"build must be a function that makes a GridMRF, not {type(build).__name__}"
+        )
+    if not arrays:
+        raise TypeError("solve needs at least one array after build")
+    options = solvers.complete_options(solver, options)
+    margin = checks.whole_number(margin, "margin")
+    named = {f"array {index}": array for index, array in enumerate(arrays)}
+    images = _take_images(named | ({} if options["init"] is None else {"init": options["init"]}))
+    options["init"] = None if options["init"] is None else True  # each tile has its own
+    if "rng" in options:
+        generator = checks.generator(options["rng"])
+        options["rng"] = copy.deepcopy(generator)
+        draw_key(generator)  # moves on, as after a call on the whole image
+
+    side = _TRIAL_SIDE + 2 * margin
+    corner = dask.compute(*(image[:side, :side] for image in images))
+    trial = terms_of(build, corner[: len(arrays)])
+    init = corner[-1] if options["init"] else None
+    solver(as_model(trial), **solvers.brief(options) | {"init": init})
+
+    reach = solvers.reach(solver, options, trial.connectivity)
+    is_cut = solver is graph_cut and trial.n_labels == 2
+    if halo is None:
+        halo = _HALO if reach is None else reach
+    tiling = Tiling(images[0].chunks, checks.whole_number(halo, "halo", int(is_cut)), margin)
+    job = _Job(build, len(arrays), margin, solver, options, reach, _form_of(trial))
+    if is_cut and tiling.chunks != tuple((side,) for side in tiling.shape):
+        results = _cut_tiles(job, tiling, images[: len(arrays)], trial)
+    else:
+        results = tiling.map(job.solve, images, solver.__name__)
+
+    def part(index: int, dtype: type, *tail: int) -> Lazy:
+        meta = empty_like(images[0], 2 + len(tail), dtype)
+        return in_chunks(tiling.part(results, index, meta, *tail), images[0].chunks)
+
+    has_marginals = solver in solvers.WITH_PROBABILITIES
+    return Solution(
+        labels=part(0, np.int32),
+        certain=part(1, bool),
+        probabilities=part(2, np.float32, trial.n_labels) if has_marginals else None,
+    )
+
+
+def _take_images(named: dict[str, ArrayLike]) -> list[Lazy]:
+    images = [take_lazily(value, name) for name, value in named.items()]
+    for name, image in zip(named, images, strict=True):
+        if image.shape[:2] != images[0].shape[:2]:
+            raise ValueError(
+                f"{name} has shape {image.shape}, but must begin with the rows and columns of "
+                f"array 0, {images[0].shape[:2]}"
+            )
+    return images
+
+
+def _form_of(terms: Terms) -> str:
+    return f"{terms.n_labels} labels and {terms.connectivity} neighbours"
+
+
+def _cut_tiles(job: "_Job", tiling: Tiling, images: Sequence[Lazy], trial: Terms) -> Lazy:
+    """Find the whole image's largest coupling, and then cut each tile at its scale."""
+    if trial.weights is None and trial.shared_host_costs() is not None:  # all edges are alike
+        return tiling.map(job.cut, images, "cut", largest_coupling(trial, Backend("numpy")))
+    by_tile = Tiling(tiling.chunks, 1, job.margin).map(job.survey, images, "survey")
+    largest = dask.delayed(max)(by_tile.to_delayed().ravel().tolist())
+    # The images are read again after the survey, or Dask would keep all their chunks until then.
+    return tiling.map(job.cut, bind(images, largest), "cut", largest)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What a worker does with a tile. The first `n_arrays` of its pixels go to `build`."""
+
+    build: Build
+    n_arrays: int
+    margin: int
+    solver: Solver
+    options: dict[str, Any]
+    reach: int | None
+    form: str
+
+    def solve(self, tile: Tile, _: None, *pixels: Array) -> list[Array]:
+        terms, local = self._checked_terms(tile, pixels)
+        init = pixels[-1][within(tile.solved, tile.seen)] if self.options["init"] else None
+        labels, *probabilities = self._run_solver(terms, tile, init)
+        certain = tile.far_from_cuts(self.reach or 0, array_layer.namespace(pixels[0]))
+        certain &= local and (self.reach is not None or tile.is_whole)
+        return _cores(tile, pixels[0], labels, certain, *probabilities)
+
+    def survey(self, tile: Tile, _: None, *pixels: Array) -> float:
+        terms = tile_terms(self._terms(pixels), tile)
+        backend = self._backend(terms, tile)
+        with backend.activate():
+            return largest_coupling(terms, backend)
+
+    def cut(self, tile: Tile, largest: float, *pixels: Array) -> list[Array]:
+        terms, local = self._checked_terms(tile, pixels)
+        backend, core = self._backend(terms, tile), within(tile.core, tile.solved)
+        with backend.activate():
+            found = certified_cut(terms, tile, core, largest, backend) if local else None
+        if found is None:
+            found = self._run_solver(terms, tile, None)[0], np.zeros(terms.shape, bool)
+        return _cores(tile, pixels[0], *found)
+
+    def _terms(self, pixels: Sequence[Array]) -> Terms:
+        terms = terms_of(self.build, pixels[: self.n_arrays])
+        if _form_of(terms) != self.form:
+            raise ValueError(f"build made a model of {_form_of(terms)} after one of {self.form}")
+        return terms
+
+    def _checked_terms(self, tile: Tile, pixels: Sequence[Array]) -> tuple[Terms, bool]:
+        terms = self._terms(pixels)
+        local = tile.is_whole or is_local(self.build, pixels[: self.n_arrays], terms, self.margin)
+        return tile_terms(terms, tile), local
+
+    def _backend(self, terms: Terms, tile: Tile) -> Backend:
+        """Choose by the image's size, so that a small tile rounds as the others do."""
+        size = math.prod(tile.shape) * terms.n_labels
+        return choose_backend(self.options["backend"], terms.origin, size)
+
+    def _run_solver(self, terms: Terms, tile: Tile, init: Array | None) -> list[ArrayLike]:
+        options = copy.deepcopy(self.options)  # every tile, and every retry, draws the same key
+        options.update(init=init, backend=self._backend(terms, tile).name)
+        result = self.solver(as_model(terms), **options)
+        if self.solver in solvers.WITH_PROBABILITIES:
+            return [result.labels, result.probabilities]
+        return [getattr(result, "labels", result)]  # `sample` returns bare labels
+
+
+def _cores(tile: Tile, like: Array, *results: ArrayLike) -> list[Array]:
+    """Copy the core of each result to where the tile's pixels are."""
+    core = within(tile.core, tile.solved)
+    return [
+        array_layer.beside(array_layer.take_in(result, "a result")[0][core].copy(), like)
+        for result in results
+    ]

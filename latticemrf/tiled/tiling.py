@@ -1,0 +1,134 @@
+"""Cut arrays into overlapping tiles, and put the tiles' results together."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import Any, TypeAlias
+
+import dask.array as da
+import numpy as np
+
+from latticemrf.backends.arrays import Array
+from latticemrf.backends.reference.philox import CORNER_STEPS
+from latticemrf.tiled.lazy import Lazy, Sides, bounded, in_chunks
+
+Region: TypeAlias = tuple[slice, slice]
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Three nested regions of an image of the given `shape`, in its coordinates."""
+
+    shape: tuple[int, ...]
+    core: Region  # whose results are kept
+    solved: Region  # with the halo
+    seen: Region  # with the margin too
+
+    @property
+    def is_whole(self) -> bool:
+        return size_of(self.solved) == self.shape
+
+    def far_from_cuts(self, distance: int, xp: Any) -> Array:
+        """Mark the solved pixels that are this far inside each side that is not the image's."""
+        marks = []
+        for span, length in zip(self.solved, self.shape, strict=True):
+            first = span.start + distance if span.start else 0
+            stop = span.stop - distance if span.stop < length else length
+            places = xp.arange(span.start, span.stop)
+            marks.append((places >= first) & (places < stop))
+        return marks[0][:, None] & marks[1]
+
+    def __str__(self) -> str:
+        rows, columns = self.seen
+        return f"the tile [{rows.start}:{rows.stop}, {columns.start}:{columns.stop}]"
+
+
+def size_of(region: Region) -> tuple[int, ...]:
+    return tuple(span.stop - span.start for span in region)
+
+
+def within(inner: Region, outer: Region) -> Region:
+    """Return `inner` in the coordinates of `outer`."""
+    rows, columns = (
+        slice(span.start - frame.start, span.stop - frame.start)
+        for span, frame in zip(inner, outer, strict=True)
+    )
+    return rows, columns
+
+
+class Tiling:
+    """A tile for each of the given chunks, of which those shorter than the overlap are merged."""
+
+    def __init__(self, chunks: tuple[Sides, ...], halo: int, margin: int) -> None:
+        self.halo, self.margin = halo, margin
+        # A halo grows by up to a step, so that its corner has the colour of the image's.
+        overlaps = [halo + step - 1 + margin for step in CORNER_STEPS]
+        self.chunks = tuple(map(bounded, chunks[:2], overlaps))
+        self.shape = tuple(map(sum, self.chunks))
+        self._depths = [o * (len(s) > 1) for o, s in zip(overlaps, self.chunks, strict=True)]
+        self._edges = [(0, *accumulate(sides)) for sides in self.chunks]
+
+    def map(
+        self, job: Callable[..., Any], images: Sequence[Lazy], name: str, shared: Any = None
+    ) -> Lazy:
+        """Return an array whose blocks are ``job(tile, shared, *pixels)``. `shared` may be lazy."""
+        ndim, depths = max(image.ndim for image in images), dict(enumerate(self._depths))
+        # Dask would pair the axes from the end, so every image gets the same number.
+        padded = [
+            da.overlap.overlap(in_chunks(image, self.chunks), depths, "none", allow_rechunk=False)[
+                (..., *[None] * (ndim - image.ndim))
+            ]
+            for image in images
+        ]
+        return da.map_blocks(
+            partial(self._run, job, [image.ndim for image in images]),
+            shared,
+            *padded,
+            token=name,
+            chunks=self.chunks,
+            drop_axis=list(range(2, ndim)),
+            meta=np.empty((0, 0), object),
+        )
+
+    def part(self, results: Lazy, index: int, meta: Array, *tail: int) -> Lazy:
+        """Join the arrays at `index` in the tiles' results. `tail` is their further axes."""
+        return results.map_blocks(
+            operator.itemgetter(index),
+            chunks=(*self.chunks, *((length,) for length in tail)),
+            new_axis=list(range(2, 2 + len(tail))) or None,
+            meta=meta,
+        )
+
+    def _run(
+        self,
+        job: Callable[..., Any],
+        ndims: list[int],
+        shared: Any,
+        *blocks: Array,
+        block_id: tuple[int, ...] = (0, 0),
+    ) -> Any:
+        core, solved, seen, given = zip(*map(self._spans, (0, 1), block_id), strict=True)
+        tile, wanted = Tile(self.shape, core, solved, seen), within(seen, given)
+        pixels = [
+            block.reshape(block.shape[:ndim])[wanted]
+            for block, ndim in zip(blocks, ndims, strict=True)
+        ]
+        try:
+            return job(tile, shared, *pixels)
+        except Exception as error:
+            error.add_note(f"This happened in {tile}, from whose corner any index counts.")
+            raise
+
+    def _spans(self, axis: int, index: int) -> list[slice]:
+        """Return the spans of a tile's core, halo, margin and Dask's block along one axis."""
+        start, stop = self._edges[axis][index : index + 2]
+        before = self.halo + (start - self.halo) % CORNER_STEPS[axis]
+        rims = [
+            (0, 0),
+            (before, self.halo),
+            (before + self.margin, self.halo + self.margin),
+            (self._depths[axis],) * 2,
+        ]
+        return [slice(max(start - a, 0), min(stop + b, self.shape[axis])) for a, b in rims]

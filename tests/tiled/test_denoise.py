@@ -1,0 +1,78 @@
+"""`tiled.denoise` against `lm.denoise`."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import latticemrf as lm
+from latticemrf import tiled
+from tests.imaging.pictures import flip, shapes
+from tests.tiled.models import lazy
+
+# Large enough that the estimates come from a part of it.
+CLEAN = shapes(650, 730)
+CHUNKS = (301, 263)
+
+
+def grey(sigma):
+    return CLEAN + np.random.default_rng(0).normal(0, sigma, CLEAN.shape)
+
+
+def with_a_blank_half():
+    image = flip(CLEAN, 0.15)
+    image[:, :400] = flip(np.ones((650, 400), bool), 0.02)
+    return image
+
+
+IMAGES = {
+    "light flips": lambda: flip(CLEAN, 0.03),
+    "heavy flips": lambda: flip(CLEAN, 0.3).astype(np.uint8) * 255,
+    "uneven": with_a_blank_half,
+    "grey": lambda: grey(0.5).astype(np.float32),
+    "colour": lambda: (grey(0.3)[..., None] * [40, -30, 10] + 120).astype(np.uint8),
+    "small": lambda: flip(CLEAN, 0.1)[:310, :90],
+    "clean": lambda: CLEAN,
+    "blank": lambda: np.full(CLEAN.shape, 255, np.uint8),
+}
+
+
+@pytest.mark.parametrize("name", IMAGES)
+def test_it_differs_in_at_most_one_pixel_of_ten_thousand(name):
+    noisy = IMAGES[name]()
+    clean = tiled.denoise(lazy(noisy, CHUNKS))
+    assert (clean.dtype, clean.chunks) == (bool, lazy(noisy, CHUNKS).chunks[:2])
+    assert (clean.compute() != lm.denoise(noisy)).mean() <= 1e-4
+
+
+@pytest.mark.parametrize("method", ["graph_cut", "mean_field", "sample", "icm"])
+def test_given_parameters_and_methods(method):
+    noisy, options = flip(CLEAN, 0.1), {"noise": 0.15, "smoothness": 1.2, "rng": 2}
+    clean = tiled.denoise(lazy(noisy, CHUNKS), method=method, **options)
+    assert (clean.compute() != lm.denoise(noisy, method=method, **options)).mean() <= 1e-4
+
+
+def test_chunks_and_the_channels_axis_change_nothing():
+    noisy = IMAGES["colour"]()
+    planes = lazy(noisy, (100, 730)).transpose(2, 0, 1).rechunk({0: 1})
+    assert_array_equal(tiled.denoise(planes, channel_axis=0), tiled.denoise(lazy(noisy, CHUNKS)))
+
+
+def test_channels_first_without_saying_so():
+    with pytest.raises(ValueError, match="730 channels: name the axis"):
+        tiled.denoise(lazy(IMAGES["colour"](), CHUNKS).transpose(2, 0, 1))
+
+
+def test_nan_is_named_by_its_place_in_the_image():
+    noisy = grey(0.1)
+    noisy[[400, 600], [700, 5]] = np.nan
+    with pytest.raises(ValueError, match=r"noisy is nan at index \(400, 700\)"):
+        tiled.denoise(lazy(noisy, CHUNKS))
+
+
+@pytest.mark.parametrize(
+    "option", [{"noise": 0.5}, {"method": "best"}, {"halo": -1}, {"backend": "gpu"}]
+)
+def test_bad_options_fail_before_the_image_is_read(option):
+    unreadable = lazy(CLEAN, CHUNKS).map_blocks(lambda block: 1 / 0, meta=CLEAN[:0, :0])
+    with pytest.raises(ValueError, match=next(iter(option))):
+        tiled.denoise(unreadable, **option)
