@@ -27,7 +27,7 @@ def blobs(side: int) -> da.Array:
     """Return a pattern of shapes some tens of pixels wide, which does not repeat."""
     places = da.arange(side, chunks=CHUNK, dtype=np.float32)
     rows, columns = (da.sin(places / scale) + da.sin(places / 37.3) for scale in (9.1, 13.7))
-    return rows[:, None] * columns > 0.4
+    return da.broadcast_to(rows[:, None], (side, side), chunks=CHUNK) * columns > 0.4
 
 
 def weighted_model(tile: np.ndarray) -> lm.GridMRF:
