@@ -53,12 +53,6 @@ def denoise(
         noisy = read_quietly(source).on_white()
         write_image(target, lm.denoise(noisy, progress=wants_progress(), **options))
 
-    def convert_lazily(array: Any) -> Any:
-        from latticemrf import tiled
-
-        axis = -1 if channel_axis is None else channel_axis
-        return tiled.denoise(array, channel_axis=axis, **options)
-
     check_parameters(noise, smoothness)
     find_method(method)
     if any(map(stores.is_store, sources)) or Path(output).suffix.lower() == stores.SUFFIX:
@@ -66,7 +60,8 @@ def denoise(
             raise ValueError("a Zarr store is made from one Zarr store, with no other inputs")
         if Path(output).suffix.lower() != stores.SUFFIX:
             raise ValueError(f"cannot write {output}: a Zarr store's name must end in .zarr")
-        stores.convert_store(sources[0], Path(output), convert_lazily)
+        axis = -1 if channel_axis is None else channel_axis
+        stores.denoise_store(sources[0], Path(output), axis, options)
         return
     if channel_axis is not None:
         raise typer.BadParameter("it is for a Zarr store", param_hint="--channel-axis")

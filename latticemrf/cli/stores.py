@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ SUFFIX = ".zarr"
 # The metadata of an array and of a group, in Zarr's formats 3 and 2.
 _METADATA = ("zarr.json", ".zarray", ".zgroup")
 _MAX_LISTED = 5
+_SHARE = "use a file system that all the workers share"
 
 
 def is_store(path: Path) -> bool:
@@ -22,19 +23,53 @@ def is_store(path: Path) -> bool:
     return path.suffix.lower() == SUFFIX or any((path / name).is_file() for name in _METADATA)
 
 
-def convert_store(source: Path, target: Path, convert: Callable[[Any], Any]) -> None:
-    """Write the Dask array ``convert(array)``, on the scheduler that Dask is configured with."""
-    from latticemrf import tiled  # noqa: F401  (says how to install Dask and Zarr)
+def denoise_store(source: Path, target: Path, channel_axis: int, options: dict[str, Any]) -> None:
+    """Denoise an array into another, on the scheduler that Dask is configured with."""
+    from latticemrf.tiled import denoising  # says how to install Dask and Zarr
 
     array = _open_array(source)
     place = Path(os.path.realpath(target))
     if fault := _obstacle(place, source.resolve()):
         raise ValueError(f"cannot write {target}: {fault}")
-    with _replacing(place) as draft, _scheduler():
+    noisy, chunks = array, list(array.chunks)
+    if array.ndim > 3:
+        noisy = denoising.squeezed(array)
+        chunks = [side for side, length in zip(chunks, array.shape, strict=True) if length > 1]
+    with _replacing(place) as draft, _scheduler() as client:
+        draft.mkdir()
+        _require_shared(client, source.resolve(), draft)
         try:
-            convert(array).to_zarr(draft)
+            clean = denoising.denoise(noisy, channel_axis=channel_axis, **options)
+            if len(chunks) == 3:
+                del chunks[channel_axis]
+            _write(clean, draft, clean.chunksize if array.shards else tuple(chunks))
         except RuntimeError as error:  # a codec's, which does not name the store
             raise ValueError(f"cannot convert {source}: {error}") from error
+
+
+def _require_shared(client: Any, *folders: Path) -> None:
+    """A worker that cannot see a store would read zeros from it, and write to its own disk."""
+    for folder in folders if hasattr(client, "run") else ():
+        for worker, sees in client.run(os.path.isdir, folder).items():
+            if not sees:
+                raise ValueError(f"the worker {worker} cannot see {folder}: {_SHARE}")
+
+
+def _write(lazy: Any, draft: Path, chunks: tuple[int, ...]) -> None:
+    """Write every chunk, blank ones too, so that they can be counted.
+
+    Each of Dask's chunks is made of whole `chunks`, so no two tasks write one file.
+    """
+    import zarr
+
+    config: Any = {"write_empty_chunks": True}
+    stored = zarr.create_array(
+        draft, shape=lazy.shape, dtype=lazy.dtype, chunks=chunks, zarr_format=3, config=config
+    )
+    lazy.store(stored, lock=False)
+    # Zarr's own count takes quadratic time.
+    if missing := stored.nchunks - sum(file.name.isdigit() for file in draft.glob("c/*/*")):
+        raise RuntimeError(f"{missing:,} chunks of the output did not arrive: {_SHARE}")
 
 
 def _open_array(path: Path) -> Any:
@@ -98,7 +133,7 @@ def _scheduler() -> AbstractContextManager[Any]:
     if address or "distributed" in str(name):
         from distributed import Client
 
-        context = Client()
+        context = Client() if address else Client(dashboard_address=None)
     elif wants_progress():
         context = ProgressBar(minimum=1, out=sys.stderr)
     return context

@@ -8,7 +8,7 @@ import numpy as np
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.memory import require_memory
-from latticemrf.backends.moves import MAX_ARC, MoveModel
+from latticemrf.backends.moves import MAX_ARC, Cut, MoveModel
 from latticemrf.backends.selection import Backend
 from latticemrf.grid.pairwise import Seam, Truncated
 from latticemrf.grid.terms import Terms
@@ -17,6 +17,8 @@ from latticemrf.grid.terms import Terms
 _NETWORK_BYTES = {"numba": (32, 8), "cuda": (16, 24), "numpy": (0, 240)}
 # A cut is redone only at a scale that is at least this much finer.
 _WORTH_REDOING = 16
+# So a cut whose scaled value is at least this is never redone.
+FINAL_FLOW = MAX_ARC / (2 * _WORTH_REDOING)
 
 
 class Moves:
@@ -48,12 +50,10 @@ class Moves:
                 return cut.takes, cut.rounding / scales
             scales, flows = np.where(redo, finer, scales), None
 
-    def cut_at_one_scale(self, largest_arcs: Array) -> Array:
-        """Return where label 1 beats label 0, rounding at a scale that no cut's value changes."""
+    def cut_at_one_scale(self, largest_arcs: Array) -> Cut:
+        """Cut between labels 0 and 1, rounding at a scale that no cut's value changes."""
         moves = self.constant(0), self.constant(1)
-        return self.backend.steps.cut_move(
-            self.model, *moves, _scales_for(largest_arcs), None
-        ).takes
+        return self.backend.steps.cut_move(self.model, *moves, _scales_for(largest_arcs), None)
 
 
 def pixel_bytes(terms: Terms, backend: Backend) -> int:

@@ -2,26 +2,31 @@
 
 The smallest optimum of a submodular model can only rise when the labels around it rise. So the
 image's optimum lies between a tile's optimum with its rim held at 0 and that with its rim held at
-1. Ties must fall alike in every tile, so all of them round their costs at one scale.
+1. Ties must fall alike in every tile, so all of them round their costs at one scale. Where the
+whole image might be cut at a finer one, the two also lean apart by more than rounding moves them.
 """
 
 import math
-import warnings
 from dataclasses import replace
 
 import numpy as np
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.moves import MAX_ARC, Cut
 from latticemrf.backends.selection import Backend
-from latticemrf.grid.binary_cut import check_couplings, edge_couplings
-from latticemrf.grid.moves import Moves
+from latticemrf.grid.binary_cut import binary_cut, check_couplings, edge_couplings
+from latticemrf.grid.moves import FINAL_FLOW, Moves
 from latticemrf.grid.terms import Terms
+from latticemrf.tiled.lazy import warn
+from latticemrf.tiled.models import cropped
 from latticemrf.tiled.tiling import Tile
 
 # Rounding at the largest coupling's scale leaves a cost this much smaller about six bits.
 _WIDEST_RANGE = 2.0**20
 _SAMPLE = 1 << 14
+# The side of a patch whose flow usually shows that the scale is final.
+_PROBE = 64
 
 
 def largest_coupling(terms: Terms, backend: Backend) -> float:
@@ -51,27 +56,56 @@ def certified_cut(
     """
     too_coarse = largest > _WIDEST_RANGE * _usual_cost(terms, backend) > 0
     if too_coarse or largest_coupling(terms, backend) > largest * (1 + 1e-4):
-        warnings.warn(
+        warn(
             "the costs span too wide a range for all tiles to round them at one scale, so in some "
-            "tiles no label is certain. Lower the largest weights",
-            stacklevel=1,
+            "tiles no label is certain. Lower the largest weights"
         )
         return None
     xp = backend.xp
     unary = xp.broadcast_to(backend.asarray(terms.unary), (*terms.shape, 2))
     rim = ~tile.far_from_cuts(1, xp)
+    slack = _slack(terms, largest, backend)
+    if slack:  # exact differences, so that a large cost does not swallow the slack
+        unary = unary.astype(np.float64) - unary.min(axis=-1, keepdims=True)
 
-    def cut(held_at_0: Array, held_at_1: Array) -> Array:
-        held = unary.copy()
+    def holding(at_0: Array, at_1: Array, extra: tuple[float, float] = (0, 0)) -> Terms:
+        held = unary + xp.asarray(extra) if slack else unary.copy()
         # A pixel that may not take a label is already held at the other.
-        for label, where in ((1, held_at_0), (0, held_at_1)):
+        for label, where in ((1, at_0), (0, at_1)):
             xp.copyto(held[..., label], math.inf, where=where & (unary[..., 1 - label] < math.inf))
-        moves = Moves(replace(terms, unary=held), backend)
-        return moves.cut_at_one_scale(np.array([largest]))[0]
+        return replace(terms, unary=held)
 
     nowhere = xp.zeros_like(rim)
-    lowest, highest = cut(rim, nowhere), cut(nowhere, rim)
-    certain = lowest == highest
-    # The best guess for the rest leaves the rim free. It lies between the two, so it is quick.
-    labels = lowest if bool(certain[core].all()) else cut(~highest, lowest)
+    lowest = _cut(holding(rim, nowhere, (0, slack)), largest, backend).takes[0]
+    highest = _cut(holding(nowhere, rim, (slack, 0)), largest, backend).takes[0]
+    labels, certain = lowest, lowest == highest
+    if not bool(certain[core].all()):
+        # The best guess for the rest leaves the rim free. It lies between the two, so it is quick.
+        rest = holding(~highest, lowest)
+        found = (
+            binary_cut(Moves(rest, backend), ())[0] if slack else _cut(rest, largest, backend).takes
+        )
+        labels = found[0]
     return labels.astype(np.int32), certain
+
+
+def _cut(terms: Terms, largest: float, backend: Backend) -> Cut:
+    return Moves(terms, backend).cut_at_one_scale(np.array([largest]))
+
+
+def _slack(terms: Terms, largest: float, backend: Backend) -> float:
+    """Return how far the whole image's cut may round a pixel's costs from the way this tile does.
+
+    That is 0 unless it is redone at a finer scale, which takes a small flow. Its flow is at least
+    that of any part of it.
+    """
+    rows, columns = (
+        slice(max(n - _PROBE, 0) // 2, min(n + _PROBE, 2 * n) // 2) for n in terms.shape
+    )
+    if _cut(cropped(terms, (rows, columns)), largest, backend).value[0] >= FINAL_FLOW:
+        return 0.0
+    free = _cut(terms, largest, backend)
+    if free.value[0] >= FINAL_FLOW or not free.rounding[0]:
+        return 0.0
+    # A step is at most 2 * largest / MAX_ARC, and each of a pixel's arcs is within half of one.
+    return 4 * (terms.connectivity + 1) * largest / MAX_ARC

@@ -52,7 +52,7 @@ def denoise(
     Returns
     -------
     bool Dask array of shape (H, W)
-        True where the image is bright, in the chunks of `noisy`.
+        True where the image is bright, in the chunks of `noisy`. A Zarr array's are merged.
 
     Examples
     --------
@@ -70,7 +70,7 @@ def denoise(
     solvers.complete_options(chosen.solver, options)
     if halo is not None:
         halo = checks.whole_number(halo, "halo")
-    image, access = take_lazily(noisy, "noisy"), LazyAccess()
+    image, access = take_lazily(noisy, "noisy", _LEAST_SIDE), LazyAccess()
     pixels = channels_last(image, "noisy", channel_axis, access)
     if pixels.shape[2] > max(_MANY_CHANNELS, min(pixels.shape[:2])):
         raise ValueError(
@@ -90,6 +90,11 @@ def denoise(
         return in_chunks(grey.shades > fitted.shade, chunks)
     labels = solve(fitted.model, grey.shades, solver=chosen.solver, halo=halo, **options).labels
     return in_chunks(labels == 1, chunks)
+
+
+def squeezed(stored: Any) -> Lazy:
+    """Drop the axes of length 1, such as the time and depth of a slide in OME-Zarr."""
+    return take_lazily(stored, "noisy", _LEAST_SIDE).squeeze()
 
 
 def _require_finite(image: Lazy) -> None:

@@ -1,6 +1,8 @@
 """Take arrays in as Dask arrays, and read them without holding them whole."""
 
 import math
+import sys
+import warnings
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -22,12 +24,20 @@ Sides: TypeAlias = tuple[int, ...]  # the chunks along one axis
 _SIDE = 2048
 
 
-def take_lazily(value: ArrayLike, name: str) -> Lazy:
-    """Return a Dask array of real numbers that has at least two axes."""
-    if isinstance(value, zarr.Array):
-        lazy = da.from_zarr(value, chunks=value.shards or value.chunks)
-    elif dask.is_dask_collection(value):
+def take_lazily(value: ArrayLike, name: str, least: int = 1) -> Lazy:
+    """Return a Dask array of real numbers that has at least two axes.
+
+    A stored array is read in whole chunks, at least `least` long. Long shards are split.
+    """
+    if dask.is_dask_collection(value):
         lazy = da.asarray(value)
+    elif _is_stored(value):
+        chunks = getattr(value, "chunks", None) or (_SIDE,) * len(value.shape)
+        shards = getattr(value, "shards", None) or chunks
+        wanted = [max(least, min(shard, _SIDE)) for shard in shards]
+        sides = tuple(-(-want // side) * side for want, side in zip(wanted, chunks, strict=True))
+        # A name from the path would be that of an earlier call, even after the store has changed.
+        lazy = da.from_array(_Stored(value), sides, name=False, meta=np.empty(0, value.dtype))
     elif hasattr(value, "shape") or isinstance(value, list | tuple):
         lazy = da.from_array(arrays.take_in(value, name)[0], chunks=_SIDE)
     else:
@@ -42,6 +52,24 @@ def take_lazily(value: ArrayLike, name: str) -> Lazy:
     if lazy.ndim < 2 or 0 in lazy.shape:
         raise ValueError(f"{name} must have shape (H, W, ...), none of them 0, not {lazy.shape}")
     return lazy
+
+
+def _is_stored(value: Any) -> bool:
+    """Tell whether an array is on disk: Zarr's, a memory map, or one like h5py's."""
+    return isinstance(value, zarr.Array | np.memmap) or (
+        hasattr(value, "chunks") and hasattr(value, "dtype") and not hasattr(value, "dims")
+    )
+
+
+class _Stored:
+    """Only the slices of an array, since Dask would copy a whole one that can be copied."""
+
+    def __init__(self, array: Any) -> None:
+        self._array, self.shape, self.dtype = array, array.shape, array.dtype
+        self.ndim = len(array.shape)
+
+    def __getitem__(self, index: Any) -> Array:
+        return np.asarray(self._array[index])
 
 
 def in_chunks(lazy: Lazy, chunks: tuple[Sides, ...]) -> Lazy:
@@ -61,6 +89,11 @@ def bounded(sides: Sides, least: int, most: float = math.inf) -> Sides:
 def empty_like(lazy: Lazy, ndim: int, dtype: DTypeLike) -> Array:
     """Return the `meta` of a result whose chunks are the same kind of array as those of `lazy`."""
     return arrays.namespace(lazy._meta).empty((0,) * ndim, dtype)
+
+
+def warn(message: str) -> None:
+    """Warn from a task. On a cluster, Dask then repeats the warning in the client."""
+    sys.modules.get("distributed", warnings).warn(message, stacklevel=1)
 
 
 class LazyAccess(Access):

@@ -1,6 +1,5 @@
 """Build the user's model for a tile, and check that it is a part of one model."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias
@@ -13,6 +12,7 @@ from latticemrf.backends.edges import edge_shape
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.pairwise import Seam
 from latticemrf.grid.terms import Terms
+from latticemrf.tiled.lazy import warn
 from latticemrf.tiled.tiling import Region, Tile, size_of, within
 
 Build: TypeAlias = Callable[..., GridMRF]
@@ -42,7 +42,7 @@ def as_model(terms: Terms) -> GridMRF:
 def tile_terms(terms: Terms, tile: Tile) -> Terms:
     """Drop the margin from the terms of a tile, and place them in the image."""
     if tile.solved != tile.seen:
-        terms = _cropped(terms, within(tile.solved, tile.seen))
+        terms = cropped(terms, within(tile.solved, tile.seen))
     return replace(terms, corner=(tile.solved[0].start, tile.solved[1].start))
 
 
@@ -67,13 +67,23 @@ def is_local(build: Build, pixels: Sequence[Array], terms: Terms, margin: int) -
             alone = terms_of(build, [block[seen] for block in pixels])
     except ValueError:  # such as NaN from dividing by a flat patch's range
         alone = None
-    if alone is not None and _agree(_cropped(terms, patch), _cropped(alone, within(patch, seen))):
+    if alone is not None and _agree(cropped(terms, patch), cropped(alone, within(patch, seen))):
         return True
-    warnings.warn(
-        "build gives the same pixels different costs in different tiles, so seams may show and no "
-        "label is certain. Give contrast_weights a scale, take no statistics of a tile, and set "
-        "margin to the radius of any filter",
-        stacklevel=1,
+    warn(
+        "build gives the same pixels different costs in different tiles, so seams may show and "
+        "certain cannot be trusted. Give contrast_weights a scale, take no statistics of a tile, "
+        "and set margin to the radius of any filter"
+    )
+    return False
+
+
+def is_unchanged(build: Build, corner: Sequence[Array], trial: Terms) -> bool:
+    """Test that the corner gets the costs that it got when `solve` was called, or warn."""
+    if _agree(terms_of(build, corner), trial):
+        return True
+    warn(
+        "build gives other costs than when solve was called, so no label is certain. It must not "
+        "be random, or read a variable that has changed: bind a loop's with functools.partial"
     )
     return False
 
@@ -87,7 +97,7 @@ def _busiest_pixel(terms: Terms) -> tuple[int, int]:
     return divmod(int(plane.argmin()), plane.shape[1]) if plane.size else (0, 0)
 
 
-def _cropped(terms: Terms, region: Region) -> Terms:
+def cropped(terms: Terms, region: Region) -> Terms:
     height, width = size_of(region)
 
     def crop(array: Array, shape: tuple[int, int]) -> Array:

@@ -20,7 +20,7 @@ from latticemrf.grid.terms import Terms
 from latticemrf.tiled import solvers
 from latticemrf.tiled.cuts import certified_cut, largest_coupling
 from latticemrf.tiled.lazy import Lazy, empty_like, in_chunks, take_lazily
-from latticemrf.tiled.models import Build, as_model, is_local, terms_of, tile_terms
+from latticemrf.tiled.models import Build, as_model, is_local, is_unchanged, terms_of, tile_terms
 from latticemrf.tiled.solvers import Solver
 from latticemrf.tiled.tiling import Tile, Tiling, within
 
@@ -70,7 +70,7 @@ def solve(
     build : callable
         Takes one tile of each array, and returns the `GridMRF` of those pixels. A cost must depend
         only on the pixels within `margin`, so give `contrast_weights` a `scale`. It is called at
-        once on a small corner, and later on each tile and on a patch of it.
+        once on a small corner, and later on each tile and on small patches.
     *arrays : Dask or Zarr arrays of shape (H, W, ...)
     solver : function
         Any grid solver, such as ``lm.sum_product``.
@@ -90,7 +90,8 @@ def solve(
     Warns
     -----
     UserWarning
-        On a worker, if a patch gets other costs alone than in its tile. `certain` is then False.
+        When computed, if a patch gets other costs alone than in its tile, or `build` has changed
+        since this call. `certain` is then False in that tile.
 
     Examples
     --------
@@ -131,9 +132,9 @@ def solve(
     if halo is None:
         halo = _HALO if reach is None else reach
     tiling = Tiling(images[0].chunks, checks.whole_number(halo, "halo", int(is_cut)), margin)
-    job = _Job(build, len(arrays), margin, solver, options, reach, _form_of(trial))
+    job = _Job(build, corner[: len(arrays)], trial, margin, solver, options, reach)
     if is_cut and tiling.chunks != tuple((side,) for side in tiling.shape):
-        results = _cut_tiles(job, tiling, images[: len(arrays)], trial)
+        results = _cut_tiles(job, tiling, images[: len(arrays)])
     else:
         results = tiling.map(job.solve, images, solver.__name__)
 
@@ -164,8 +165,9 @@ def _form_of(terms: Terms) -> str:
     return f"{terms.n_labels} labels and {terms.connectivity} neighbours"
 
 
-def _cut_tiles(job: "_Job", tiling: Tiling, images: Sequence[Lazy], trial: Terms) -> Lazy:
+def _cut_tiles(job: "_Job", tiling: Tiling, images: Sequence[Lazy]) -> Lazy:
     """Find the whole image's largest coupling, and then cut each tile at its scale."""
+    trial = job.trial
     if trial.weights is None and trial.shared_host_costs() is not None:  # all edges are alike
         return tiling.map(job.cut, images, "cut", largest_coupling(trial, Backend("numpy")))
     by_tile = Tiling(tiling.chunks, 1, job.margin).map(job.survey, images, "survey")
@@ -176,15 +178,15 @@ def _cut_tiles(job: "_Job", tiling: Tiling, images: Sequence[Lazy], trial: Terms
 
 @dataclass(frozen=True)
 class _Job:
-    """What a worker does with a tile. The first `n_arrays` of its pixels go to `build`."""
+    """What a worker does with a tile. Its pixels are those for `build`, then any `init`."""
 
     build: Build
-    n_arrays: int
+    corner: Sequence[Array]
+    trial: Terms  # built from the corner
     margin: int
     solver: Solver
     options: dict[str, Any]
     reach: int | None
-    form: str
 
     def solve(self, tile: Tile, _: None, *pixels: Array) -> list[Array]:
         terms, local = self._checked_terms(tile, pixels)
@@ -210,14 +212,17 @@ class _Job:
         return _cores(tile, pixels[0], *found)
 
     def _terms(self, pixels: Sequence[Array]) -> Terms:
-        terms = terms_of(self.build, pixels[: self.n_arrays])
-        if _form_of(terms) != self.form:
-            raise ValueError(f"build made a model of {_form_of(terms)} after one of {self.form}")
+        terms = terms_of(self.build, pixels[: len(self.corner)])
+        form, first = _form_of(terms), _form_of(self.trial)
+        if form != first:
+            raise ValueError(f"build made a model of {form} after one of {first}")
         return terms
 
     def _checked_terms(self, tile: Tile, pixels: Sequence[Array]) -> tuple[Terms, bool]:
-        terms = self._terms(pixels)
-        local = tile.is_whole or is_local(self.build, pixels[: self.n_arrays], terms, self.margin)
+        terms, pixels = self._terms(pixels), pixels[: len(self.corner)]
+        local = is_unchanged(self.build, self.corner, self.trial) and (
+            tile.is_whole or is_local(self.build, pixels, terms, self.margin)
+        )
         return tile_terms(terms, tile), local
 
     def _backend(self, terms: Terms, tile: Tile) -> Backend:

@@ -56,6 +56,31 @@ def test_an_array_in_a_group_with_its_channels_first(run, zarr_format):
     assert_denoised("out.zarr")
 
 
+@pytest.mark.parametrize("n_channels", [1, 3])
+def test_a_slide_of_five_axes(run, n_channels):
+    planes = np.uint8([200 * NOISY] * n_channels)[None, :, None]
+    zarr.create_array("slide.zarr", data=planes, chunks=(1, 1, 1, 128, 100))
+    assert (
+        run("denoise", "slide.zarr", "-o", "out.zarr", "--channel-axis", "0", *OPTIONS).status == 0
+    )
+    assert_denoised("out.zarr")
+    assert zarr.open_array("out.zarr").chunks == (128, 100)
+
+
+def test_a_blank_result_is_complete(run):
+    zarr.create_array("blank.zarr", shape=(90, 70), dtype=bool, chunks=(8, 8), shards=(32, 32))
+    assert run("denoise", "blank.zarr", "-o", "out.zarr").status == 0
+    assert not zarr.open_array("out.zarr")[:].any()
+
+
+def test_chunks_that_went_to_another_disk_are_missed(run, monkeypatch):
+    monkeypatch.setattr(zarr.Array, "__setitem__", lambda *_: None)
+    result = run("denoise", "in.zarr", "-o", "out.zarr", *OPTIONS)
+    assert result.status == 1
+    assert "2 chunks of the output did not arrive" in result.err
+    assert names() == ["in.zarr"]
+
+
 @pytest.mark.parametrize("fault", [KeyboardInterrupt, OSError("No space left on device")])
 def test_a_failed_run_leaves_the_old_store(run, monkeypatch, fault):
     def model(self, shades, build=Restoration.model):

@@ -76,3 +76,34 @@ def test_the_command_runs_on_the_configured_cluster(cluster, client, tmp_path, m
         assert main(["denoise", "in.zarr", "-o", "out.zarr"]) == 0
     assert cluster.scheduler.n_tasks > before
     assert (zarr.open_array("out.zarr")[:] != lm.denoise(noisy)).mean() <= 1e-4
+
+
+def test_a_worker_that_cannot_see_the_input_stops_the_command(client, tmp_path, capsys):
+    def hide_the_input():
+        def stat(path, *arguments, stat=os.stat, **options):
+            return stat("missing" if str(path) == source else path, *arguments, **options)
+
+        os.stat = stat
+
+    source = str(tmp_path.resolve() / "in.zarr")
+    zarr.create_array(source, data=flip(shapes(100, 100), 0.1))
+    client.run(hide_the_input, workers=list(client.nthreads())[:1])
+    with dask.config.set({"scheduler-address": client.scheduler.address}):
+        assert main(["denoise", source, "-o", str(tmp_path / "out.zarr")]) == 1
+    assert "cannot see" in " ".join(capsys.readouterr().err.split())
+    assert [path.name for path in tmp_path.iterdir()] == ["in.zarr"]
+
+
+def test_a_cut_of_chunks_that_the_cluster_holds(client):
+    def build(tile):
+        return models.contrast(tile, levels=np.array([0.3, 0.7]))
+
+    with dask.config.set(scheduler=client):
+        labels = tiled.solve(build, (lazy(picture(), (40, 45)) + 0).persist(), halo=30).labels
+        assert_array_equal(labels, lm.graph_cut(build(picture())).labels)
+
+
+def test_a_workers_warning_reaches_the_client(client):
+    solution = tiled.solve(lambda tile: models.ising(tile / tile.max()), lazy(picture()), halo=4)
+    with pytest.warns(UserWarning, match="different costs in different tiles"):
+        solution.labels.compute(scheduler=client)

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
+from scipy.ndimage import gaussian_filter
 
 import latticemrf as lm
 from latticemrf import tiled
@@ -90,12 +91,58 @@ def stiff(tile, stiffness):
 def test_tiles_round_at_the_scale_of_the_largest_weight_anywhere():
     """A preference that the whole image rounds away must be a tie in a quiet tile too."""
     image, stiffness = picture((20, 90)), np.zeros((20, 90))
-    image[::2, 40:], stiffness[:, :20] = 0.5 + 1e-8, 30
+    image[:14:2, 40:], stiffness[:, :20] = 0.5 + 1e-8, 30
+    # Enough flow in each tile to show that the whole image keeps this scale.
+    image[15:], stiffness[15:] = np.indices((5, 90)).sum(axis=0) % 2, 0.1
     labels, certain = cut(stiff, lazy(image, (20, 30)), lazy(stiffness, (20, 30)), halo=2)
     assert certain[:, 30:].all()
-    assert not labels[::2, 40:].any()
-    assert lm.graph_cut(stiff(image[:, 50:], stiffness[:, 50:])).labels[::2].all()
+    assert not labels[:14:2, 40:].any()
+    assert lm.graph_cut(stiff(image[:14, 50:], stiffness[:14, 50:])).labels[::2].all()
     assert_array_equal(labels[certain], lm.graph_cut(stiff(image, stiffness)).labels[certain])
+
+
+def superpixels():
+    def build(field, cells):
+        same = cells[:, 1:] == cells[:, :-1], cells[1:] == cells[:-1]
+        weights = tuple(np.where(inside, 1e9, 0.1) for inside in same)
+        return lm.GridMRF(np.stack([field, -field], axis=-1), lm.Potts(1.0), weights=weights)
+
+    rows, columns = np.indices((60, 60)) // 5
+    return build, picture((60, 60)) - 0.5, 12 * rows + columns
+
+
+def seeded_discs():
+    def build(photo, seeds):
+        unary = np.where(np.stack([seeds == 1, seeds == 2], axis=-1), np.inf, 0)
+        return lm.GridMRF(unary, lm.Potts(1.0), weights=lm.contrast_weights(photo, scale=0.001))
+
+    discs, seeds = np.hypot(*(np.indices((60, 60)) % 30 - 15)) < 9, np.zeros((60, 60))
+    seeds[15::30, 15::30], seeds[::30, ::30] = 1, 2
+    return build, gaussian_filter(1.0 * discs, 1), seeds
+
+
+@pytest.mark.parametrize("case", [superpixels, seeded_discs])
+def test_a_cut_so_cheap_that_the_whole_image_redoes_it_at_a_finer_scale(backend, case):
+    build, *images = case()
+    labels, certain = cut(build, *(lazy(a, (30, 30)) for a in images), halo=9, backend=backend)
+    whole = lm.graph_cut(build(*images)).labels
+    assert_array_equal(labels[certain], whole[certain])
+    assert (labels == whole).mean() > 0.95
+    assert case is superpixels or certain[15::30, 14::30].all()
+
+
+def test_ties_that_nothing_rounds_are_certain_without_any_flow():
+    stiffness = np.zeros((20, 90))
+    stiffness[:, :20] = 1
+    labels, certain = cut(
+        lambda tile: lm.GridMRF(
+            np.zeros((*tile.shape, 2)), lm.Potts(1), weights=(tile[:, 1:], tile[1:])
+        ),
+        lazy(stiffness, (20, 30)),
+        halo=2,
+    )
+    assert certain[:, 30:].all()
+    assert not labels.any()
 
 
 @pytest.mark.parametrize("place", [np.s_[5, 5], np.s_[:30, :40]])

@@ -63,6 +63,60 @@ def test_a_zarr_array_goes_in_and_out(tmp_path, options):
     assert_array_equal(written[:], lm.graph_cut(models.ising(picture())).labels)
 
 
+class OnDisk:
+    """What an HDF5 data set offers."""
+
+    def __init__(self, array):
+        self.array, self.shape, self.dtype, self.chunks = array, array.shape, array.dtype, (32, 24)
+
+    def __getitem__(self, index):
+        return self.array[index]
+
+
+@pytest.mark.parametrize("wrap", [lambda array: array, OnDisk])
+def test_an_array_on_disk_is_read_only_when_it_is_needed(tmp_path, wrap):
+    stored = np.lib.format.open_memmap(tmp_path / "in.npy", "w+", float, (71, 83))
+    labels = tiled.solve(models.ising, wrap(stored), halo=30).labels
+    stored[8:] = picture()[8:]
+    assert_array_equal(labels, lm.graph_cut(models.ising(stored)).labels)
+
+
+def test_a_long_shard_is_not_one_tile(tmp_path):
+    source = zarr.create_array(
+        tmp_path / "in.zarr",
+        shape=(8192, 8192),
+        dtype=float,
+        chunks=(512, 512),
+        shards=(8192, 8192),
+    )
+    assert tiled.solve(models.ising, source).labels.chunksize == (2048, 2048)
+
+
+def test_calls_that_differ_in_anything_share_no_results():
+    def sample(coupling=0.4, image=IMAGE, **options):
+        def build(tile):
+            return lm.GridMRF.ising(tile.shape, coupling=coupling, field=tile - 0.5)
+
+        options = {"n_sweeps": 2, "rng": 0, "backend": "numpy"} | options
+        return tiled.solve(build, image, solver=lm.sample, **options).labels
+
+    changes = {"coupling": 0.1, "image": 1 - IMAGE, "rng": 1, "temperature": 3, "halo": 0}
+    samples = dask.compute(sample(), *(sample(**{name: to}) for name, to in changes.items()))
+    assert len({labels.tobytes() for labels in samples}) == len(samples)
+
+
+@pytest.mark.parametrize("solver", [lm.graph_cut, lm.icm])
+def test_a_build_that_reads_a_changed_variable_is_caught(solver):
+    def build(tile):
+        return lm.GridMRF.ising(tile.shape, coupling=coupling, field=tile - 0.5)
+
+    coupling = 0.5
+    solution = tiled.solve(build, IMAGE, solver=solver)
+    coupling = 0.1
+    with pytest.warns(UserWarning, match="other costs than when solve was called"):
+        assert not solution.certain.any().compute()
+
+
 def test_build_may_change_its_tile():
     def build(tile):
         tile -= 0.5
