@@ -29,7 +29,7 @@ from latticemrf.grid.learning.likelihood import Inference, LikelihoodGradient
 from latticemrf.grid.learning.optimisers import PACES, Iterates, adam, lbfgs
 from latticemrf.grid.learning.pseudo_likelihood import PseudoLikelihood
 from latticemrf.grid.learning.stacks import Stack, make_stacks, stack_size
-from latticemrf.grid.learning.targets import HIDDEN, number_labels, read_labels
+from latticemrf.grid.learning.targets import count_known, number_labels, read_labels
 from latticemrf.grid.learning.weights import Coordinates, Weights, combine
 from latticemrf.grid.learning.whitening import find_whitening
 from latticemrf.grid.model import GridMRF
@@ -149,7 +149,7 @@ class GridCRF(BaseEstimator):  # type: ignore[misc]
         connectivity, c2 = int(self.connectivity), float(self.c2)
         images = reading.read_images(X, connectivity)
         classes, labels = number_labels(read_labels(y, images, self._ignored))
-        n_known = sum(int((own != HIDDEN).sum()) for own in labels)
+        n_known = sum(map(count_known, labels))
         n_pixels = sum(own.size for own in labels)
         backend = choose_backend(self.backend, images[0].origin, n_pixels * len(classes))
         with backend.activate(), one_blas_thread():
@@ -276,7 +276,10 @@ class GridCRF(BaseEstimator):  # type: ignore[misc]
                 cause += ", or raise c2 if strong couplings have frozen the model"
             elif n_iter < self.max_iter:
                 cause = f"after {n_iter} iterations, as no step lowers the loss: raise c2"
-            message = f"GridCRF stopped short of converging {cause}"
+            message = (
+                f"GridCRF stopped short of converging {cause}. "
+                "Its predictions may still be good: score them on held-out images"
+            )
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return n_iter, position
 
