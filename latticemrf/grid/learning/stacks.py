@@ -15,7 +15,7 @@ from latticemrf.backends.numba.threads import LARGEST_BAND, for_each_band
 from latticemrf.backends.selection import Backend
 from latticemrf.grid.learning.costs import Costs, one_hot
 from latticemrf.grid.learning.images import Image
-from latticemrf.grid.learning.targets import HIDDEN
+from latticemrf.grid.learning.targets import HIDDEN, count_known
 from latticemrf.grid.learning.weights import Coordinates, Weights, combine, correlate
 
 Item = TypeVar("Item")
@@ -54,7 +54,7 @@ def make_stacks(
     """Stack the images that have any label."""
     by_shape = defaultdict(list)
     for image, own in zip(images, labels, strict=True):
-        if int(own.max()) != HIDDEN:
+        if count_known(own):
             by_shape[own.shape].append((image, backend.asarray(own)))
     room = stack_size(backend.xp) // len(coordinates.zero.pixels)
     for shape, members in by_shape.items():

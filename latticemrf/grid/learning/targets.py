@@ -17,11 +17,12 @@ def read_labels(y: Any, images: list[Image], ignore_label: int | None) -> list[t
     items = as_list(y, "y", "H, W")
     if len(items) != len(images):
         raise ValueError(f"X has {len(images):,} images, but y has {len(items):,}")
-    targets = []
+    targets, is_labelled = [], False
     for index, (item, image) in enumerate(zip(items, images, strict=True)):
         with arrays.device_of(image.pixels):
             targets.append(_read(item, f"y[{index}]", image, ignore_label))
-    if not any(bool(known.any()) for _, known in targets):
+            is_labelled = is_labelled or bool(targets[-1][1].any())
+    if not is_labelled:
         cause = f"every label is ignore_label={ignore_label}" if images else "it has no images"
         raise ValueError(f"y has no labelled pixel: {cause}")
     return targets
@@ -44,6 +45,12 @@ def number_labels(targets: list[tuple[Array, Array]]) -> tuple[Array, list[Array
             )
             numbered.append(xp.where(known, places, HIDDEN).astype(np.int32))
     return classes, numbered
+
+
+def count_known(numbered: Array) -> int:
+    """Count the pixels of an image that are not `HIDDEN`."""
+    with arrays.device_of(numbered):
+        return int((numbered != HIDDEN).sum())
 
 
 def _read(item: Any, name: str, image: Image, ignore_label: int | None) -> tuple[Array, Array]:
