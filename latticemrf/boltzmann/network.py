@@ -111,7 +111,8 @@ class Network:
         """Multiply the matrix that has these `entries` by a vector."""
         xp, starts = self.backend.xp, self.links.starts
         running = xp.zeros(len(entries) + 1)
-        running[1:] = xp.cumsum((entries * values[self.links.neighbours]).astype(np.float64))
+        # With no axis, CuPy would use a scan whose rounding differs from run to run.
+        running[1:] = xp.cumsum((entries * values[self.links.neighbours]).astype(np.float64), 0)
         return (running[starts[1:]] - running[starts[:-1]]).astype(np.float32)
 
     def gradients(self, clamped: Array, free: Array, centre: Array) -> tuple[Array, Array]:
