@@ -14,6 +14,7 @@ Limits
 - A struct is checked by its size alone, and `__launch_bounds__` is not checked.
 - Reads of unwritten global memory are not reported; `cupy.empty` poisons it instead.
 - An overrun through a pointer, from one array or shared variable into another, is not reported.
+- There are two devices, but no streams: every launch has ended when it returns.
 - Arithmetic is the host's: no fused multiply-add, and an accurate `__expf`. On x86-64 subnormal
   numbers are flushed to zero, doubles included; elsewhere they are kept.
 """

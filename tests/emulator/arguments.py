@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from tests.emulator.device_array import ndarray
+from tests.emulator.device import check_reach
+from tests.emulator.device_array import ndarray, unwrap
 
 _POINTER = struct.Struct("P")
 _ARRAY_ARGUMENT = struct.Struct("PNNN")  # as in runtime.h
@@ -73,6 +74,7 @@ def pack(name: str, signature: list[Parameter], arguments: Any) -> tuple[bytes, 
         elif not isinstance(argument, ndarray) or argument.size == 0:
             values.append(_POINTER.pack(0))
         elif argument.flags.c_contiguous:
+            check_reach(unwrap(argument))
             start = argument.data.ptr
             values.append(_POINTER.pack(start))
             arrays.append(

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tests.emulator.counters import counters
-from tests.emulator.device import check_allocation
+from tests.emulator.device import check_allocation, current
 from tests.emulator.device_array import compute, ndarray, operand, unwrap, upload, wrap
 
 __all__ = [
@@ -30,9 +30,13 @@ def array(
     obj: Any, dtype: Any = None, copy: bool | None = True, order: str = "K", *, ndmin: int = 0
 ) -> ndarray:
     if isinstance(obj, ndarray):
+        if obj.device.id != current():
+            obj, copy = _from_other_device(obj, order), None
         return compute(np.array, [obj], unwrap(obj), dtype, copy=copy, order=order, ndmin=ndmin)
     if isinstance(obj, list | tuple) and obj and isinstance(obj[0], ndarray):
         return wrap(np.array([unwrap(item) for item in obj], dtype, order=order, ndmin=ndmin))
+    if order == "K":  # of a host array's layouts, only Fortran's survives the upload
+        order = "F" if isinstance(obj, np.ndarray) and obj.flags.fnc else "C"
     with np.errstate(all="ignore"):
         host = np.array(obj, dtype, order=order, ndmin=ndmin)
     check_allocation(host.nbytes)
@@ -90,6 +94,14 @@ def full_like(
     a: ndarray, fill_value: Any, dtype: Any = None, order: str = "K", *, shape: Any = None
 ) -> ndarray:
     return _filled(_allocate_like(a, dtype, order, shape), fill_value)
+
+
+def _from_other_device(source: ndarray, order: str) -> ndarray:
+    with source.device:
+        flags = source.astype(source.dtype, order, copy=False).flags
+    if not (flags.c_contiguous or flags.f_contiguous):
+        raise NotImplementedError("CuPy cannot copy non-contiguous array between devices.")
+    return source.copy(order)
 
 
 def _allocate(shape: Any, dtype: Any, order: str) -> ndarray:

@@ -1,14 +1,20 @@
-"""The one emulated GPU, behind the names of `cupy.cuda`."""
+"""The two emulated GPUs, behind the names of `cupy.cuda`."""
 
+import threading
+import weakref
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
 from tests.emulator.counters import counters
+
+N_DEVICES = 2
 
 
 @dataclass
 class Memory:
-    """What the device reports. Tests may lower `free`; allocations do not."""
+    """What each device reports. Tests may lower `free`; allocations do not."""
 
     free: int = 4 << 30
     total: int = 4 << 30
@@ -34,15 +40,62 @@ def check_allocation(size: int) -> None:
 
 
 def _check_device(index: int) -> None:
-    if index != 0:
+    if index not in range(N_DEVICES):
         raise CUDARuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
+
+
+class _Thread(threading.local):
+    """As in CUDA, each thread has its own current device, which starts as the first."""
+
+    def __init__(self) -> None:
+        self.devices = [0]
+
+
+_thread = _Thread()
+# The device of each allocation, by the id of the NumPy array that owns it.
+_homes: dict[int, int] = {}
+
+
+def current() -> int:
+    return _thread.devices[-1]
+
+
+def _owner(host: np.ndarray) -> np.ndarray:
+    while isinstance(host.base, np.ndarray):
+        host = host.base
+    return host
+
+
+def claim(host: np.ndarray) -> None:
+    """Put the memory of `host` on the current device, unless it is on one already."""
+    owner = _owner(host)
+    if id(owner) not in _homes:
+        _homes[id(owner)] = current()
+        weakref.finalize(owner, _homes.pop, id(owner))
+
+
+def home(host: np.ndarray) -> int:
+    """Return the device that holds `host`. Host memory can be read from the current one."""
+    return _homes.get(id(_owner(host)), current())
+
+
+def check_reach(value: Any) -> None:
+    """Refuse arrays on another device. CuPy does so unless the two are linked, and then warns."""
+    if isinstance(value, list | tuple):
+        for item in value:
+            check_reach(item)
+    elif isinstance(value, np.ndarray) and home(value) != current():
+        raise ValueError(
+            f"The device where the array resides ({home(value)}) is different from the current "
+            f"device ({current()})."
+        )
 
 
 class Device:
     """As in CuPy, a device that does not exist is refused on use, not on construction."""
 
     def __init__(self, device: "int | Device | None" = None) -> None:
-        self.id = 0 if device is None else int(device)
+        self.id = current() if device is None else int(device)
 
     def __int__(self) -> int:
         return self.id
@@ -57,14 +110,12 @@ class Device:
         return f"<CUDA Device {self.id}>"
 
     def __enter__(self) -> Self:
-        return self.use()
+        _check_device(self.id)
+        _thread.devices.append(self.id)
+        return self
 
     def __exit__(self, *exception: object) -> None:
-        pass
-
-    def use(self) -> Self:
-        _check_device(self.id)
-        return self
+        _thread.devices.pop()
 
     def synchronize(self) -> None:
         _check_device(self.id)

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from tests.emulator.counters import counters
-from tests.emulator.device import Device
+from tests.emulator.device import Device, check_reach, claim, home
+from tests.emulator.stores import check_store
 
 SCALARS = (bool, int, float, complex, np.number, np.bool_)
 
@@ -38,7 +39,7 @@ class ndarray:
     strides = property(lambda self: self._host.strides)
     T = property(lambda self: wrap(self._host.T))
     mT = property(lambda self: wrap(self._host.mT))
-    device = property(lambda self: Device())
+    device = property(lambda self: Device(home(self._host)))
 
     @property
     def data(self) -> SimpleNamespace:
@@ -73,7 +74,9 @@ class ndarray:
         return compute(np.ndarray.astype, [self], self._host, dtype, order, copy=copy)
 
     def copy(self, order: str = "C") -> "ndarray":
-        return compute(np.ndarray.copy, [], self._host, order)
+        """The copy lands on the current device, wherever the array is."""
+        counters.operations["copy"] += self.size > 0
+        return wrap(self._host.copy(order))
 
     def view(self, dtype: Any = None) -> "ndarray":
         return wrap(self._host.view(self.dtype if dtype is None else dtype))
@@ -106,7 +109,9 @@ class ndarray:
             if value.ndim:
                 raise ValueError("non-scalar numpy.ndarray cannot be used for fill")
             value = value[()]
-        compute(operator.setitem, [], self._host, _host_index(key), operand(value))
+        arguments = self._host, _host_index(key), operand(value)
+        check_store(*arguments)
+        compute(operator.setitem, [], *arguments)
 
     def __len__(self) -> int:
         return len(self._host)
@@ -136,8 +141,12 @@ class ndarray:
     def __copy__(self) -> "ndarray":
         return self.copy()
 
+    def __deepcopy__(self, memo: Any) -> "ndarray":
+        with self.device:
+            return self.copy()
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return upload, (self.get(),)
+        return upload, (self.get(order="A"),)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Please use `.get()`.")
@@ -159,6 +168,8 @@ class ndarray:
 
     # torch can take the array this way, though it gets a tensor on the CPU.
     def __dlpack__(self, **options: Any) -> Any:
+        if any(stride < 0 for stride in self.strides):
+            raise BufferError("torch cannot take negative strides")
         return self._host.__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
@@ -183,6 +194,7 @@ def wrap(host: Any) -> ndarray:
     dtype = host.dtype
     if dtype.char not in "?bhilqBHILQefdFD" or not dtype.isnative:
         raise ValueError(f"Unsupported dtype {dtype}")
+    claim(host)
     array = object.__new__(ndarray)
     array._host = host
     return array
@@ -212,6 +224,7 @@ def compute(function: Callable[..., Any], given: list[Any], /, *args: Any, **kwa
     with np.errstate(all="ignore"):  # a GPU does not warn
         result = function(*args, **kwargs)
     if _writes(function, result, args, kwargs):
+        check_reach([args, *kwargs.values()])
         counters.operations[function.__name__] += 1
     if result is None:
         return None

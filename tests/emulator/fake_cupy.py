@@ -1,7 +1,7 @@
 """`cupy`, a stand-in to put in `sys.modules["cupy"]`, whose kernels run on the emulator.
 
 It offers only names that CuPy has, and where the two differ it is the stricter. `counters` holds
-its launches, operations and transfers, and `memory` what its device reports as free.
+its launches, operations and transfers, and `memory` what its devices report as free.
 """
 
 from collections.abc import Iterable
@@ -100,8 +100,8 @@ cupy = _module(
             CUDARuntimeError=device.CUDARuntimeError,
             deviceSynchronize=device.Device().synchronize,
             driverGetVersion=lambda: 13000,
-            getDevice=lambda: 0,
-            getDeviceCount=lambda: 1,
+            getDevice=device.current,
+            getDeviceCount=lambda: device.N_DEVICES,
             getDeviceProperties=device.properties,
             memGetInfo=lambda: (memory.free, memory.total),
             runtimeGetVersion=lambda: 13000,

@@ -146,6 +146,11 @@ def _refuse_keywords(name: str, given: dict[str, Any], allowed: Any) -> None:
             raise TypeError(f"{name}() got an unexpected keyword argument {keyword!r}")
 
 
+def _refuse_unordered_scan(a: np.ndarray, axis: int | None = None, **_: Any) -> None:
+    if axis is None and a.dtype.kind == "f":
+        raise ValueError("with no axis CuPy uses CUB's scan, whose rounding differs between runs")
+
+
 def _ufunc(name: str) -> Callable[..., Any]:
     ufunc = getattr(np, name)
 
@@ -153,7 +158,9 @@ def _ufunc(name: str) -> Callable[..., Any]:
         _refuse_keywords(name, kwargs, ("casting", "dtype"))
         if out is not None:
             kwargs["out"] = unwrap(out)
-        return compute(ufunc, [out, *args[ufunc.nin :]], *map(operand, args), **kwargs)
+        given = [out, *args[ufunc.nin :]]
+        # NumPy would keep the layout of the inputs.
+        return compute(ufunc, given, *map(operand, args), order="C", **kwargs)
 
     return call
 
@@ -172,6 +179,8 @@ def _function(name: str, signature: str) -> Callable[..., Any]:
         _refuse_keywords(name, kwargs, conversions)
         host_args = [convert(arg) for convert, arg in zip(conversions.values(), args, strict=False)]
         host_kwargs = {key: conversions[key](value) for key, value in kwargs.items()}
+        if name in ("cumsum", "cumprod"):
+            _refuse_unordered_scan(*host_args[:2], **host_kwargs)
         return compute(function, [*args, *kwargs.values()], *host_args, **host_kwargs)
 
     return call
@@ -181,6 +190,8 @@ def _variadic(name: str, keywords: tuple[str, ...]) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         _refuse_keywords(name, kwargs, keywords)
         host_args = [arg if isinstance(arg, str) else unwrap(arg) for arg in args]
+        if name == "einsum":  # CuPy promises no layout, so give the one that kernels cannot take
+            kwargs["order"] = "F"
         return compute(getattr(np, name), list(args), *host_args, **kwargs)
 
     return call

@@ -1,5 +1,6 @@
 """The stand-in computes what NumPy does, refuses what CuPy refuses, and offers nothing more."""
 
+import copy
 import json
 import subprocess
 import sys
@@ -101,7 +102,11 @@ def test_results_are_numpys_on_the_device(expression):
         ("xp.minimum.reduce", AttributeError, "reduce"),
         ("x.flags.writeable", AttributeError, "writeable"),
         ("np.insert(x, 0, 1)", TypeError, "no implementation"),
-        ("xp.cuda.Device(1).synchronize()", cupy.cuda.runtime.CUDARuntimeError, "invalid device"),
+        ("x.cumsum()", ValueError, "differs between runs"),
+        ("x.__setitem__(xp.asarray([1, 1]), x + 1)", ValueError, "repeated index"),
+        ("x.ravel().__setitem__(slice(1, None), x.ravel()[:-1])", ValueError, "overlap"),
+        ("np.from_dlpack(x[::-1])", BufferError, "negative strides"),
+        ("xp.cuda.Device(2).synchronize()", cupy.cuda.runtime.CUDARuntimeError, "invalid device"),
     ],
 )
 def test_refusals(expression, error, message):
@@ -118,6 +123,31 @@ def test_views_and_updates_share_memory():
     assert cupy.asarray(array) is cupy.ascontiguousarray(array) is array.astype("i4", copy=False)
     assert array.tolist() == [[2, 2], [0, 14]]
     assert corner.data.ptr == array.data.ptr + 12
+
+
+@pytest.mark.parametrize(
+    ("expression", "is_c_contiguous"),
+    [
+        ("x.T + 1", True),
+        ("x.T.astype('f8')", False),
+        ("xp.asarray(host.T)", False),
+        ("xp.asarray(host.T[::2])", True),
+        ("xp.einsum('ij,kj->ik', x, x)", False),
+    ],
+)
+def test_layouts_are_cupys(expression, is_c_contiguous):
+    assert evaluate(expression, cupy).flags.c_contiguous == is_c_contiguous
+
+
+def test_another_device_s_array_can_be_viewed_and_copied_but_not_used():
+    with cupy.cuda.Device(1):
+        far = cupy.asarray(HOST) + 1
+    results = far, far.T[1:], copy.deepcopy(far), far.copy(), cupy.asarray(far)
+    assert [each.device.id for each in results] == [1, 1, 1, 0, 0]
+    assert_array_equal(far.get(), HOST + 1)
+    for use in (far.sum, lambda: -far, lambda: cupy.stack([far]), lambda: far[[0]]):
+        with pytest.raises(ValueError, match=r"resides \(1\)"):
+            use()
 
 
 def test_transfers_copy():
