@@ -3,7 +3,8 @@
     python scripts/gpu_report.py [--output gpu-report.md] [--commit HASH]
 
 It runs from a clone, which need not be installed, and fetches nothing. It needs Linux, CuPy,
-pytest, hypothesis and CUDA's compute-sanitizer; pytest-xdist and PyMaxflow are used if present.
+pytest, hypothesis and CUDA's compute-sanitizer; torch, Dask and PyMaxflow are used if present.
+So is pytest-xdist, without which the tests may be cut short, since they compile many kernels.
 The exit status is 0 if every part passed, 1 if any did not, and 2 if there is no GPU.
 """
 
@@ -89,6 +90,9 @@ def gpu_tests() -> Part:
             for path in sorted(ROOT.glob("tests/**/test_*.py"))
             if _NEEDS_CODECS.search(path.read_text("utf-8"))
         ]
+    if not find_spec("dask"):
+        title += ", except the tiles, since Dask is missing"
+        command += ["--ignore=tests/tiled"]
     return Part(title, command, _CHECK_SECONDS)
 
 

@@ -89,9 +89,11 @@ def test_each_real_part_gets_time_within_eight_minutes(report):
         assert all((report.ROOT / name).is_file() for name in scripts)
 
 
-def test_tests_that_need_a_missing_codec_are_left_out_by_name(report, monkeypatch):
+def test_tests_that_need_a_missing_package_are_left_out_by_name(report, monkeypatch):
     monkeypatch.setattr(report, "find_spec", lambda name: None)
     part = report.gpu_tests()
     assert "imagecodecs" in part.title
-    assert {"--require-cuda", "--ignore=tests/test_io.py"} <= set(part.command)
+    assert {"--require-cuda", "--ignore=tests/test_io.py", "--ignore=tests/tiled"} <= set(
+        part.command
+    )
     assert not any("tests/backends" in word for word in part.command)
