@@ -58,8 +58,9 @@ class _Gradients(torch.autograd.Function):
     @staticmethod
     def forward(_: Any, first: Any, *tensors: Tensor) -> tuple[Tensor | None, ...]:
         with torch_stream(tensors[0].device):
+            # A saved-tensor hook may give any strides back, and the steps trust them.
             found = gradients(
-                *(arrays.take_in(tensor, "a gradient")[0] for tensor in tensors),
+                *(arrays.take_in(tensor.contiguous(), "a gradient")[0] for tensor in tensors),
                 origin=first.origin,
                 backend=first.backend,
                 with_table=first.needs_input_grad[1],

@@ -126,10 +126,7 @@ class ChainCRFLayer(torch.nn.Module):
         """
         if not isinstance(reduction, str) or reduction not in _REDUCTIONS:
             raise ValueError(f"reduction must be one of {_REDUCTIONS}, not {reduction!r}")
-        values: torch.Tensor
-        values, kept = _eagerly(LogLikelihood.apply)(
-            *self._scores(emissions), tags, lengths, mask, self.backend
-        )
+        values, kept = _eagerly(self._log_likelihoods)(emissions, tags, lengths, mask)
         if reduction == "none":
             return values
         if reduction == "sum":
@@ -184,6 +181,18 @@ class ChainCRFLayer(torch.nn.Module):
         constrained = "" if self._constraints is None else ", constrained"
         return f"n_labels={self.n_labels}{constrained}"
 
+    def _log_likelihoods(
+        self,
+        emissions: torch.Tensor,
+        tags: ArrayLike,
+        lengths: ArrayLike | None,
+        mask: ArrayLike | None,
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        values, kept = LogLikelihood.apply(  # type: ignore[no-untyped-call]
+            *self._scores(emissions), tags, lengths, mask, self.backend
+        )
+        return values, kept
+
     def _query(
         self,
         query: Callable[[BorrowedChains], Array],
@@ -215,6 +224,11 @@ class ChainCRFLayer(torch.nn.Module):
         return emissions.to(dtype).contiguous(), table
 
     def _check(self, emissions: torch.Tensor) -> None:
+        if torch.jit.is_tracing():  # type: ignore[attr-defined,no-untyped-call]
+            raise RuntimeError(
+                "ChainCRFLayer cannot be traced, as the trace would keep this input's result: "
+                "trace the network up to its emissions, and call the layer on those"
+            )
         if not isinstance(emissions, torch.Tensor):
             raise TypeError(
                 f"emissions must be a torch.Tensor, not {type(emissions).__name__}: "

@@ -342,7 +342,37 @@ def test_it_runs_inside_a_compiled_function():
     assert_close(*(with_gradients(each[0], layer, emissions) for each in (found, wanted)))
 
 
-def test_on_a_gpu_it_follows_torchs_stream():
+def test_constraints_compile_in_inference_mode_and_then_train():
+    layer, emissions, tags = problem(constraints=RULES)
+    compiled, tags = torch.compile(layer, backend="eager"), 0 * tags
+    with torch.inference_mode():
+        first = compiled(emissions, tags)
+    found, wanted = (
+        with_gradients(f(emissions, tags), layer, emissions) for f in (compiled, layer)
+    )
+    assert_close(found, wanted)
+    assert first == wanted[0]
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace.*deprecated")
+def test_tracing_is_refused():
+    layer, emissions, tags = problem()
+    for call in (lambda x: layer.decode(x), lambda x: layer(x, tags)):
+        with pytest.raises(RuntimeError, match="cannot be traced"):
+            torch.jit.trace(call, emissions)
+
+
+def test_saved_tensors_may_come_back_with_other_strides(backend):
+    layer, emissions, tags = problem(backend)
+    wanted = with_gradients(layer(emissions, tags, mask=MASK), layer, emissions)
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda saved: saved.transpose(0, -1).contiguous(), lambda kept: kept.transpose(0, -1)
+    ):
+        value = layer(emissions, tags, mask=MASK)
+    assert_close(with_gradients(value, layer, emissions), wanted)
+
+
+def test_on_cuda_it_follows_torchs_stream():
     if not torch.cuda.is_available() or failure("cuda"):
         pytest.skip("no GPU that both torch and CuPy can use")
     layer, emissions, tags = problem(None)
