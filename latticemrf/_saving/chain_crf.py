@@ -11,6 +11,7 @@ MODEL = ChainCRF
 _FITTED = {
     "classes": "classes_",
     "attributes": "attributes_",
+    "feature_names_in": "feature_names_in_",
     "loss": "loss_",
     "n_iter": "n_iter_",
     "state_starts": "_state_starts",

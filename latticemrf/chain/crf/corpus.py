@@ -24,6 +24,7 @@ class Corpus:
     offsets: Array  # int64, on the host
     columns: dict[str, int] | None = None  # None if the features have no names
     origin: Origin = Origin()  # noqa: RUF009
+    headings: list[str] | None = None  # the columns of data frames, if all are strings
 
     @property
     def n_tokens(self) -> int:
@@ -39,12 +40,12 @@ def read_features(X: Any, columns: dict[str, int] | None = None) -> Corpus:
     sequences = _list_sequences(X, "X", "tokens")
     offsets = np.cumsum([0, *map(_length, sequences)], dtype=np.int64)
     filled = {item: sequence for item, sequence in enumerate(sequences) if _length(sequence)}
-    _check_frames(filled)
+    headings = _read_headings(filled)
     if any(map(sparse.issparse, filled.values())):
         return Corpus(_read_sparse(filled, offsets), offsets)
     if _holds_numbers(filled.values()):
         matrix, origin = _read_dense(filled, offsets)
-        return Corpus(matrix, offsets, origin=origin)
+        return Corpus(matrix, offsets, origin=origin, headings=headings)
     matrix, columns = read_named(sequences, columns)
     return Corpus(matrix, offsets, columns)
 
@@ -143,7 +144,7 @@ def _holds_numbers(sequences: Iterable[Any]) -> bool:
     return False
 
 
-def _check_frames(sequences: dict[int, Any]) -> None:
+def _read_headings(sequences: dict[int, Any]) -> list[str] | None:
     """A data frame is read as an array, so its columns must be numbers, in one order."""
     frames = {item: each for item, each in sequences.items() if hasattr(each, "columns")}
     for item, frame in frames.items():
@@ -154,6 +155,8 @@ def _check_frames(sequences: dict[int, Any]) -> None:
             )
         if list(frame.columns) != list(frames[first := next(iter(frames))].columns):
             raise ValueError(f"X[{item}] must have the columns of X[{first}], in the same order")
+    names = list(next(iter(frames.values())).columns) if frames else []
+    return list(map(str, names)) if names and all(isinstance(each, str) for each in names) else None
 
 
 def _check_shapes(blocks: dict[int, Any]) -> None:

@@ -81,6 +81,8 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         The labels, sorted.
     attributes_ : list of str, or None
         The names of the features, or None after training on arrays.
+    feature_names_in_ : ndarray of str
+        The columns, after training on data frames. Later frames must have them in that order.
     state_features_ : dict
         W, as ``{(feature, label): weight}``. A feature of an array is its column's index.
     transition_features_ : dict
@@ -102,6 +104,7 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
     # The whole fitted state. Anything else is derived from it.
     classes_: list[Any]
     attributes_: list[str] | None
+    feature_names_in_: Array
     loss_: float
     n_iter_: int
     _state_starts: Array  # (features + 1,) int64: where each feature's weights begin
@@ -158,8 +161,10 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         self._state_starts, self._state_labels = problem.support.starts, problem.support.labels
         self._state_weights, self._transition_weights = np.split(weights, [len(problem.support)])
         self._transition_cells = problem.transitions
-        for derived in ("_columns", "state_features_", "transition_features_"):
-            self.__dict__.pop(derived, None)
+        for stale in ("_columns", "state_features_", "transition_features_", "feature_names_in_"):
+            self.__dict__.pop(stale, None)
+        if corpus.headings:
+            self.feature_names_in_ = np.array(corpus.headings, object)
         return self
 
     def predict(self, X: Any) -> list[list[Any]]:
@@ -299,6 +304,14 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         )
         if corpus.n_tokens and given != trained:
             raise ValueError(f"X has {given}, but this ChainCRF was trained on {trained}")
+        for name, known in zip(
+            corpus.headings or (), getattr(self, "feature_names_in_", ()), strict=False
+        ):
+            if name != known:
+                raise ValueError(
+                    f"X has the column {name!r} where training had {known!r}: "
+                    "pass frame[crf.feature_names_in_]"
+                )
         return corpus
 
     def _chains(self, corpus: Corpus, backend: Backend) -> Sequences:

@@ -16,6 +16,7 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 
 from latticemrf.chain import ChainCRF
 from latticemrf.chain.crf.corpus import read_features
+from latticemrf.io import load, save
 from tests.chain.crf.corpora import as_dicts, make_corpus
 
 X, Y = make_corpus()
@@ -150,6 +151,16 @@ class Frame:
     def __array__(self, dtype=None, copy=None):
         values = np.array(list(self.columns.values())).T
         return values.astype(object) if values.dtype.kind == "U" else values
+
+
+def test_frames_must_keep_the_columns_of_training(tmp_path):
+    frame, swapped, y = Frame(a=[0, 1], b=[1, 0]), Frame(b=[1, 0], a=[0, 1]), [[0, 1]]
+    save(ChainCRF().fit([frame], y), tmp_path / "crf.npz")
+    crf = load(tmp_path / "crf.npz")
+    assert crf.predict([frame]) == crf.predict([np.asarray(frame)]) == y
+    with pytest.raises(ValueError, match="column 'b' where training had 'a'"):
+        crf.predict([swapped])
+    assert crf.fit([np.asarray(swapped)], y).predict([swapped]) == y
 
 
 def test_tensors_as_labels_are_refused():
