@@ -53,7 +53,8 @@ class Moves:
     def cut_at_one_scale(self, largest_arcs: Array) -> Cut:
         """Cut between labels 0 and 1, rounding at a scale that no cut's value changes."""
         moves = self.constant(0), self.constant(1)
-        return self.backend.steps.cut_move(self.model, *moves, _scales_for(largest_arcs), None)
+        cut: Cut = self.backend.steps.cut_move(self.model, *moves, _scales_for(largest_arcs), None)
+        return cut
 
 
 def pixel_bytes(terms: Terms, backend: Backend) -> int:

@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 import dask
 import dask.array as da
 import numpy as np
-import zarr
 from dask.array.overlap import ensure_minimum_chunksize
 from numpy.typing import DTypeLike
 
@@ -55,10 +54,9 @@ def take_lazily(value: ArrayLike, name: str, least: int = 1) -> Lazy:
 
 
 def _is_stored(value: Any) -> bool:
-    """Tell whether an array is on disk: Zarr's, a memory map, or one like h5py's."""
-    return isinstance(value, zarr.Array | np.memmap) or (
-        hasattr(value, "chunks") and hasattr(value, "dtype") and not hasattr(value, "dims")
-    )
+    """Tell whether an array is on disk: in chunks, as with Zarr and h5py, or a memory map."""
+    is_chunked = all(hasattr(value, name) for name in ("chunks", "shape", "dtype"))
+    return is_chunked or isinstance(value, np.memmap)
 
 
 class _Stored:

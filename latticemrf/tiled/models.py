@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -48,20 +49,8 @@ def tile_terms(terms: Terms, tile: Tile) -> Terms:
 
 def is_local(build: Build, pixels: Sequence[Array], terms: Terms, margin: int) -> bool:
     """Test that a patch of the tile gets the same costs when it is built alone, or warn."""
-    sides = [min(_PATCH, (length - 2 * margin + 1) // 2) for length in terms.shape]
-    if min(sides) < 1:
-        return True
-    starts = [
-        min(max(centre - side // 2, margin), length - margin - side)
-        for centre, side, length in zip(_busiest_pixel(terms), sides, terms.shape, strict=True)
-    ]
-    patch, seen = (
-        (
-            slice(starts[0] - rim, starts[0] + sides[0] + rim),
-            slice(starts[1] - rim, starts[1] + sides[1] + rim),
-        )
-        for rim in (0, margin)
-    )
+    centres = _busiest_pixel(terms)
+    patch, seen = zip(*map(partial(_patch_spans, margin), centres, terms.shape), strict=True)
     try:
         with np.errstate(all="ignore"):
             alone = terms_of(build, [block[seen] for block in pixels])
@@ -88,13 +77,22 @@ def is_unchanged(build: Build, corner: Sequence[Array], trial: Terms) -> bool:
     return False
 
 
+def _patch_spans(margin: int, centre: int, length: int) -> tuple[slice, slice]:
+    """Return the spans of a patch along one axis, without its margin and with it."""
+    side = min(_PATCH, (length - 2 * margin + 1) // 2)
+    if side < 1:  # the image itself is this thin
+        return slice(0, length), slice(0, length)
+    start = min(max(centre - side // 2, margin), length - margin - side)
+    return slice(start, start + side), slice(start - margin, start + side + margin)
+
+
 def _busiest_pixel(terms: Terms) -> tuple[int, int]:
     """Return a pixel on the sharpest edge, since a flat patch would hide a tile's own scale."""
-    with np.errstate(invalid="ignore"):
+    with arrays.device_of(terms.unary), np.errstate(invalid="ignore"):
         plane = terms.weights[0] if terms.weights else terms.unary[..., 0]
         if not terms.weights:
             plane = -abs(plane[:, 1:] - plane[:, :-1])
-    return divmod(int(plane.argmin()), plane.shape[1]) if plane.size else (0, 0)
+        return divmod(int(plane.argmin()), plane.shape[1]) if plane.size else (0, 0)
 
 
 def cropped(terms: Terms, region: Region) -> Terms:

@@ -142,6 +142,12 @@ def test_costs_that_depend_on_the_tile_are_caught(build, solver):
         assert solution.certain.mean().compute() < 0.3
 
 
+def test_an_image_thinner_than_its_margins_is_checked_too():
+    solution = tiled.solve(own_scale, lazy(picture()[:3], (3, 40)), halo=4, margin=2)
+    with pytest.warns(UserWarning, match="different costs in different tiles"):
+        assert not solution.certain.any().compute()
+
+
 def test_a_bad_cost_is_named_with_its_tile():
     image = picture()
     image[60, 70] = np.nan
