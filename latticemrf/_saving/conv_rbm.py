@@ -5,9 +5,10 @@ from latticemrf._saving.archive import State
 from latticemrf.boltzmann.conv_rbm import ConvRBM
 
 MODEL = ConvRBM
+_OF_FLAT_ROWS = "n_features_in", "feature_names_in"
 _FITTED = {
     **estimators.public("components", "intercept_hidden", "intercept_visible", "mean", "scale"),
-    **estimators.public("image_shape", "n_iter"),
+    **estimators.public("image_shape", "n_iter", *_OF_FLAT_ROWS),
     "gaussian": "_gaussian",
     "pool": "_pool",
 }
@@ -19,6 +20,6 @@ def describe(model: ConvRBM) -> State:
 
 def rebuild(state: State) -> ConvRBM:
     model = ConvRBM(**state["parameters"])
-    if estimators.restore(model, state, _FITTED) and min(model._pooled_shape) < 1:
+    if estimators.restore(model, state, _FITTED, _OF_FLAT_ROWS) and min(model._pooled_shape) < 1:
         raise ValueError("its filters do not fit its images")
     return model

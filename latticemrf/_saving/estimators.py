@@ -7,9 +7,6 @@ from typing import Any
 
 from latticemrf._saving.archive import State
 
-# Only an estimator that was fitted to a data frame has this.
-_OPTIONAL = "feature_names_in"
-
 
 def public(*names: str) -> dict[str, str]:
     """Map names to attributes that differ from them by a final underscore."""
@@ -24,11 +21,19 @@ def describe(estimator: Any, fitted: dict[str, str]) -> State:
     return state
 
 
-def restore(estimator: Any, state: State, fitted: dict[str, str]) -> bool:
-    """Set what the estimator had learned, and tell whether it had been fitted."""
+def restore(
+    estimator: Any,
+    state: State,
+    fitted: dict[str, str],
+    optional: tuple[str, ...] = ("feature_names_in",),
+) -> bool:
+    """Set what the estimator had learned, and tell whether it had been fitted.
+
+    The `optional` names depend on what it was fitted to: only a data frame has feature names.
+    """
     if next(iter(fitted)) not in state:
         return False
     for name, attribute in fitted.items():
-        if name in state or name != _OPTIONAL:
+        if name in state or name not in optional:
             setattr(estimator, attribute, state[name])
     return True

@@ -4,7 +4,7 @@ from latticemrf._saving import estimators
 from latticemrf._saving.archive import State
 from latticemrf.boltzmann.inputs import read_parameter
 from latticemrf.boltzmann.rbm import RBM
-from latticemrf.boltzmann.starting import Carried
+from latticemrf.boltzmann.rbm_training import Carried
 
 MODEL = RBM
 _FITTED = {

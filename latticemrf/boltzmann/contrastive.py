@@ -12,6 +12,7 @@ import numpy as np
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.units import Stream, Update
 from latticemrf.boltzmann.bipartite import Bipartite
+from latticemrf.boltzmann.training import Contrast
 
 # The share of a running mean that each batch replaces.
 _FORGETTING = 0.05
@@ -28,10 +29,7 @@ class Learner:
     hidden_centre: Array
     velocities: list[Array]  # shaped as the model's parameters
     stream: Stream
-    persistent: bool
-    n_steps: int
-    sparsity_target: float | None
-    sparsity_weight: float
+    contrast: Contrast
 
     def learn(self, batch: Array, update: Update) -> None:
         """Move the parameters along the data's statistics less those of the model's samples."""
@@ -45,9 +43,9 @@ class Learner:
         # Each bias also makes up for what the weights' step does to the centres' inputs.
         by_hidden_bias = (shares * (1 - visible @ self.visible_centre)) @ hidden
         by_visible_bias = (shares * (1 - hidden @ self.hidden_centre)) @ visible
-        if self.sparsity_target is not None:
+        if (target := self.contrast.sparsity_target) is not None:
             activity = self.hidden_centre + hidden_drift
-            by_hidden_bias += self.sparsity_weight * (self.sparsity_target - activity)
+            by_hidden_bias += self.contrast.sparsity_weight * (target - activity)
         hidden *= shares[:, None]
         self._ascend(visible, hidden, (by_hidden_bias, by_visible_bias), update)
         self.visible_centre += _FORGETTING * visible_drift
@@ -57,14 +55,15 @@ class Learner:
         """Return the data above the model's samples, and the hidden means of both."""
         model, stream, xp = self.model, self.stream, self.model.backend.xp
         steps, bias = model.backend.unit_steps, model.hidden_bias
-        if self.persistent:
+        persistent, n_steps = self.contrast.persistent, self.contrast.n_steps
+        if persistent:
             start = self.chains
         else:
             data_means = model.up(batch)
             start = steps.draw_binary(data_means, bias, stream.take())
-        samples = model.sweep(model.draw_visible(start, stream.take()), self.n_steps - 1, stream)
+        samples = model.sweep(model.draw_visible(start, stream.take()), n_steps - 1, stream)
         visible = xp.concatenate([batch, samples])
-        if not self.persistent:
+        if not persistent:
             return visible, xp.concatenate([data_means, model.hidden_means(samples)])
         hidden = model.up(visible)
         steps.sigmoid(hidden[: len(batch)], bias)

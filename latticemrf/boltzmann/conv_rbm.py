@@ -1,31 +1,34 @@
 """The scikit-learn estimator for convolutional restricted Boltzmann machines."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.backends.convolution import Filters, Wanted
-from latticemrf.backends.memory import require_memory
 from latticemrf.backends.units import Stream
-from latticemrf.boltzmann import inputs, standardising
-from latticemrf.boltzmann.conv_starting import default_rate, first_parameters
-from latticemrf.boltzmann.convolutional import Convolutional, Learner
-from latticemrf.boltzmann.training import Schedule, all_or_nothing, train
+from latticemrf.boltzmann import inputs
+from latticemrf.boltzmann.conv_training import require_batch, train_conv_rbm
+from latticemrf.boltzmann.convolutional import Convolutional
+from latticemrf.boltzmann.images import (
+    as_images,
+    by_groups,
+    one_shape,
+    read_images,
+    read_sides,
+    require_room,
+)
+from latticemrf.boltzmann.layer import Layer
+from latticemrf.boltzmann.training import all_or_nothing
 
-_LEAST_UPDATES = 2000
-_BLOCK_ACTIVITY = 0.1
-# Images are worked on in groups of about this many values.
-_GROUP_VALUES = 1 << 24
 
-
-class ConvRBM(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class ConvRBM(Layer):
     """A convolutional RBM with probabilistic max-pooling (Lee et al. 2009).
 
     Filter k has a binary detection unit ``h[p, k]`` at each place p where it fits in the image,
@@ -83,14 +86,7 @@ class ConvRBM(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     (2, 5, 14, 4)
     """
 
-    components_: Array
-    intercept_hidden_: Array
-    intercept_visible_: Array
-    mean_: Array
-    scale_: Array
     image_shape_: tuple[int, ...]
-    n_iter_: int
-    _gaussian: bool
     _pool: int
 
     def __init__(
@@ -139,38 +135,26 @@ class ConvRBM(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         """Learn the filters from `X`. `y` is ignored. Divergence raises `ValueError`."""
         n_filters = checks.whole_number(self.n_components, "n_components", 1)
         size = self.filter_size
-        sides = _sides(size if np.ndim(size) else (size, size), "filter_size", (2,))
+        sides = read_sides(size if np.ndim(size) else (size, size), "filter_size", (2,))
         self._pool = checks.whole_number(self.pool_size, "pool_size", 1, 1 << 15)
-        self._gaussian = inputs.one_of(self.visible, "visible", inputs.VISIBLE_UNITS) == "gaussian"
-        persistent = inputs.one_of(self.algorithm, "algorithm", ("pcd", "cd")) == "pcd"
-        n_steps, sparsity = checks.whole_number(self.n_steps, "n_steps", 1), self._sparsity()
-        given, origin = arrays.take_in(X, "X")
-        images = self._as_images(given, sides)
+        given, origin = read_images(self, X, reset=True)
+        images = as_images(given, self.image_shape, sides)
         shape = (*sides, images.shape[3], n_filters)
-        batch_size = min(checks.whole_number(self.batch_size, "batch_size", 1), len(images))
-        rng = inputs.seeded_generator(self.random_state)
         with inputs.open_backend(self.backend, origin, images.size * n_filters) as backend:
-            n_bytes = 16 * batch_size * _values_an_image(images.shape, shape)
-            require_memory(backend.xp, n_bytes, f"a batch of {batch_size} images")
-            data = self._first_data(backend.asarray(images))
-            centre = arrays.to_host(data.mean(axis=(0, 1, 2), dtype=np.float64))
-            rate = default_rate(data, centre, shape, self._pool, rng, gaussian=self._gaussian)
-            schedule = Schedule.of(self, len(data), default_rate=rate, least_updates=_LEAST_UPDATES)
-            activity = sparsity[0] if sparsity else _BLOCK_ACTIVITY / self._pool**2
-            start = first_parameters(
-                shape, centre, activity, self._pool, rng, gaussian=self._gaussian
+            require_batch(self, backend, images.shape, shape)
+            images = backend.asarray(images)
+            self._learn_units(images)
+            model, self.n_iter_ = train_conv_rbm(
+                self,
+                backend,
+                self._standardised(images),
+                shape,
+                self._pool,
+                gaussian=self._gaussian,
             )
-            weights, hidden, visible, centre = (
-                backend.asarray(each.astype(np.float32)) for each in (*start, centre)
-            )
-            filters = Filters(weights, hidden, self._pool)
-            model = Convolutional(backend, filters, visible, self._gaussian)
-            learner = Learner(model, centre, Stream(rng), persistent, n_steps, sparsity)
-            train("ConvRBM", data, schedule, rng, learner.learn, model.parameters)
-            weights, self.intercept_hidden_, self.intercept_visible_ = map(
-                arrays.to_host, model.parameters
-            )
-        self.image_shape_, self.n_iter_ = self._image_shape(given), schedule.n_iter
+            learned = map(arrays.to_host, model.parameters)
+            weights, self.intercept_hidden_, self.intercept_visible_ = learned
+        self.image_shape_ = one_shape(given, self.image_shape)
         self.components_ = np.moveaxis(weights, 3, 0).copy()
         return self
 
@@ -180,7 +164,7 @@ class ConvRBM(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         The shape is ``(N, ceil((H - rows + 1) / pool_size), ceil(... columns ...), K)``.
         """
         with self._given(X) as (model, images, given, origin):
-            pooled = _by_groups(model, images, lambda x: model.infer(x, Wanted.POOLED).pooled)
+            pooled = by_groups(model, images, lambda x: model.infer(x, Wanted.POOLED).pooled)
             return origin.give_back(pooled.reshape(len(given), -1) if given.ndim == 2 else pooled)
 
     def inverse_transform(self, X: ArrayLike) -> ArrayLike:
@@ -204,7 +188,7 @@ class ConvRBM(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             if pooled.shape[1:] == usual:
                 sides = list(filters.map_shape((1, *self.image_shape_))[1:3])
             shape = filters.images_shape((len(pooled), *sides))
-            self._require_room(model, shape)
+            require_room(model, shape)
             rows, columns = (np.arange(side) // self._pool for side in sides)
             sizes = np.outer(np.bincount(rows)[rows], np.bincount(columns)[columns])
             shares, rows, columns = map(xp.asarray, (np.float32(1 / sizes), rows, columns))
@@ -213,13 +197,13 @@ class ConvRBM(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 return model.visible(blocks[:, rows][:, :, columns] * shares[..., None])
 
             pooled = model.backend.asarray(inputs.unit_values(pooled, "X", "binary"))
-            images = self._as_trained(_by_groups(model, pooled, down, shape))
+            images = self._as_trained(by_groups(model, pooled, down, shape))
             return origin.give_back(images.reshape(len(images), -1) if is_flat else images)
 
     def reconstruct(self, X: ArrayLike) -> ArrayLike:
         """Return the pixels' means given the detection units' means, in the shape of `X`."""
         with self._given(X) as (model, images, given, origin):
-            means = _by_groups(
+            means = by_groups(
                 model, images, lambda x: model.visible(model.infer(x, Wanted.MEANS).means)
             )
             return origin.give_back(self._as_trained(means).reshape(given.shape))
@@ -227,7 +211,7 @@ class ConvRBM(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def free_energy(self, X: ArrayLike) -> ArrayLike:
         """Return ``F(v) = -log sum_h exp(-E(v, h))`` for each image, in float64."""
         with self._given(X) as (model, images, _, origin):
-            return origin.give_back(_by_groups(model, images, model.free_energy))
+            return origin.give_back(by_groups(model, images, model.free_energy))
 
     def sample(self, n_samples: int = 1, *, n_sweeps: int = 1000, rng: Any = None) -> ArrayLike:
         """Return images ``(n_samples, *image_shape_)`` from Gibbs chains that start at noise."""
@@ -235,18 +219,27 @@ class ConvRBM(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         shape = (checks.whole_number(n_samples, "n_samples", 1), *self.image_shape_)
         n_sweeps, stream = checks.whole_number(n_sweeps, "n_sweeps"), Stream(checks.generator(rng))
         with self._open(Origin(), math.prod(shape) * len(self.components_)) as model:
-            self._require_room(model, shape, at_once=n_samples)
+            require_room(model, shape, at_once=n_samples)
             silent = model.backend.xp.zeros(model.filters.map_shape(shape), np.uint8)
             images = model.sweep(model.visible(silent, stream), n_sweeps, stream)
             return arrays.to_host(self._as_trained(images))
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "components_")
+    @available_if(lambda self: self.image_shape is not None)  # type: ignore[untyped-decorator]
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Name the columns that `transform` gives for flat rows. It needs `image_shape`."""
+        return super().get_feature_names_out(input_features)
+
+    @property
+    def _n_features_out(self) -> int:
+        return math.prod(self._pooled_shape_of(read_sides(self.image_shape, "image_shape", (2, 3))))
 
     @property
     def _pooled_shape(self) -> tuple[int, ...]:
         """The shape of the features of one training image."""
-        return Filters(*self._parameters[:2], self._pool).pooled_shape((1, *self.image_shape_))[1:]
+        return self._pooled_shape_of(self.image_shape_)
+
+    def _pooled_shape_of(self, image_shape: tuple[int, ...]) -> tuple[int, ...]:
+        return Filters(*self._parameters[:2], self._pool).pooled_shape((1, *image_shape))[1:]
 
     @property
     def _parameters(self) -> tuple[Array, Array, Array]:
@@ -259,63 +252,9 @@ class ConvRBM(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             inputs.read_parameter(self.intercept_visible_, "intercept_visible_", shape[3:]),
         )
 
-    def _sparsity(self) -> tuple[float, float] | None:
-        target, most = self.sparsity_target, 1 / self._pool**2
-        weight = inputs.number_within(self.sparsity_weight, "sparsity_weight", 0)
-        if target is None:
-            return None
-        if isinstance(target, str):
-            inputs.one_of(target, "sparsity_target, if a string,", ("auto",))
-            return _BLOCK_ACTIVITY * most, weight
-        target = checks.positive_number(target, "sparsity_target")
-        if target >= most:
-            raise ValueError(
-                f"sparsity_target must be below {most:g}, as a block has at most one unit on, "
-                f"not {target:g}"
-            )
-        return target, weight
-
-    def _image_shape(self, given: Array) -> tuple[int, ...]:
-        if given.ndim in (3, 4):
-            return tuple(given.shape[1:])
-        if given.ndim != 2 or self.image_shape is None:
-            raise ValueError(
-                f"X must have shape (N, H, W) or (N, H, W, C), not {given.shape}: add an axis to "
-                "one image, or set image_shape for flat rows"
-            )
-        shape = _sides(self.image_shape, "image_shape", (2, 3))
-        if math.prod(shape) != given.shape[1]:
-            raise ValueError(f"X has {given.shape[1]} features, but image_shape is {shape}")
-        return shape
-
-    def _as_images(self, given: Array, sides: tuple[int, ...]) -> Array:
-        shape = (*self._image_shape(given), 1)[:3]
-        if not given.size:
-            raise ValueError(f"X is empty: its shape is {given.shape}")
-        if shape[0] < sides[0] or shape[1] < sides[1]:
-            raise ValueError(
-                f"X's images are {shape[0]} by {shape[1]}, which is smaller than the filters, "
-                f"{sides[0]} by {sides[1]}. Channels come last."
-            )
-        return given.reshape(-1, *shape)
-
-    def _first_data(self, images: Array) -> Array:
-        channels = images.shape[3]
-        self.mean_, self.scale_ = np.zeros(channels), np.ones(channels)
-        if self._gaussian:
-            inputs.require_unit_range(images, "X", "gaussian")
-            self.mean_, self.scale_ = standardising.moments(images.reshape(-1, channels))
-        return self._standardised(images)
-
-    def _standardised(self, images: Array) -> Array:
-        if not self._gaussian:
-            return inputs.unit_values(images, "X", "binary")
-        return standardising.standardised(images, "X", self.mean_, self.scale_)
-
     def _as_trained(self, images: Array) -> Array:
         """Undo the standardising, and drop a channel axis that the training images lacked."""
-        if self._gaussian:
-            images = standardising.unstandardised(images, self.mean_, self.scale_)
+        images = self._unstandardised(images)
         return images[..., 0] if len(self.image_shape_) == 2 else images
 
     @contextmanager
@@ -328,41 +267,13 @@ class ConvRBM(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     @contextmanager
     def _given(self, X: ArrayLike) -> Iterator[tuple[Convolutional, Array, Array, Origin]]:
         check_is_fitted(self)
-        given, origin = arrays.take_in(X, "X")
+        given, origin = read_images(self, X, reset=False)
         with self._open(origin, given.size * len(self.components_)) as model:
-            images = self._as_images(given, model.filters.weights.shape)
+            images = as_images(given, self.image_shape, model.filters.weights.shape)
             if images.shape[3] != len(self.mean_):
                 raise ValueError(
                     f"X has {images.shape[3]} channels on its last axis, "
                     f"but this ConvRBM was trained on {len(self.mean_)}"
                 )
-            self._require_room(model, images.shape)
+            require_room(model, images.shape)
             yield model, self._standardised(model.backend.asarray(images)), given, origin
-
-    def _require_room(self, model: Convolutional, shape: tuple[int, ...], at_once: int = 1) -> None:
-        results = math.prod(model.filters.pooled_shape(shape)) + math.prod(shape)
-        work = at_once * _values_an_image(shape, model.filters.weights.shape)
-        require_memory(model.backend.xp, 8 * (results + work), f"work on images of shape {shape}")
-
-
-def _sides(value: Any, name: str, lengths: tuple[int, ...]) -> tuple[int, ...]:
-    if np.ndim(value) != 1 or len(value) not in lengths:
-        raise ValueError(f"{name} must have {' or '.join(map(str, lengths))} sides, not {value!r}")
-    return tuple(checks.whole_number(side, name, 1) for side in value)
-
-
-def _values_an_image(images_shape: tuple[int, ...], weights_shape: tuple[int, ...]) -> int:
-    """Count an image's detection units and patches."""
-    return math.prod(images_shape[1:3]) * (weights_shape[3] + math.prod(weights_shape[:3]))
-
-
-def _by_groups(
-    model: Convolutional,
-    items: Array,
-    work: Callable[[Array], Array],
-    images_shape: tuple[int, ...] | None = None,
-) -> Array:
-    values = _values_an_image(images_shape or items.shape, model.filters.weights.shape)
-    size = max(1, _GROUP_VALUES // values)
-    parts = [work(items[first : first + size]) for first in range(0, len(items), size)]
-    return parts[0] if len(parts) == 1 else model.backend.xp.concatenate(parts)

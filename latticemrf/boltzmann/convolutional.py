@@ -9,6 +9,7 @@ from latticemrf.backends.arrays import Array
 from latticemrf.backends.convolution import NO_DRAW, Filters, Inference, Wanted
 from latticemrf.backends.selection import Backend
 from latticemrf.backends.units import Stream, Update
+from latticemrf.boltzmann.training import Contrast
 
 
 @dataclass(frozen=True)
@@ -68,16 +69,10 @@ class Learner:
     """Contrastive divergence, with the gradient centred on the mean pixel."""
 
     def __init__(
-        self,
-        model: Convolutional,
-        centre: Array,
-        stream: Stream,
-        persistent: bool,
-        n_steps: int,
-        sparsity: tuple[float, float] | None,
+        self, model: Convolutional, centre: Array, stream: Stream, contrast: Contrast
     ) -> None:
         self.model, self.centre, self.stream = model, centre[:, None], stream
-        self.persistent, self.n_steps, self.sparsity = persistent, n_steps, sparsity
+        self.contrast = contrast
         self.velocities = [model.backend.xp.zeros_like(each) for each in model.parameters]
         self.chains: Array | None = None
 
@@ -85,8 +80,8 @@ class Learner:
         model, stream, both = self.model, self.stream, Wanted.MEANS | Wanted.STATES
         given = model.infer(batch, both if self.chains is None else Wanted.MEANS, stream)
         start = given.states if self.chains is None else self.chains
-        samples = model.sweep(model.visible(start, stream), self.n_steps - 1, stream)
-        free = model.infer(samples, both if self.persistent else Wanted.MEANS, stream)
+        samples = model.sweep(model.visible(start, stream), self.contrast.n_steps - 1, stream)
+        free = model.infer(samples, both if self.contrast.persistent else Wanted.MEANS, stream)
         self.chains = free.states
         data = model.statistics(batch, given.means)
         by_weight, by_hidden, by_visible = (
@@ -95,9 +90,8 @@ class Learner:
         )
         by_weight -= self.centre * by_hidden
         by_hidden -= (self.centre * by_weight).sum(axis=(0, 1, 2))
-        if self.sparsity is not None:
-            target, weight = self.sparsity
-            by_hidden += weight * (target - data[1])
+        if (target := self.contrast.sparsity_target) is not None:
+            by_hidden += self.contrast.sparsity_weight * (target - data[1])
         gradients = by_weight, by_hidden, by_visible
         updates = update, update.undecayed, update.undecayed
         for parameter, velocity, gradient, own in zip(

@@ -1,21 +1,31 @@
 """The scikit-learn estimator for greedy stacks of RBMs."""
 
+import copy
+import itertools
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn import config_context
-from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin, clone
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from latticemrf.backends import checks
-from latticemrf.backends.arrays import ArrayLike
+from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.boltzmann import inputs
 from latticemrf.boltzmann.conv_rbm import ConvRBM
 from latticemrf.boltzmann.rbm import RBM
 
 
-class DeepBeliefNetwork(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+def _can_give_rows(network: "DeepBeliefNetwork") -> bool:
+    first, top = network.layers[0], network.layers[-1]
+    return not (
+        isinstance(top, ConvRBM) and isinstance(first, ConvRBM) and first.image_shape is None
+    )
+
+
+class DeepBeliefNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """A stack of RBMs, each trained on the features of the one below (Hinton et al. 2006).
 
     The top layer is an undirected model of its inputs, and each other layer gives the distribution
@@ -29,7 +39,7 @@ class DeepBeliefNetwork(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     random_state : int, RandomState, Generator or None
         It seeds the layers that have no seed of their own.
     backend : {"cuda", "numba", "numpy"} or None
-        It serves the layers that name none.
+        It serves the layers that name none, and may be changed after `fit`.
 
     Attributes
     ----------
@@ -62,24 +72,24 @@ class DeepBeliefNetwork(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         layers = self._new_layers()
         for index, layer in enumerate(layers):
             if index:
-                X = _as_input(_features(layers[index - 1], X), layers[index - 1], layer)
-            layer.fit(X)
+                below = self._serving(layers[index - 1])
+                X = _as_input(below.transform(X), below, layer)
+            layers[index] = self._serving(layer).fit(X).set_params(backend=layer.backend)
         self.layers_ = layers
         return self
 
     def transform(self, X: ArrayLike) -> ArrayLike:
         """Return the top layer's features, which are flat rows if `X` is."""
-        check_is_fitted(self)
-        features = _features(self.layers_[0], X)
+        layers = self._fitted_layers()
+        features = layers[0].transform(X)
         is_flat = features.ndim == 2
-        for below, layer in zip(self.layers_, self.layers_[1:], strict=False):
-            features = _features(layer, _as_input(features, below, layer))
+        for below, layer in itertools.pairwise(layers):
+            features = layer.transform(_as_input(features, below, layer))
         return features.reshape(len(features), -1) if is_flat else features
 
     def inverse_transform(self, X: ArrayLike) -> ArrayLike:
         """Pass the top layer's features down, as means, and return the first layer's inputs."""
-        check_is_fitted(self)
-        values, first = _down(self.layers_, X, None), self.layers_[0]
+        values, first = _down(self._fitted_layers(), X, None), self.layers_[0]
         if isinstance(first, ConvRBM) and first.image_shape is None and values.ndim == 2:
             return values.reshape(-1, *first.image_shape_)
         return values
@@ -90,10 +100,42 @@ class DeepBeliefNetwork(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         Below the top, the first layer gives its means and not a draw. Images come back with
         their shape if the first layer is a `ConvRBM`.
         """
-        check_is_fitted(self)
-        generator, (*below, top) = checks.generator(rng), self.layers_
+        generator, (*below, top) = checks.generator(rng), self._fitted_layers()
         draws = _down(below, top.sample(n_samples, n_sweeps=n_sweeps, rng=generator), generator)
         return draws.reshape(len(draws), *getattr(self.layers_[0], "image_shape_", (-1,)))
+
+    @available_if(_can_give_rows)  # type: ignore[untyped-decorator]
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Name the columns that `transform` gives, unless it can give only maps."""
+        return super().get_feature_names_out(input_features)
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.layers_[0].n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Array:
+        return self.layers_[0].feature_names_in_
+
+    def __sklearn_tags__(self) -> Any:
+        return inputs.tagged(super().__sklearn_tags__())
+
+    @property
+    def _n_features_out(self) -> int:
+        top = self.layers_[-1]
+        return math.prod(top._pooled_shape) if isinstance(top, ConvRBM) else top._n_features_out
+
+    def _fitted_layers(self) -> list[RBM | ConvRBM]:
+        check_is_fitted(self)
+        return [self._serving(layer) for layer in self.layers_]
+
+    def _serving(self, layer: RBM | ConvRBM) -> RBM | ConvRBM:
+        """Return a shallow copy with the network's present backend, which gives plain arrays."""
+        layer = copy.copy(layer)
+        layer.backend = layer.backend or self.backend
+        if hasattr(layer, "set_output"):
+            layer.set_output(transform="default")
+        return layer
 
     def _new_layers(self) -> list[RBM | ConvRBM]:
         if not isinstance(self.layers, list | tuple) or not self.layers:
@@ -113,14 +155,8 @@ class DeepBeliefNetwork(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 raise ValueError(f"layers[{index}] is above an RBM, so it needs an image_shape")
             seed = int(rng.integers(2**32))
             layer.random_state = seed if layer.random_state is None else layer.random_state
-            layer.backend = layer.backend or self.backend
             layers.append(layer)
         return layers
-
-
-def _features(layer: RBM | ConvRBM, X: ArrayLike) -> ArrayLike:
-    with config_context(transform_output="default"):  # a data frame cannot be reshaped
-        return layer.transform(X)
 
 
 def _as_input(features: ArrayLike, below: RBM | ConvRBM, layer: RBM | ConvRBM) -> ArrayLike:

@@ -14,7 +14,6 @@ from latticemrf.backends.blas import one_blas_thread
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.selection import Backend, choose_backend
 
-VISIBLE_UNITS = ("binary", "gaussian")
 # What scaling to [0, 1] can overshoot by through rounding.
 _SLACK = 1e-6
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
@@ -42,6 +41,13 @@ def read_rows(estimator: Any, X: ArrayLike, *, reset: bool) -> tuple[Array, Orig
     named = X if hasattr(X, "columns") else np.broadcast_to(False, rows.shape)
     validate_data(estimator, named, reset=reset, skip_check_array=True)
     return rows, origin
+
+
+def tagged(tags: Any) -> Any:
+    """Tell scikit-learn that rows may be sparse, and that results are float32."""
+    tags.input_tags.sparse = True
+    tags.transformer_tags.preserves_dtype = ["float32"]
+    return tags
 
 
 def unit_values(values: Array, name: str, units: str) -> Array:

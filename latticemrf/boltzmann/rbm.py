@@ -6,24 +6,23 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.units import Stream
-from latticemrf.boltzmann import annealing, inputs, partition, standardising, starting
+from latticemrf.boltzmann import annealing, inputs, partition
 from latticemrf.boltzmann.bipartite import Bipartite
-from latticemrf.boltzmann.contrastive import Learner
+from latticemrf.boltzmann.layer import Layer
 from latticemrf.boltzmann.partition import PartitionEstimate
-from latticemrf.boltzmann.training import Schedule, all_or_nothing, train
+from latticemrf.boltzmann.rbm_training import Carried, Trained, require_room, train_rbm
+from latticemrf.boltzmann.training import all_or_nothing
 
-_LEAST_UPDATES = 3000
 _N_CHAINS, _N_TEMPERATURES = 128, 10_000
 
 
-class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class RBM(Layer):
     """A restricted Boltzmann machine, with binary hidden units h.
 
     ``P(v, h) = exp(-E(v, h)) / Z``, where for binary and for Gaussian visible units::
@@ -93,17 +92,9 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
     array([[1., 1., 0., 0.]], dtype=float32)
     """
 
-    # The whole fitted state, on the host.
-    components_: Array
-    intercept_hidden_: Array
-    intercept_visible_: Array
-    mean_: Array
-    scale_: Array
     h_samples_: Array
-    n_iter_: int
     n_features_in_: int
-    _gaussian: bool
-    _carried: starting.Carried | None  # None until it has seen data
+    _carried: Carried | None  # None until it has seen data
 
     def __init__(
         self,
@@ -251,7 +242,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
             mask = inputs.read_mask(missing, "missing", rows)
             known = xp.where(mask, xp.asarray(self.mean_), rows)
             stream = Stream(checks.generator(rng))
-            means = model.complete(self._standardised(known, "X"), mask, n_sweeps, stream)
+            means = model.complete(self._standardised(known), mask, n_sweeps, stream)
             whole = xp.where(mask, self._unstandardised(means), known)
             return origin.give_back(whole.astype(np.float32, order="C"))
 
@@ -296,27 +287,18 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         energies = self.free_energy(X)
         if log_partition is None:
             log_partition = self.log_partition(rng=rng)
-        return -energies - checks.real_number(log_partition, "log_partition")
+        with arrays.device_of(energies):
+            return -energies - checks.real_number(log_partition, "log_partition")
 
     def score(self, X: ArrayLike, y: Any = None) -> float:
         """Return the mean of `log_likelihood`, seeded by `random_state`. `y` is ignored."""
-        return float(self.log_likelihood(X, rng=inputs.seeded_generator(self.random_state)).mean())
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "components_")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = ["float32"]
-        return tags
+        values = self.log_likelihood(X, rng=inputs.seeded_generator(self.random_state))
+        with arrays.device_of(values):
+            return float(values.mean())
 
     @property
     def _n_features_out(self) -> int:
         return len(self.components_)
-
-    def _wants_gaussian(self) -> bool:
-        return inputs.one_of(self.visible, "visible", inputs.VISIBLE_UNITS) == "gaussian"
 
     def _train(self, X: ArrayLike, *, one_pass: bool) -> Self:
         fresh, gaussian = not self.__sklearn_is_fitted__(), self._wants_gaussian()
@@ -324,51 +306,19 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         if not fresh and (n_hidden, gaussian) != (len(self.components_), self._gaussian):
             raise ValueError("n_components or visible has changed since training began: call fit")
         rows, origin = inputs.read_rows(self, X, reset=fresh)
-        rate = starting.default_rate(n_hidden, rows.shape[1], gaussian=gaussian)
-        schedule = Schedule.of(self, len(rows), default_rate=rate, least_updates=_LEAST_UPDATES)
-        if one_pass:
-            schedule = dataclasses.replace(schedule, n_iter=1, learning_rate_decay=0.0)
-        settings, carried = self._learner_settings(), None if fresh else self._carried
-        rng = inputs.seeded_generator(self.random_state if carried is None else carried.seed)
-        n_chains = min(self.batch_size, max(len(rows), starting.USUAL_CHAINS))
+        past = None
+        if not fresh:
+            past = Trained(self._parameters, self.h_samples_, self._carried, self.n_iter_)
         with inputs.open_backend(self.backend, origin, rows.size) as backend:
-            n_values = 5 * n_hidden * rows.shape[1] + 6 * n_chains * (n_hidden + rows.shape[1])
-            require_memory(backend.xp, 4 * n_values, f"training {n_hidden:,} hidden units")
+            require_room(self, backend, rows.shape)
             rows = backend.asarray(rows)
             if fresh:
-                self._gaussian = gaussian
-                unscaled = np.zeros(rows.shape[1]), np.ones(rows.shape[1])
-                self.mean_, self.scale_ = standardising.moments(rows) if gaussian else unscaled
-            data = self._standardised(rows, "X")
-            if fresh:
-                parameters = starting.parameters(data, n_hidden, rng, gaussian=gaussian)
-            else:
-                parameters = self._parameters
-            weights, hidden_bias, visible_bias = map(backend.xp.array, parameters)
-            model = Bipartite(backend, weights, hidden_bias, visible_bias, gaussian)
-            stream = Stream(rng)
-            if carried is None:
-                state = starting.first_state(model, data, n_chains, stream)
-            else:
-                chains = inputs.read_parameter(self.h_samples_, "h_samples_", (None, n_hidden))
-                state = carried.resume(model, chains)
-            learner = Learner(model, *state, stream, *settings)
-            train("RBM", data, schedule, rng, learner.learn, model.parameters)
-            self._carried = starting.Carried.after(learner, rng, bool(schedule.momentum))
-            self.h_samples_ = arrays.to_host(learner.chains)
-            learned = map(arrays.to_host, model.parameters)
-            self.components_, self.intercept_hidden_, self.intercept_visible_ = learned
-        self.n_iter_ = schedule.n_iter + (0 if fresh else self.n_iter_)
+                self._learn_units(rows)
+            data = self._standardised(rows)
+            trained = train_rbm(self, backend, data, past, gaussian=gaussian, one_pass=one_pass)
+        parameters, self.h_samples_, self._carried, self.n_iter_ = trained
+        self.components_, self.intercept_hidden_, self.intercept_visible_ = parameters
         return self
-
-    def _learner_settings(self) -> tuple[bool, int, float | None, float]:
-        target = self.sparsity_target
-        return (
-            inputs.one_of(self.algorithm, "algorithm", ("pcd", "cd")) == "pcd",
-            checks.whole_number(self.n_steps, "n_steps", 1),
-            None if target is None else inputs.number_within(target, "sparsity_target", 0, 1),
-            inputs.number_within(self.sparsity_weight, "sparsity_weight", 0),
-        )
 
     @property
     def _parameters(self) -> tuple[Array, Array, Array]:
@@ -396,13 +346,3 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # 
         rows, origin = inputs.read_rows(self, X, reset=False)
         with self._open(origin, len(rows)) as model:
             yield model, self._standardised(model.backend.asarray(rows), name), origin
-
-    def _standardised(self, rows: Array, name: str) -> Array:
-        if not self._gaussian:
-            return inputs.unit_values(rows, name, "binary")
-        return standardising.standardised(rows, name, self.mean_, self.scale_)
-
-    def _unstandardised(self, values: Array) -> Array:
-        if not self._gaussian:
-            return values
-        return standardising.unstandardised(values, self.mean_, self.scale_)

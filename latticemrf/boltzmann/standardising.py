@@ -14,7 +14,6 @@ _FARTHEST = 1e15
 
 def moments(rows: Array) -> tuple[Array, Array]:
     """Return each feature's mean and deviation on the host. A constant's deviation is 1."""
-    require_unit_range(rows, "X", "gaussian")
     mean = rows.mean(axis=0, dtype=np.float64)
     parts = pieces(rows, rows.shape[:1], rows.shape[1])
     squares = sum(((rows[piece] - mean) ** 2).sum(axis=0) for piece in parts)

@@ -11,7 +11,7 @@ from latticemrf.backends import checks
 from latticemrf.backends.arrays import Array, namespace
 from latticemrf.backends.progress import progress_bar
 from latticemrf.backends.units import Update
-from latticemrf.boltzmann.inputs import number_within
+from latticemrf.boltzmann.inputs import number_within, one_of
 
 # The data is scaled to about 1, so a parameter this large has left every unit saturated.
 _LARGEST_PARAMETER = 1e4
@@ -62,6 +62,26 @@ class Schedule:
             momentum,
             number_within(estimator.weight_decay, "weight_decay", 0),
             checks.flag(estimator.progress, "progress"),
+        )
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """How contrastive divergence runs its chains, and the activity that it pulls units towards."""
+
+    persistent: bool
+    n_steps: int
+    sparsity_target: float | None
+    sparsity_weight: float
+
+    @classmethod
+    def of(cls, estimator: Any, sparsity_target: float | None) -> Self:
+        """Check an estimator's parameters, but for its target, whose range is its own."""
+        return cls(
+            one_of(estimator.algorithm, "algorithm", ("pcd", "cd")) == "pcd",
+            checks.whole_number(estimator.n_steps, "n_steps", 1),
+            sparsity_target,
+            number_within(estimator.sparsity_weight, "sparsity_weight", 0),
         )
 
 

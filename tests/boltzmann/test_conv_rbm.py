@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 from latticemrf.backends.arrays import Origin, to_host
 from latticemrf.backends.convolution import Wanted
-from latticemrf.boltzmann import RBM, ConvRBM, conv_rbm
+from latticemrf.boltzmann import RBM, ConvRBM
 from tests.boltzmann.test_rbm import states
 
 
@@ -117,7 +117,7 @@ def test_backends_learn_alike_and_groups_change_nothing(backend, visible, monkey
     model = ConvRBM(5, filter_size=3, visible=visible, n_iter=2, random_state=0, backend="numpy")
     expected = model.fit(images[:, :6, :5]).transform(images)
     other = clone(model).set_params(backend=backend).fit(images[:, :6, :5])
-    monkeypatch.setattr(conv_rbm, "_GROUP_VALUES", 1)
+    monkeypatch.setattr("latticemrf.boltzmann.images._GROUP_VALUES", 1)
     assert expected.shape == (3, 4, 3, 5)
     assert_allclose(pickle.loads(pickle.dumps(other)).transform(images), expected, atol=1e-5)
     assert other.sample(2, n_sweeps=1).shape == (2, 6, 5, 2)
