@@ -41,7 +41,8 @@ def binarize(
     scan : array_like of shape (H, W) or (H, W, C)
         Grey or colour, in any real dtype. Invert a scan of light writing on a dark ground.
     channel_axis : int or None
-        The axis of the channels, if `scan` has three axes. Alpha is ignored.
+        The axis of the channels, if `scan` has three axes. The last of two or four is alpha,
+        and what is transparent is paper.
     progress : bool
         Whether to draw a progress bar.
     backend : {"cuda", "numba", "numpy"}, optional
@@ -74,13 +75,7 @@ def binarize(
     if grey.min() < 0.75 * grey.max() and (darkest | (grey == grey.max())).all():
         return origin.give_back(~darkest)  # it is binary already
 
-    paper = _find_paper(grey, progress, backend)
-    if _stroke_width(paper) < _THIN_STROKE and grey.size <= _MOST_PIXELS_DOUBLED:
-        from skimage.transform import resize  # slow to import
-
-        doubled = _find_paper(resize(grey, (2 * height, 2 * width), 3, "edge"), progress, backend)
-        paper = doubled.reshape(height, 2, width, 2).sum(axis=(1, 3)) >= 2
-    return origin.give_back(paper)
+    return origin.give_back(_find_paper_at_best_size(grey, progress, backend))
 
 
 def _brightness(pixels: Array) -> Array:
@@ -88,13 +83,40 @@ def _brightness(pixels: Array) -> Array:
     n_channels = pixels.shape[2]
     shares = {2: (1.0,), 3: LUMA, 4: LUMA}.get(n_channels, (1 / n_channels,) * n_channels)
     grey: Array = sum(share * pixels[..., k].astype(np.float64) for k, share in enumerate(shares))
-    grey -= min(grey.min(), 0)
+    if grey.min() < 0:  # black is the least value, unless that is a far one such as "no data"
+        rest = grey[grey > grey.min()]
+        is_far = rest.size and rest.min() - grey.min() > 4 * np.ptp(rest) > 0
+        grey = np.maximum(grey - min((rest if is_far else grey).min(), 0), 0)
+    if n_channels in (2, 4) and (alpha := pixels[..., -1]).min() < (opaque := alpha.max()) > 0:
+        white = max(grey.max(), float(opaque))
+        grey = white - (white - grey) * (alpha.clip(0) / float(opaque))
     paper = np.quantile(grey, 0.9) or grey.max() or 1.0
     # Rounding keeps a float scan's result equal to that of its integer twin.
     return (np.rint(np.minimum(grey, 4 * paper) / paper * 2**13) / 2**13).astype(np.float32)
 
 
-def _find_paper(brightness: Array, progress: bool, backend: str) -> Array:
+def _find_paper_at_best_size(grey: Array, progress: bool, backend: str) -> Array:
+    from skimage.transform import resize  # slow to import, as is the next
+
+    from latticemrf.imaging import ink_scale
+
+    factor, (height, width) = ink_scale.shrink_factor(grey), grey.shape
+    if factor == 1:
+        paper = _find_paper(grey, progress, backend)
+        if _stroke_width(paper) < _THIN_STROKE and grey.size <= _MOST_PIXELS_DOUBLED:
+            doubled = resize(grey, (2 * height, 2 * width), 3, "edge")
+            paper = _find_paper(doubled, progress, backend)
+            return paper.reshape(height, 2, width, 2).sum(axis=(1, 3)) >= 2
+        # Grain can hide soft strokes until it is averaged away.
+        if not paper.all() or (factor := ink_scale.shrink_factor(grey, least=4)) == 1:
+            return paper
+    paper = _find_paper(ink_scale.shrink(grey, factor), progress, backend, is_shrunk=True)
+    return ink_scale.enlarge(paper, grey, factor)
+
+
+def _find_paper(
+    brightness: Array, progress: bool, backend: str, *, is_shrunk: bool = False
+) -> Array:
     from scipy import ndimage  # slow to import, as is the next
 
     from latticemrf.imaging import ink_costs
@@ -104,7 +126,7 @@ def _find_paper(brightness: Array, progress: bool, backend: str) -> Array:
     unary, potts = ink_costs.unary_costs(grey, even), Potts(ink_costs.SMOOTHNESS)
     previous, best, least = None, np.ones(grey.shape, bool), np.inf
     with progress_bar("binarize", len(ink_costs.HIGH_THRESHOLDS), progress) as advance:
-        for weights in ink_costs.edge_weights(even):
+        for weights in ink_costs.edge_weights(grey, even, is_shrunk):
             paper = graph_cut(GridMRF(unary, potts, weights=weights), backend=backend).labels == 0
             if previous is not None and (change := int((paper != previous).sum())) < least:
                 best, least = previous, change

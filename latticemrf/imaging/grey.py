@@ -15,6 +15,7 @@ LUMA = (0.2126, 0.7152, 0.0722)  # Rec. 709
 # A fourth channel is taken for opacity and only breaks ties: ink is dark.
 _LUMA = (*LUMA, -1e-6)
 _MAX_COLOUR_PIXELS = 1 << 18
+_SURELY_A_SIDE = 16
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ def channels_last(
         raise ValueError(f"{name} must have shape (H, W) if channel_axis=None, not {image.shape}")
     if image.ndim == 2:
         return image[..., None]
+    if channel_axis == -1 and image.shape[0] <= 4 and min(image.shape[1:]) >= _SURELY_A_SIDE:
+        raise ValueError(
+            f"{name} has shape {image.shape}, so its channels seem to come first: pass "
+            f"channel_axis=0, or channel_axis=2 if it does have {image.shape[2]} channels"
+        )
     return access.namespace(image).moveaxis(image, channel_axis, -1)
 
 

@@ -20,9 +20,12 @@ _SURROUND_SIGMA = 20.0
 _SURELY_PAPER = 500.0
 # Anything darker than this share of the usual paper is taken for ink, and not for shadow.
 _DEEPEST_SHADOW = 0.35
+_DARK_SURROUND = 0.6
 # Grain gives no gradient this many times the median. On a page full of text the median is high,
 # and on a smooth one it is 0, so the limit stays between steps of about 12 and 80 levels.
 _ABOVE_GRAIN, _GRAIN_LIMITS = 6.0, (40.0, 260.0)
+# Shrinking averages grain away, and lets soft strokes fill the page and set the median.
+_SHRUNK_GRAIN = 100.0
 
 
 def even_out_light(grey: Array) -> Array:
@@ -47,23 +50,37 @@ def unary_costs(grey: Array, even: Array) -> Array:
     return unary
 
 
-def edge_weights(even: Array) -> Iterator[list[Array]]:
+def gradient_of(image: Array) -> Array:
+    """Return the size of the gradient, as Canny measures it."""
+    smooth = ndimage.gaussian_filter(image, _EDGE_SIGMA, mode="nearest")
+    return np.hypot(*(ndimage.sobel(smooth, axis) for axis in (0, 1)))
+
+
+def edge_weights(grey: Array, even: Array, is_shrunk: bool) -> Iterator[list[Array]]:
     """Yield the weights for each high threshold, or nothing if the page is blank."""
-    smooth = ndimage.gaussian_filter(even, _EDGE_SIGMA, mode="nearest")
-    gradient = np.hypot(*(ndimage.sobel(smooth, axis) for axis in (0, 1)))
+    gradient = gradient_of(even)
     steepest = float(gradient.max())
     grain = float(np.clip(_ABOVE_GRAIN * np.median(gradient), *_GRAIN_LIMITS))
+    if is_shrunk:
+        grain = min(grain, _SHRUNK_GRAIN)
     if steepest <= grain:
         return
     ridges, peaks = _ridges(even, gradient, steepest)
-    # The page's own edge against the scanner's lid can be far steeper than any writing.
+    # The page's own edge against a lid or a table can be far steeper than any writing.
     inner = np.ones(len(peaks), bool)
-    inner[np.concatenate([ridges[:2], ridges[-2:], ridges[:, :2], ridges[:, -2:]], axis=None)] = 0
+    inner[ridges[_off_page(grey)]] = False
     if grain < (steepest_inside := float(peaks.max(initial=0, where=inner))) < steepest:
         steepest = steepest_inside
         ridges, peaks = _ridges(even, gradient, steepest)
     for share in HIGH_THRESHOLDS:
         yield _free_beside(even, (peaks > max(share * steepest, grain / 2))[ridges])
+
+
+def _off_page(grey: Array) -> Array:
+    """Return the image's frame and the darkness that touches it, with their rims."""
+    dark = np.pad(grey < _DARK_SURROUND * PAPER, 1, constant_values=True)
+    pieces, _ = ndimage.label(dark)
+    return ndimage.maximum_filter(pieces == pieces[0, 0], 5)[1:-1, 1:-1]
 
 
 def _ridges(even: Array, gradient: Array, steepest: float) -> tuple[Array, Array]:

@@ -6,6 +6,7 @@ from scipy import ndimage
 
 import latticemrf as lm
 from latticemrf.io import read_image
+from tests.imaging import pictures
 
 SHAPE = (120, 260)
 SHADOW = np.linspace(0.45, 1, SHAPE[1])
@@ -64,6 +65,53 @@ def test_a_black_margin_does_not_hide_faint_writing():
     assert f_measure(lm.binarize(scan)[:, :-14], INK[:, :-14] > 0.5) > 90
 
 
+@pytest.mark.parametrize("table", [0, 40, 120])
+def test_a_page_on_a_dark_table_keeps_its_writing(table):
+    scan = np.pad(220 - 60 * ndimage.gaussian_filter(INK, 1) + grain(2), 30, constant_values=table)
+    assert f_measure(lm.binarize(scan)[33:-33, 33:-33], INK[3:-3, 3:-3] > 0.5) > 88
+
+
+@pytest.mark.parametrize("zoom", [3, 6])
+def test_a_finer_scan_is_as_good(zoom):
+    fine = ndimage.zoom(INK, zoom, order=1)[1:, 1:]
+    scan = 220 - 120 * ndimage.gaussian_filter(fine, zoom)
+    scan += np.random.default_rng(0).normal(0, 3, scan.shape)
+    assert f_measure(lm.binarize(scan), fine > 0.5) > 88
+
+
+@pytest.mark.parametrize("noise", [0, 10])
+def test_dense_blurred_writing_is_not_taken_for_grain(noise):
+    ink = pictures.grey_text(60, (300, 400)) < 128
+    scan = 200 - 120 * ndimage.gaussian_filter(ink * 1.0, 3) + pictures.gaussian(ink.shape, noise)
+    assert f_measure(lm.binarize(scan), ink) > 65
+
+
+def test_a_soft_shadow_does_not_shrink_crisp_writing_away():
+    ink = np.pad(1 - pictures.grey_text(14, (30, 150), n_lines=1) / 255, ((0, 170), (0, 150)))
+    shadow = ndimage.gaussian_filter(1.0 * (abs(np.arange(300) - 230) < 15), 6)
+    paper = lm.binarize((220 - 70 * ink) * (1 - shadow / 2))
+    assert f_measure(paper[:, :160], ink[:, :160] > 0.5) > 70
+
+
+def test_what_is_transparent_is_paper():
+    layer = np.dstack([0 * INK] * 3 + [255 * INK]).round().astype(np.uint8)
+    assert_array_equal(lm.binarize(layer), lm.binarize(255 - layer[..., 3]))
+
+
+def test_a_value_for_no_data_does_not_flatten_the_rest():
+    scan = SCAN.astype(np.float32)
+    scan[:3] = -9999
+    assert f_measure(lm.binarize(scan)[5:], INK[5:] > 0.5) > 93
+
+
+@pytest.mark.parametrize("job", [lm.binarize, lm.denoise])
+def test_channels_first_need_their_axis(job):
+    planes = np.stack([SCAN[:20, :30]] * 3)
+    with pytest.raises(ValueError, match="pass channel_axis=0"):
+        job(planes)
+    assert job(planes, channel_axis=2).shape == (3, 20)
+
+
 @pytest.mark.parametrize(
     "page",
     [
@@ -74,6 +122,8 @@ def test_a_black_margin_does_not_hide_faint_writing():
         200 + grain(8, blur=2),
         np.minimum(260 + grain(6), 255),
         (220 + grain(4)) * SHADOW,
+        220 - 25 * ndimage.gaussian_filter(INK, 3) + grain(2),
+        200 + grain(8, blur=5),
     ],
 )
 def test_a_blank_page_stays_blank(page):
