@@ -13,6 +13,11 @@ PHOTOS = np.random.default_rng(0).integers(0, 256, (3, 12, 14, 3), np.uint8)
 PHOTOS.flags.writeable = False
 
 
+def test_the_median_of_two_gets_a_warning():
+    with pytest.warns(UserWarning, match="add a third"):
+        lm.photomontage(PHOTOS[:2], objective="median")
+
+
 def chosen_pixels(photos, labels):
     return np.asarray(photos)[labels, *np.indices(labels.shape)]
 

@@ -98,6 +98,18 @@ def test_errors_name_their_cause(arguments, message):
         lm.extract_foreground(np.eye(8), **arguments)
 
 
+def test_a_box_with_x_first_gets_a_hint():
+    with pytest.raises(ValueError, match="y before x"):
+        lm.extract_foreground(np.eye(8, 20), box=(2, 1, 18, 7))
+
+
+def test_a_label_image_given_as_a_mask_gets_a_warning():
+    photo, _, hints = scene()
+    labels = hints["strokes"]["foreground"] + 2 * hints["strokes"]["background"]
+    with pytest.warns(UserWarning, match="foreground holds labels up to 2"):
+        lm.extract_foreground(photo, foreground=labels)
+
+
 @pytest.mark.parametrize("value", [0, -1, 0.5])
 def test_bad_seeds(value):
     with pytest.raises(ValueError, match="seeds"):

@@ -1,5 +1,6 @@
 """The photomontage call and its result."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -131,6 +132,10 @@ def photomontage(
         raise ValueError(
             "objective='strokes' needs strokes, or coverage from masks or alpha, but no pixel is "
             "marked or left out. Mark some, or choose an objective such as 'sharpest' or 'median'"
+        )
+    if objective == "median" and count == 2 and pins.max() < 0:
+        warnings.warn(
+            "the median of two photos prefers neither: add a third, or strokes", stacklevel=2
         )
 
     n_steps = count_steps((height, width)) + 2

@@ -95,7 +95,9 @@ def extract_foreground(
         picture, origin = inputs.take_photo(photo, channel_axis)
         cutter = inputs.make_cutter(smoothness, backend, origin)
         window = None if box is None else inputs.take_box(box, picture.shape)
-        fore, back = _take_strokes(foreground, background, picture.shape)
+        fore = inputs.take_mask(foreground, "foreground", picture.shape)
+        back = inputs.take_mask(background, "background", picture.shape)
+        checks.refuse_where(fore & back, fore, "foreground", "that pixel is in background too")
         if window is None and not fore.any():
             raise ValueError("there is no object stroke: mark a pixel in foreground, or give a box")
         with progress_bar("extract foreground", 1, progress) as advance:
@@ -105,17 +107,6 @@ def extract_foreground(
                 mask = _from_box(picture, window, fore, back, cutter)
             advance()
         return origin.give_back(mask | fore)
-
-
-def _take_strokes(
-    foreground: ArrayLike | None, background: ArrayLike | None, shape: tuple[int, int]
-) -> tuple[Array, Array]:
-    fore, back = (
-        np.zeros(shape, bool) if mask is None else inputs.take_layer(mask, name, shape) != 0
-        for name, mask in (("foreground", foreground), ("background", background))
-    )
-    checks.refuse_where(fore & back, fore, "foreground", "that pixel is in background too")
-    return fore, back
 
 
 def _marks(fore: Array, back: Array) -> Marks:

@@ -1,5 +1,6 @@
 """Check what the user passes, and bring it to the host."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from latticemrf.imaging.segmentation.cuts import Cutter
 
 # The 8-bit picture, the marks, and a few planes of labels and masks.
 _BYTES_A_PIXEL = 24
+_FEW_LABELS = 63  # larger values are the shades of a soft brush
 
 
 def take_photo(photo: ArrayLike, channel_axis: int | None) -> tuple[Picture, Origin]:
@@ -36,6 +38,22 @@ def take_layer(value: ArrayLike, name: str, shape: tuple[int, int]) -> Array:
     return layer
 
 
+def take_mask(value: ArrayLike | None, name: str, shape: tuple[int, int]) -> Array:
+    """Return where a mask of strokes is not 0. Warn if it looks like a label image."""
+    if value is None:
+        return np.zeros(shape, bool)
+    layer = take_layer(value, name, shape)
+    mask = layer != 0
+    values = layer[mask]
+    if values.size and 1 <= values.min() < values.max() <= _FEW_LABELS:
+        warnings.warn(
+            f"{name} holds labels up to {values.max():g}, and all but 0 count as its strokes. "
+            f"To take one of them, pass a mask such as {name}=(labels == 1)",
+            stacklevel=3,
+        )
+    return mask
+
+
 def take_box(box: Any, shape: tuple[int, int]) -> tuple[slice, slice]:
     """Return the rows and the columns of a box that is not empty and lies in the photo."""
     sides = arrays.to_host(arrays.take_in(box, "box")[0])
@@ -48,9 +66,10 @@ def take_box(box: Any, shape: tuple[int, int]) -> tuple[slice, slice]:
     if bottom <= top or right <= left:
         raise ValueError(f"{described} is empty: it needs top < bottom and left < right")
     if top < 0 or left < 0 or bottom > shape[0] or right > shape[1]:
+        is_turned = min(top, left) >= 0 and right <= shape[0] and bottom <= shape[1]
         raise ValueError(
             f"{described} reaches outside the image, which has {shape[0]} rows "
-            f"and {shape[1]} columns"
+            f"and {shape[1]} columns" + (". Give y before x" if is_turned else "")
         )
     return slice(top, bottom), slice(left, right)
 
