@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,7 +19,8 @@ from latticemrf._picture import Picture, white_of
 
 _MAX_PIXELS = 600_000_000
 _TOO_LARGE = f"it has more than {_MAX_PIXELS // 10**6} megapixels"
-_TIFF_SUFFIXES = (".tif", ".tiff")
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_REDUCED, _MASK = 1, 4  # TIFF's kinds of subfile
 _MIN_IS_WHITE, _MIN_IS_BLACK, _RGB, _CMYK = 0, 1, 2, 5  # TIFF's photometric interpretations
 _PREMULTIPLIED_ALPHA, _ALPHA = 1, 2  # TIFF's extra samples
 _PNG_SIGNATURE, _PNG_DEPTH_OFFSET = b"\x89PNG", 24
@@ -38,20 +40,26 @@ def read_picture(path: Path) -> Picture:
     """Read a file upright, with its alpha and palette indices. See `io.read_image`."""
     # imageio gets an open file, since it takes some names for URLs or archives.
     with path.open("rb") as file:
+        header = file.read(_PNG_DEPTH_OFFSET + 1)
         try:
-            picture = _read_tiff(file) if path.suffix.lower() in _TIFF_SUFFIXES else None
-            return _read_with_pillow(file) if picture is None else picture
+            file.seek(0)
+            picture = _read_tiff(file) if header.startswith(_TIFF_SIGNATURES) else None
+            return _read_with_pillow(file, header) if picture is None else picture
         except MemoryError:
             raise
         except Exception as error:  # decoders raise all kinds of errors for damaged files
-            raise ValueError(f"cannot read {path}: {_reason(error)}") from error
+            raise ValueError(f"cannot read {path}: {_reason(error, header)}") from error
 
 
-def _reason(error: Exception) -> str:
+def _reason(error: Exception, header: bytes) -> str:
     if isinstance(error, _Refused):
         return str(error)
     if isinstance(error.__cause__ or error, Image.DecompressionBombError):
         return _TOO_LARGE
+    if header.startswith(b"%PDF"):
+        return "it is a PDF. Save each page as an image"
+    if header[4:11] == b"ftyphei":
+        return "it is HEIC. Save it as JPEG or PNG"
     return "it is damaged, cut short or not an image"
 
 
@@ -64,13 +72,18 @@ def _require_one_image(n_pages: int, height: int, width: int) -> None:
 
 def _read_tiff(file: BinaryIO) -> Picture | None:
     """Read a TIFF of more than 8 bits a sample, which Pillow would cut down. Check the rest."""
-    try:
-        tiff: Any = iio.imopen(file, "r", plugin="tifffile")
-    except OSError:
-        return None  # another format under this name
-    with tiff:
+    tiff: Any
+    with iio.imopen(file, "r", plugin="tifffile") as tiff:
         tags = tiff.metadata(index=..., page=0)
-        _require_one_image(1, tags["ImageLength"], tags["ImageWidth"])
+        n_images = tiff.properties(index=..., page=...).n_images
+        if tags.get("NewSubfileType", 0) & _REDUCED and (n_images > 1 or "SubIFDs" in tags):
+            raise _Refused("its first image is only a preview, as in a camera's raw file")
+        # Scanners and GeoTIFF writers add thumbnails, overviews and masks, which are no pages.
+        n_pages = sum(
+            not tiff.metadata(index=..., page=page).get("NewSubfileType", 0) & (_REDUCED | _MASK)
+            for page in range(n_images)
+        )
+        _require_one_image(n_pages, tags["ImageLength"], tags["ImageWidth"])
         part = "Tile" if "TileOffsets" in tags else "Strip"
         ends = np.add(tags[f"{part}Offsets"], tags.get(f"{part}ByteCounts", 0))
         if ends.max() > file.seek(0, os.SEEK_END):
@@ -84,8 +97,6 @@ def _read_tiff(file: BinaryIO) -> Picture | None:
             _CMYK,
         ):
             return None
-        n_pages = tiff.properties(index=..., page=...).n_images
-        _require_one_image(n_pages, tags["ImageLength"], tags["ImageWidth"])
         samples = tiff.read(index=..., page=0)
     return _tiff_picture(samples, tags, bits).upright(tags.get("Orientation"))
 
@@ -121,17 +132,16 @@ def _tiff_picture(samples: NDArray[Any], tags: dict[str, Any], bits: int) -> Pic
     return Picture(colours)
 
 
-def _read_with_pillow(file: BinaryIO) -> Picture:
-    file.seek(0)
-    header = file.read(_PNG_DEPTH_OFFSET + 1)
+def _read_with_pillow(file: BinaryIO, header: bytes) -> Picture:
     file.seek(0)
     reader: Any  # imageio's annotations leave out its plugins' options
     with _our_pixel_limit(), iio.imopen(file, "r", plugin="pillow") as reader:
         n_frames, height, width = reader.properties(index=...).shape[:3]
         _require_one_image(1, height, width)
         about = reader.metadata(index=0)
-        # The further images in a camera's JPEG are previews and depth maps.
-        _require_one_image(1 if "mp" in about else n_frames, height, width)
+        # The further images in a camera's JPEG are previews and depth maps. TIFFs are counted.
+        if "mp" not in about and not header.startswith(_TIFF_SIGNATURES):
+            _require_one_image(n_frames, height, width)
         if header.startswith(_PNG_SIGNATURE) and header[-1] == 16:
             file.seek(0)  # Pillow would cut colour and alpha down to 8 bits
             picture = Picture.from_channels(imagecodecs.png_decode(file.read()))
@@ -139,7 +149,19 @@ def _read_with_pillow(file: BinaryIO) -> Picture:
             picture = _pillow_picture(reader, about["mode"], "transparency" in about)
         # Read last, since Pillow turns a TIFF itself while loading, and then drops the tag.
         orientation = reader.metadata(index=0, exclude_applied=False).get("Orientation")
-    return picture.upright(orientation)
+    lossy = "jpeg" in str(about.get("compression")) or _is_lossy(file, header)
+    return replace(picture, lossy=lossy).upright(orientation)
+
+
+def _is_lossy(file: BinaryIO, header: bytes) -> bool:
+    """Tell a JPEG, an AVIF or a lossy WebP by its content, since names are often wrong."""
+    if header[8:12] != b"WEBP":
+        return header.startswith(b"\xff\xd8") or header[4:8] == b"ftyp"
+    file.seek(12)
+    while (chunk := file.read(8)) and not chunk.startswith(b"VP8 "):
+        size = int.from_bytes(chunk[4:], "little")
+        file.seek(size + size % 2, os.SEEK_CUR)
+    return bool(chunk)
 
 
 def _pillow_picture(reader: Any, mode: str, has_colour_key: bool) -> Picture:

@@ -9,11 +9,15 @@ from numpy.typing import DTypeLike, NDArray
 
 @dataclass(frozen=True)
 class Picture:
-    """Grey or RGB `colours`, their `alpha` if any, and the `indices` of a palette image."""
+    """Grey or RGB `colours`, their `alpha` if any, and the `indices` of a palette image.
+
+    A `lossy` file, such as a JPEG, did not keep the exact colours.
+    """
 
     colours: NDArray[Any]
     alpha: NDArray[Any] | None = None
     indices: NDArray[Any] | None = None
+    lossy: bool = False
 
     @classmethod
     def from_channels(cls, image: NDArray[Any]) -> "Picture":
@@ -31,6 +35,7 @@ class Picture:
             _upright(self.colours, orientation),
             None if alpha is None else _upright(alpha, orientation),
             None if indices is None else _upright(indices, orientation),
+            self.lossy,
         )
 
     def on_white(self) -> NDArray[Any]:
@@ -41,6 +46,21 @@ class Picture:
         alpha = self.alpha if self.colours.ndim == 2 else self.alpha[..., None]
         ink = (white - self.colours) * (alpha / np.float32(white))
         return np.asarray(white - (ink if white == 1 else np.rint(ink)), self.colours.dtype)
+
+    def shown(self) -> NDArray[np.uint8]:
+        """Return 8-bit RGB on white. Measurements span black to white."""
+        image = self.on_white()
+        if is_measurement(image):
+            low, high = float(np.nanmin(image)), float(np.nanmax(image))
+            image = (image - np.float64(low)) / (high - low or 1)
+        return as_rgb(rescaled(image, np.uint8))
+
+
+def is_measurement(image: NDArray[Any]) -> bool:
+    """Tell whether the values are on a scale of their own, and not their dtype's black to white."""
+    if image.dtype.kind == "f":  # resampling overshoots a little
+        return bool((image < -0.5).any() or (image > 1.5).any())
+    return bool(image.dtype.itemsize > 2 or image.min() < 0)
 
 
 def white_of(dtype: DTypeLike) -> int:

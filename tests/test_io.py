@@ -247,3 +247,21 @@ def test_pngsuite_agrees_with_libpng(public_data):
 def test_public_files_look_like_their_twins(public_data, name, twin):
     first, second = (_as_rgb(read_image(public_data / "formats" / file)) for file in (name, twin))
     assert abs(first - second).mean() < 0.03
+
+
+@pytest.mark.parametrize("pixels", [COLOUR, DEEP])
+def test_a_thumbnail_is_no_page_and_the_name_does_not_matter(tmp_path, pixels):
+    for name, kinds in (("scan.btf", (0, 1)), ("raw.dng", (1, 0))):
+        with tifffile.TiffWriter(tmp_path / name) as file:
+            for kind in kinds:
+                file.write(pixels[::2, ::2] if kind else pixels, subfiletype=kind)
+    assert_same(read_image(tmp_path / "scan.btf"), pixels)
+    with pytest.raises(ValueError, match="only a preview"):
+        read_image(tmp_path / "raw.dng")
+
+
+@pytest.mark.parametrize(("start", "kind"), [(b"%PDF-1.4", "PDF"), (b"\0\0\0\x18ftypheic", "HEIC")])
+def test_formats_that_people_try_are_named(tmp_path, start, kind):
+    (tmp_path / "a").write_bytes(start + bytes(100))
+    with pytest.raises(ValueError, match=f"{kind}. Save"):
+        read_image(tmp_path / "a")

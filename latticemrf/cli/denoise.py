@@ -41,6 +41,7 @@ def denoise(
     ] = None,
 ) -> None:
     """Remove the noise from two-level images, and write them in black and white."""
+    method = method.replace("-", "_")  # as `bench` spells solvers
     options: dict[str, Any] = {
         "noise": noise,
         "smoothness": smoothness,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from latticemrf._picture import Picture, as_rgb, rescaled, white_of
+from latticemrf._picture import Picture, rescaled, white_of
 
 _TINT = 0.45
 _PIXELS_A_LINE_WIDTH = 1000
@@ -41,7 +41,7 @@ def overlay_classes(
 
 def _tinted(photo: Picture, labels: NDArray[Any], tints: NDArray[Any]) -> NDArray[np.uint8]:
     """Lay each label's tint, a colour and an opacity, over the photo."""
-    image = as_rgb(rescaled(photo.on_white(), np.uint8)).copy()
+    image = photo.shown().copy()
     for channel in range(3):
         table = np.arange(256) * (1 - tints[:, 3:]) + tints[:, [channel]] * tints[:, 3:]
         image[..., channel] = np.rint(table).astype(np.uint8)[labels, image[..., channel]]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from latticemrf._files import obstacle, replacing
-from latticemrf._picture import Picture, as_rgb, rescaled
+from latticemrf._picture import Picture, as_rgb, is_measurement, rescaled
 
 # Each format's options keep the pixels as exactly as it can.
 _OPTIONS: dict[str, dict[str, Any]] = {
@@ -26,7 +26,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     ".jpg": {"quality": 95},
     ".jpeg": {"quality": 95},
 }
-_WITH_16_BITS = (".png", ".tif", ".tiff")
+_TIFF = (".tif", ".tiff")
+_WITH_16_BITS = (".png", *_TIFF)
 _WITH_ALPHA = (*_WITH_16_BITS, ".webp")
 _WITH_PALETTE = (*_WITH_16_BITS, ".bmp")
 _GREY_ONLY = (".pbm", ".pgm")
@@ -111,6 +112,10 @@ def _encode(image: NDArray[Any], suffix: str) -> bytes:
     import imagecodecs  # these are slow to import, and `--help` does not need them
     import imageio.v3 as iio
 
+    if suffix not in _TIFF and is_measurement(image):
+        raise ValueError(
+            f"only TIFF can hold {image.dtype} values from {image.min():g} to {image.max():g}"
+        )
     if suffix not in _WITH_ALPHA:
         image = Picture.from_channels(image).on_white()
     if suffix in _WITH_16_BITS and image.dtype not in (np.uint8, np.bool_):

@@ -12,15 +12,13 @@ from latticemrf._picture import Picture, as_rgb, rescaled
 from latticemrf.cli import colours
 from latticemrf.cli.colours import Colour
 from latticemrf.cli.output import ARRAY_SUFFIX
-from latticemrf.cli.reading import read_quietly, size_of
+from latticemrf.cli.reading import TURNED, read_beside
 
 _MAX_CLASSES = 256
 _MANY_SHADES = 32  # more greys or colours than this are seldom classes
-_LOSSY_SUFFIXES = (".jpg", ".jpeg", ".jfif")
 _ARCHIVE_SUFFIXES = (".npz", ".pt", ".pth", ".pkl", ".h5", ".mat")
 _VOID = 255  # what data sets such as PASCAL VOC and Cityscapes leave unlabelled
 _FEW_LEVELS = 64  # grey levels below this are numbers of classes, not shades
-_TURNED = ". It seems transposed, or was made without the photo's EXIF rotation"
 
 TRANSPARENT: Final = "transparent"
 Unknown: TypeAlias = int | Colour | Literal["transparent"] | None
@@ -44,7 +42,7 @@ def read_probabilities(path: Path, photo: Picture, *, logits: bool) -> Predictio
     if path.suffix.lower() == ARRAY_SUFFIX:
         scores = _labels_last(_read_array(path), path, photo)
     else:
-        scores = _grey_map(_read_beside(path, photo), path, logits)
+        scores = _grey_map(_read_picture(path, photo), path, logits)
     if scores.ndim == 2:
         return Prediction(scores, np.array([False, True]), colours.label_palette(1), False)
     n_classes = scores.shape[2]
@@ -118,7 +116,7 @@ def _labels_last(array: NDArray[Any], path: Path, photo: Picture) -> NDArray[Any
         is_turned = size[::-1] in (array.shape[:2], array.shape[1:])
         raise ValueError(
             f"{path} has shape {given}, but the photo needs {size}, alone or with an axis of "
-            "classes before or after" + (_TURNED if is_turned else "")
+            "classes before or after" + (TURNED if is_turned else "")
         )
     if is_last and is_first and array.size > 1:
         raise ValueError(f"{path} has shape {given}, so its axis of classes could be either end")
@@ -126,17 +124,10 @@ def _labels_last(array: NDArray[Any], path: Path, photo: Picture) -> NDArray[Any
     return array[..., 0] if array.shape[2] == 1 else array
 
 
-def _read_beside(path: Path, photo: Picture) -> Picture:
+def _read_picture(path: Path, photo: Picture) -> Picture:
     if path.suffix.lower() in _ARCHIVE_SUFFIXES:
         raise ValueError(f"cannot read {path}: save its one array as {ARRAY_SUFFIX}, by numpy.save")
-    picture = read_quietly(path)
-    if size_of(picture) != size_of(photo):
-        is_turned = picture.colours.shape[1::-1] == photo.colours.shape[:2]
-        raise ValueError(
-            f"{path} has another size than the photo: {size_of(picture)}, not {size_of(photo)}"
-            + (_TURNED if is_turned else "")
-        )
-    return picture
+    return read_beside(path, photo)
 
 
 def _without_colour(image: NDArray[Any]) -> NDArray[Any]:
@@ -165,11 +156,11 @@ def _grey_map(picture: Picture, path: Path, logits: bool) -> NDArray[Any]:
 
 def _label_picture(path: Path, photo: Picture, unknown: Unknown) -> Picture:
     """Read labels. Unless they are indices, any alpha is also the last channel of the colours."""
-    if path.suffix.lower() in _LOSSY_SUFFIXES:
-        raise ValueError(f"{path} is a JPEG, which blurs labels. Save them as PNG")
     if path.suffix.lower() == ARRAY_SUFFIX:
         return _numbered(_labels_last(_read_array(path), path, photo), path, unknown)
-    picture = _read_beside(path, photo)
+    picture = _read_picture(path, photo)
+    if picture.lossy:
+        raise ValueError(f"{path} is a JPEG or as lossy, which blurs labels. Save them as PNG")
     if picture.indices is not None:
         return picture
     if picture.colours.dtype not in (np.bool_, np.uint8, np.uint16):  # no PNG has such levels

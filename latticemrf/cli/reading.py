@@ -6,6 +6,8 @@ from pathlib import Path
 from latticemrf._picture import Picture
 from latticemrf.cli.terminal import decoders_muted
 
+TURNED = ". It seems transposed, or was made without the photo's EXIF rotation"
+
 
 def read_quietly(path: Path) -> Picture:
     """Read a picture, and drop the decoders' remarks about its metadata."""
@@ -13,6 +15,18 @@ def read_quietly(path: Path) -> Picture:
 
     with decoders_muted(), warnings.catch_warnings(action="ignore"):
         return read_picture(path)
+
+
+def read_beside(path: Path, photo: Picture) -> Picture:
+    """Read a picture that must have the size of `photo`."""
+    picture = read_quietly(path)
+    if size_of(picture) != size_of(photo):
+        is_turned = picture.colours.shape[1::-1] == photo.colours.shape[:2]
+        raise ValueError(
+            f"{path} has another size than the photo: {size_of(picture)}, not {size_of(photo)}"
+            + (TURNED if is_turned else "")
+        )
+    return picture
 
 
 def size_of(picture: Picture) -> str:

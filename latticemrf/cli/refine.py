@@ -1,5 +1,7 @@
 """The ``refine`` command."""
 
+import re
+import warnings
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -26,6 +28,14 @@ from latticemrf.cli.reading import read_quietly
 from latticemrf.cli.terminal import wants_progress
 
 _CONFIDENCE = 0.7
+# The library's advice, and what it is on the command line.
+_FLAGS = {
+    r"\b(spatial|bilateral|intensity)_(sigma|weight)\b": r"--\1-\2",
+    "logits=True": "--logits",
+    "make labels one-hot": "give labels as --labels",
+    r"pass label_axis=\d": "the axis of the classes must be the one that the photo lacks",
+    "^image ": "the photo ",
+}
 
 
 class Product(StrEnum):
@@ -97,7 +107,7 @@ def refine(
         "max_iter": max_iter,
     }
     # One pixel shows a bad option once, and not for every photo.
-    lm.refine(np.zeros((1, 1)), np.zeros((1, 1)), backend="numpy", **options)
+    _refine(np.zeros((1, 1)), np.zeros((1, 1)), backend="numpy", **options)
     check_backend(backend)
     predictions = Companions(given, "prediction")
 
@@ -107,7 +117,7 @@ def refine(
             prediction = read_labels(path, photo, certainty, unlabelled)
         else:
             prediction = read_probabilities(path, photo, logits=logits)
-        result = lm.refine(
+        result = _refine(
             prediction.scores,
             photo.on_white(),
             logits=logits,
@@ -127,6 +137,24 @@ def refine(
 
     as_array = write is Product.PROBABILITIES
     convert_each(sources, output, convert, other_inputs=predictions.files, array=as_array)
+
+
+def _refine(scores: NDArray[Any], photo: NDArray[Any], **options: Any) -> lm.Marginals:
+    """Call the library, and reword its errors and warnings."""
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            result = lm.refine(scores, photo, **options)
+    except ValueError as error:
+        raise ValueError(_with_flags(str(error))) from error
+    for warning in caught:
+        warnings.warn(_with_flags(str(warning.message)), warning.category, stacklevel=1)
+    return result
+
+
+def _with_flags(message: str) -> str:
+    for pattern, flag in _FLAGS.items():
+        message = re.sub(pattern, flag, message)
+    return message
 
 
 def _parse_label(text: str | None) -> Unknown:

@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 from latticemrf._picture import Picture, as_rgb, rescaled
 from latticemrf.cli import colours
 from latticemrf.cli.colours import Colour
-from latticemrf.cli.reading import read_quietly, size_of
+from latticemrf.cli.reading import read_beside
 
-_LOSSY_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".webp", ".avif", ".heic")
 _MAX_GREY_LABEL = 63  # brighter values in an 8-bit file are paint
 _MATCH = 20  # the most that saving a file again is taken to change a channel
 _LEAST_BACKDROP, _LEAST_COPY = 0.2, 0.5  # how much of a layer or copy strokes must leave bare
@@ -70,12 +69,7 @@ class Strokes:
 
 def read_strokes(path: Path, photos: Sequence[Picture]) -> Strokes:
     """Read the strokes for some photos of one size."""
-    picture = read_quietly(path)
-    if size_of(picture) != size_of(photos[0]):
-        raise ValueError(
-            f"the strokes in {path} have another size than the photo: {size_of(picture)}, "
-            f"not {size_of(photos[0])}"
-        )
+    picture = read_beside(path, photos[0])
     strokes = _palette_labels(path, picture) or _grey_labels(path, picture)
     strokes = strokes or _painted_labels(path, picture, photos)
     if not strokes.colours:
@@ -132,7 +126,7 @@ def _painted_labels(path: Path, picture: Picture, photos: Sequence[Picture]) -> 
         painted, backdrop = _with_backdrop(picture, photos)
         if backdrop is None:
             raise paint.NotPaint
-        lossy = path.suffix.lower() in _LOSSY_SUFFIXES and painted.shape[2] == 3
+        lossy = picture.lossy and painted.shape[2] == 3
         lossy |= backdrop.ndim == 3 and _share_near(painted, backdrop, 0) < 0.5
         labels, paints = paint.find_paints(painted, backdrop, lossy=lossy)
     except paint.NotPaint:
@@ -179,9 +173,9 @@ def _with_backdrop(
     picture: Picture, photos: Sequence[Picture]
 ) -> tuple[NDArray[np.uint8], NDArray[np.uint8] | None]:
     """Return the pixels, and whichever of a photo and a plain layer matches more of them."""
-    shown = _shown(picture)
+    shown = picture.shown()
     copy_share, copied = max(
-        ((_share_near(shown, photo, _MATCH), photo) for photo in map(_shown, photos)),
+        ((_share_near(shown, photo, _MATCH), photo) for photo in map(Picture.shown, photos)),
         key=lambda pair: pair[0],
     )
     layer, plain = shown, _plain_colour(shown)
@@ -213,10 +207,6 @@ def _share_near(image: NDArray[np.uint8], backdrop: NDArray[np.uint8], tolerance
 def _thinned(image: NDArray[np.uint8]) -> NDArray[np.uint8]:
     step = 1 + math.isqrt(image.shape[0] * image.shape[1]) // 250
     return image[::step, ::step]
-
-
-def _shown(picture: Picture) -> NDArray[np.uint8]:
-    return as_rgb(rescaled(picture.on_white(), np.uint8))
 
 
 def _as_colour(channels: NDArray[Any]) -> Colour:

@@ -47,6 +47,11 @@ def test_options_reach_the_library(run):
     assert np.array_equal(bright("out.png"), expected)
 
 
+def test_a_method_may_have_hyphens(run):
+    assert run("denoise", "in.png", "-o", "out.png", "--method", "graph-cut").status == 0
+    assert np.array_equal(bright("out.png"), lm.denoise(NOISY, method="graph_cut"))
+
+
 def test_ink_on_a_transparent_layer_is_denoised_as_on_white(run):
     Image.fromarray(np.uint8(np.where(NOISY[..., None], 0, [0, 0, 0, 255]))).save("ink.png")
     run("denoise", "ink.png", "-o", "out.png")

@@ -194,7 +194,7 @@ def test_a_file_that_looks_like_the_other_kind_gets_a_warning(run, option, array
         ("--probabilities", "p.npy", CLASSES[..., :0], "has no classes"),
         ("--probabilities", "p.npz", CLASSES, "save its one array as .npy"),
         ("--probabilities", "p.npy", np.where(DISC, np.nan, OBJECT), "NaN"),
-        ("--probabilities", "p.npy", logit(OBJECT), "logits"),
+        ("--probabilities", "p.npy", logit(OBJECT), "pass --logits"),
         ("--probabilities", "p.npy", np.array([{}]), "not a NumPy array of numbers"),
         ("--probabilities", "p.png", PHOTO, "give it as --labels"),
         ("--probabilities", "p.png", ROUGH[1:], "another size than the photo: 128×95"),
@@ -208,6 +208,19 @@ def test_a_file_that_looks_like_the_other_kind_gets_a_warning(run, option, array
 def test_a_bad_file_is_refused(run, option, name, array, message):
     save(name, array)
     assert_refused(run, ("refine", "photo.png", option, name, "-o", "out.png"), message)
+
+
+def test_lossy_labels_are_known_by_their_content(run):
+    mask, arguments = Image.fromarray(255 * np.uint8(ROUGH)), ("refine", "photo.png", "-o", "o.png")
+    mask.save("jpeg.png", "JPEG")
+    mask.save("lossy.webp", icc_profile=b"odd")
+    mask.save("lossy.tif", compression="jpeg")
+    for name in ("jpeg.png", "lossy.webp", "lossy.tif"):
+        assert_refused(run, (*arguments, "--labels", name), "blurs labels")
+    mask.save("exact.webp", lossless=True)
+    assert np.array_equal(
+        refined(run, "--labels", "exact.webp"), refined(run, "--labels", "mask.png")
+    )
 
 
 def test_an_array_that_is_cut_short_or_a_cube_is_refused(run):
@@ -231,7 +244,7 @@ def test_an_array_that_is_cut_short_or_a_cube_is_refused(run):
         ("--labels mask.png --confidence 0.5", "above 1/2"),
         ("--labels mask.png --unknown blak", "no number or colour"),
         ("--labels photo.png --unknown 0", "must be a colour"),
-        ("--labels mask.png --spatial-sigma 0", "spatial_sigma"),
+        ("--labels mask.png --spatial-sigma 0", "--spatial-sigma is"),
         ("--labels mask.png --write probabilities", "must be .npy"),
         ("--labels missing.png", "missing.png: No such file"),
         ("--labels mask.png -o mask.png", "it is the input"),

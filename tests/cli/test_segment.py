@@ -5,6 +5,7 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import latticemrf as lm
@@ -124,3 +125,15 @@ def test_a_folder_of_strokes_is_matched_by_name(run):
 def test_an_error_is_one_line_and_changes_no_file(run, options, message):
     arguments = ["segment", "photo.png", "-o", "out.png", *options.split()]
     scenes.assert_refused(run, arguments, message)
+
+
+@pytest.mark.parametrize("values", [np.float32(PHOTO), np.int32(PHOTO), np.int16(PHOTO) - 200])
+def test_values_on_their_own_scale_are_never_clipped(run, values):
+    tifffile.imwrite("deep.tif", values, photometric="rgb")
+    command = ("segment", "deep.tif", "--strokes", "labels.png", "--write")
+    scenes.assert_refused(run, (*command, "cutout", "-o", "out.png"), "only TIFF can hold")
+    assert run(*command, "cutout", "-o", "out.tif").status == 0
+    assert np.array_equal(tifffile.imread("out.tif")[..., :3], values)
+    assert run(*command, "overlay", "-o", "out.png").status == 0
+    stretched = 255.0 * (PHOTO - PHOTO.min()) / np.ptp(PHOTO)
+    assert abs(pixels("out.png") - stretched)[MARKS == 1].max() < 1
