@@ -136,7 +136,7 @@ def solve(
     if is_cut and tiling.chunks != tuple((side,) for side in tiling.shape):
         results = _cut_tiles(job, tiling, images[: len(arrays)])
     else:
-        results = tiling.map(job.solve, images, solver.__name__)
+        results = tiling.map(job.solve, images)
 
     def part(index: int, dtype: type, *tail: int) -> Lazy:
         meta = empty_like(images[0], 2 + len(tail), dtype)
@@ -169,11 +169,11 @@ def _cut_tiles(job: "_Job", tiling: Tiling, images: Sequence[Lazy]) -> Lazy:
     """Find the whole image's largest coupling, and then cut each tile at its scale."""
     trial = job.trial
     if trial.weights is None and trial.shared_host_costs() is not None:  # all edges are alike
-        return tiling.map(job.cut, images, "cut", largest_coupling(trial, Backend("numpy")))
-    by_tile = Tiling(tiling.chunks, 1, job.margin).map(job.survey, images, "survey")
-    largest = dask.delayed(max)(by_tile.to_delayed().ravel().tolist())
+        return tiling.map(job.cut, images, largest_coupling(trial, Backend("numpy")))
+    by_tile = Tiling(tiling.chunks, 1, job.margin).map(job.survey, images)
+    largest = by_tile.map_blocks(np.atleast_2d, chunks=(1, 1), meta=np.empty((0, 0))).max()
     # The images are read again after the survey, or Dask would keep all their chunks until then.
-    return tiling.map(job.cut, bind(images, largest), "cut", largest)
+    return tiling.map(job.cut, bind(images, largest), largest)
 
 
 @dataclass(frozen=True)
@@ -206,7 +206,7 @@ class _Job:
         terms, local = self._checked_terms(tile, pixels)
         backend, core = self._backend(terms, tile), within(tile.core, tile.solved)
         with backend.activate():
-            found = certified_cut(terms, tile, core, largest, backend) if local else None
+            found = certified_cut(terms, tile, core, float(largest), backend) if local else None
         if found is None:
             found = self._run_solver(terms, tile, None)[0], np.zeros(terms.shape, bool)
         return _cores(tile, pixels[0], *found)

@@ -70,9 +70,7 @@ class Tiling:
         self._depths = [o * (len(s) > 1) for o, s in zip(overlaps, self.chunks, strict=True)]
         self._edges = [(0, *accumulate(sides)) for sides in self.chunks]
 
-    def map(
-        self, job: Callable[..., Any], images: Sequence[Lazy], name: str, shared: Any = None
-    ) -> Lazy:
+    def map(self, job: Callable[..., Any], images: Sequence[Lazy], shared: Any = None) -> Lazy:
         """Return an array whose blocks are ``job(tile, shared, *pixels)``. `shared` may be lazy."""
         ndim, depths = max(image.ndim for image in images), dict(enumerate(self._depths))
         # Dask would pair the axes from the end, so every image gets the same number.
@@ -83,10 +81,9 @@ class Tiling:
             for image in images
         ]
         return da.map_blocks(
-            partial(self._run, job, [image.ndim for image in images]),
+            partial(self._run_tile, job, [image.ndim for image in images]),
             shared,
             *padded,
-            token=name,
             chunks=self.chunks,
             drop_axis=list(range(2, ndim)),
             meta=np.empty((0, 0), object),
@@ -101,7 +98,7 @@ class Tiling:
             meta=meta,
         )
 
-    def _run(
+    def _run_tile(
         self,
         job: Callable[..., Any],
         ndims: list[int],

@@ -46,7 +46,8 @@ def test_it_replaces_an_array_quietly(run):
 @pytest.mark.parametrize("zarr_format", [2, 3])
 def test_an_array_in_a_group_with_its_channels_first(run, zarr_format):
     group = zarr.create_group("slide.ome.zarr", zarr_format=zarr_format)
-    group.create_array("0", data=np.uint8([200 * NOISY] * 3), chunks=(1, 128, 128))
+    planes = group.create_array("0", shape=(3, 300, 600), dtype="u1", chunks=(1, 128, 128))
+    planes[:] = np.uint8([200 * NOISY] * 3)
     result = run("denoise", "slide.ome.zarr", "-o", "out.zarr")
     assert result.status == 1
     assert str(Path("slide.ome.zarr/0")) in result.err

@@ -57,9 +57,10 @@ def test_chunks_and_the_channels_axis_change_nothing():
     assert_array_equal(tiled.denoise(planes, channel_axis=0), tiled.denoise(lazy(noisy, CHUNKS)))
 
 
-def test_channels_first_without_saying_so():
-    with pytest.raises(ValueError, match="730 channels: name the axis"):
-        tiled.denoise(lazy(IMAGES["colour"](), CHUNKS).transpose(2, 0, 1))
+@pytest.mark.parametrize(("axis", "message"), [(-1, "730 channels"), (1, "650 channels: name")])
+def test_channels_first_without_saying_so(axis, message):
+    with pytest.raises(ValueError, match=message):
+        tiled.denoise(lazy(IMAGES["colour"](), CHUNKS).transpose(2, 0, 1), channel_axis=axis)
 
 
 def test_nan_is_named_by_its_place_in_the_image():

@@ -57,7 +57,8 @@ def test_only_the_tiles_that_are_asked_for_are_built(solver):
 
 @pytest.mark.parametrize("options", [{"chunks": (32, 24)}, {"chunks": (8, 8), "shards": (32, 24)}])
 def test_a_zarr_array_goes_in_and_out(tmp_path, options):
-    source = zarr.create_array(tmp_path / "in.zarr", data=picture(), **options)
+    source = zarr.create_array(tmp_path / "in.zarr", shape=(71, 83), dtype=float, **options)
+    source[:] = picture()
     tiled.solve(models.ising, source, halo=30).labels.to_zarr(tmp_path / "out.zarr")
     written = zarr.open_array(tmp_path / "out.zarr")
     assert_array_equal(written[:], lm.graph_cut(models.ising(picture())).labels)
