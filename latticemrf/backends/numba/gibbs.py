@@ -65,11 +65,10 @@ def draw_labels(
         half = 2 * sweep + colour
         draw_uniform_spins(lattice, labels, beta, key, range(half, half + 1))
         return
-    draw: Callable[..., None] = _draw_spins if lattice.binary else _draw_labels
     state = labels, beta, site_key(lattice, key), sweep, or_absent(counts)
 
     def step(*arguments: Any) -> None:
-        draw(*arguments, np.zeros(CHUNK, np.float32), *state)
+        _drawing_step(lattice)(*arguments, np.zeros(CHUNK, np.float32), *state)
 
     run_rows(step, lattice, colour, columns=2)
 
@@ -86,6 +85,10 @@ def draw_sweeps(lattice: Lattice, labels: Array, key: Key, sweeps: range) -> Non
             draw_labels(lattice, labels, colour, 1.0, key, sweep, None)
 
 
+def _drawing_step(lattice: Lattice) -> Callable[..., None]:
+    return _draw_spins if lattice.binary else _draw_labels
+
+
 def _draw_trapezoid(
     lattice: Lattice,
     labels: Array,
@@ -96,8 +99,8 @@ def _draw_trapezoid(
     slope: int,
     half_sweeps: range,
 ) -> None:
-    draw: Callable[..., None] = _draw_spins if lattice.binary else _draw_labels
-    model, top, height = as_model(lattice), item * lattice.height, lattice.height
+    draw, model = _drawing_step(lattice), as_model(lattice)
+    top, height = item * lattice.height, lattice.height
     state = scratch_for(lattice, 2), np.zeros(CHUNK, np.float32), labels, 1.0, key
     for half in half_sweeps:
         sweep, colour = divmod(half, 2)

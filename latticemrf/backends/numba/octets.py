@@ -5,7 +5,7 @@ Arrays are contiguous float32, and are indexed as if flat.
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -13,8 +13,6 @@ from numba.core import cgutils
 
 from latticemrf.backends.numba.lanes import intrinsic
 from latticemrf.backends.numba.vectors import VectorType, define_arithmetic, lowering
-
-Octet: TypeAlias = Any
 
 OCTET = 8
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), OCTET), ir.VectorType(ir.IntType(32), OCTET)
