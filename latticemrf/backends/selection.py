@@ -155,5 +155,7 @@ def _numba_failure() -> str | None:
     try:
         importlib.import_module("latticemrf.backends.numba.probe").probe()
     except Exception as error:  # a broken install can raise anything
+        if os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0"):
+            return "its steps run only when compiled. Unset NUMBA_DISABLE_JIT"
         return f"{runtime.one_line(error)}. Install it with: pip install --upgrade numba"
     return None

@@ -84,3 +84,11 @@ def test_an_old_cupy_is_refused(emulated, monkeypatch):
     monkeypatch.setattr(emulated, "__version__", "13.6.0")
     with pytest.raises(RuntimeError, match=r"13\.6\.0 is older than 14"):
         lm.icm(SMALL, backend="cuda")
+
+
+def test_a_disabled_compiler_is_named(monkeypatch):
+    monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+    code = "import latticemrf as lm; print(lm.available_backends()[-2:]); "
+    done = run_python("-c", code + "lm.icm(lm.GridMRF.ising((2, 2)), backend='numba')")
+    assert "numba" not in done.stdout
+    assert "Unset NUMBA_DISABLE_JIT" in done.stderr
