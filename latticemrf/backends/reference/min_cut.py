@@ -29,7 +29,7 @@ def min_cut(terminals: Array, capacities: Array) -> Array:
     tails, heads, limits = map(np.concatenate, zip(*groups, strict=True))
     graph = csr_array((limits, (tails, heads)), shape=(sink + 1, sink + 1))
     # Each arc's flow fits int32. SciPy's total of them does not, so it is never used.
-    flow = maximum_flow(graph, source, sink).flow
+    flow = csr_array(maximum_flow(graph, source, sink).flow)  # older SciPy gives a matrix
 
     for direction, (dy, dx) in enumerate(STEPS[: len(offsets)]):
         rows, columns = (slice(max(0, -step), -1 if step > 0 else None) for step in (dy, dx))
