@@ -20,12 +20,22 @@ _BANDS_PER_THREAD = 4
 
 
 def thread_count() -> int:
-    """Return the cores that this process may use, capped by LATTICEMRF_NUM_THREADS."""
+    """Return LATTICEMRF_NUM_THREADS or else the CPU quota, up to the cores that may be used."""
     cap = os.environ.get("LATTICEMRF_NUM_THREADS", "").strip()
     if cap and not (cap.isdecimal() and int(cap) > 0):
         raise ValueError(f"LATTICEMRF_NUM_THREADS must be a positive integer, not {cap!r}")
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(int(cap), cores or 1) if cap else cores or 1
+    return min(int(cap) if cap else _cpu_quota(), cores or 1)
+
+
+@functools.cache
+def _cpu_quota() -> int:
+    """Return the cores' worth of time that a container allows. More threads would be throttled."""
+    try:
+        import joblib  # here, since it is slow to import and small jobs never ask
+    except RuntimeError:  # the interpreter is exiting, and starts no more threads
+        return 1
+    return int(joblib.cpu_count())
 
 
 def for_each_band(run_band: Callable[[int, int], None], n_rows: int, row_work: int) -> None:
@@ -63,3 +73,4 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_cpu_quota.cache_clear)

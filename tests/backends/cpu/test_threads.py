@@ -2,6 +2,7 @@ import multiprocessing
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import pytest
 
 import latticemrf as lm
@@ -60,3 +61,12 @@ def test_a_bad_thread_cap_is_named(value, monkeypatch):
     monkeypatch.setenv("LATTICEMRF_NUM_THREADS", value)
     with pytest.raises(ValueError, match="LATTICEMRF_NUM_THREADS"):
         lm.icm(MRF, backend="numba")
+
+
+@pytest.mark.parametrize(("setting", "expected"), [("", 3), ("2", 2), ("8", 8), ("99", 64)])
+def test_the_default_is_the_cpu_quota_and_a_setting_wins(setting, expected, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 3)
+    monkeypatch.setattr(threads, "_cpu_quota", threads._cpu_quota.__wrapped__)
+    monkeypatch.setenv("LATTICEMRF_NUM_THREADS", setting)
+    assert threads.thread_count() == expected
