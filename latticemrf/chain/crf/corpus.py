@@ -13,6 +13,7 @@ from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array, Origin
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.pieces import pieces
+from latticemrf.backends.predictions import Predictions
 from latticemrf.chain.crf.named import LARGEST_FEATURE, out_of_range, read_named
 
 
@@ -32,7 +33,8 @@ class Corpus:
 
     def split(self, by_token: list[Any]) -> list[list[Any]]:
         """Cut a list with one entry per token into one list per sequence."""
-        return [by_token[first:stop] for first, stop in itertools.pairwise(self.offsets.tolist())]
+        bounds = itertools.pairwise(self.offsets.tolist())
+        return Predictions(by_token[first:stop] for first, stop in bounds)
 
 
 def read_features(X: Any, columns: dict[str, int] | None = None) -> Corpus:

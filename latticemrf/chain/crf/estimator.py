@@ -11,7 +11,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from latticemrf.backends import arrays, checks
@@ -19,6 +18,7 @@ from latticemrf.backends.arrays import Array
 from latticemrf.backends.lbfgs import MEMORY
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.progress import progress_bar
+from latticemrf.backends.random_state import read_random_state
 from latticemrf.backends.selection import Backend, choose_backend
 from latticemrf.chain.crf.corpus import Corpus, number_labels, read_features, read_labels
 from latticemrf.chain.crf.design import drop_absent_features, make_design
@@ -69,7 +69,7 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         1e-5 for L-BFGS and 1e-3 for SGD. With 0, run to `max_iter` or until no step helps.
     batch_size : int
         The sequences in a minibatch of SGD.
-    random_state : int, RandomState or None
+    random_state : int, RandomState, Generator or None
         It shuffles the minibatches.
     backend : {"cuda", "numba", "numpy"} or None
     progress : bool
@@ -261,10 +261,7 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
             checks.flag(getattr(self, name), name)
         checks.whole_number(self.max_iter, "max_iter")
         checks.whole_number(self.batch_size, "batch_size", 1)
-        try:
-            check_random_state(self.random_state)
-        except ValueError as error:
-            raise ValueError(f"random_state must be a seed or a RandomState: {error}") from None
+        read_random_state(self.random_state)
         if self.algorithm not in ("lbfgs", "sgd"):
             raise ValueError(f"algorithm must be 'lbfgs' or 'sgd', not {self.algorithm!r}")
 
@@ -304,7 +301,7 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         if self.algorithm == "lbfgs":
             iterates = lbfgs(problem, backend, c2, tol)
         else:
-            rng = check_random_state(self.random_state)
+            rng = read_random_state(self.random_state)
             iterates = sgd(problem, backend, c2, tol, self.batch_size, rng)
         with progress_bar("ChainCRF", self.max_iter, self.progress) as advance:
             for n_iter, last in enumerate(iterates):

@@ -10,14 +10,15 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.blas import one_blas_thread
 from latticemrf.backends.memory import require_memory
+from latticemrf.backends.predictions import Predictions
 from latticemrf.backends.progress import progress_bar
+from latticemrf.backends.random_state import read_random_state
 from latticemrf.backends.selection import Backend, choose_backend
 from latticemrf.grid.belief_propagation.solver import sum_product
 from latticemrf.grid.learning import images as reading
@@ -78,7 +79,7 @@ class GridCRF(BaseEstimator):  # type: ignore[misc]
     tol : float
         L-BFGS stops once the loss changes by less than this share of itself in 10 iterations.
         Adam warns if it ends with a steady gradient above this per labelled pixel. 0 never warns.
-    random_state : int, RandomState or None
+    random_state : int, RandomState, Generator or None
         It seeds ``"gibbs"``.
     backend : {"cuda", "numba", "numpy"} or None
     progress : bool
@@ -229,10 +230,7 @@ class GridCRF(BaseEstimator):  # type: ignore[misc]
         Neighbourhood.of(self.connectivity)
         checks.whole_number(self.max_iter, "max_iter")
         checks.flag(self.progress, "progress")
-        try:
-            check_random_state(self.random_state)
-        except ValueError as error:
-            raise ValueError(f"random_state must be a seed or a RandomState: {error}") from None
+        read_random_state(self.random_state)
 
     def _zero_weights(self, images: list[Image], n_labels: int, backend: Backend) -> Weights:
         """Return weights of 0, if there is room to train them."""
@@ -258,7 +256,7 @@ class GridCRF(BaseEstimator):  # type: ignore[misc]
         n_known: int,
     ) -> Iterates:
         zero, c2, tol = coordinates.zero, float(self.c2), float(self.tol)
-        seeds = check_random_state(self.random_state)
+        seeds = read_random_state(self.random_state)
 
         def make_inference() -> Inference:
             if self.objective == "bp":
@@ -346,6 +344,6 @@ class GridCRF(BaseEstimator):  # type: ignore[misc]
         if images and reading.is_batch(X):
             with arrays.device_of(answers[0]):
                 return images[0].origin.give_back(arrays.namespace(answers[0]).stack(answers))
-        return [
+        return Predictions(
             image.origin.give_back(result) for image, result in zip(images, answers, strict=True)
-        ]
+        )

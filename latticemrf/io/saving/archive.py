@@ -15,6 +15,9 @@ State: TypeAlias = dict[str, Any]
 
 FORMAT = "latticemrf"
 VERSION = 1
+_BIT_GENERATORS = {
+    name: getattr(np.random, name) for name in ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+}
 
 
 class UnreadableError(ValueError):
@@ -64,7 +67,9 @@ def _encode(value: Any, name: str, members: dict[str, Array]) -> Any:
         return {"dict": _encode([list(pair) for pair in value.items()], name, members)}
     if isinstance(value, np.random.RandomState):
         return {"random_state": _encode(list(value.get_state()), name, members)}
-    if isinstance(value, np.random.Generator) and type(value.bit_generator) is np.random.PCG64:
+    if isinstance(value, np.random.Generator) and (
+        type(value.bit_generator) in _BIT_GENERATORS.values()
+    ):
         return {"generator": _encode(dict(value.bit_generator.state), name, members)}
     if isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 1:
         return {"objects": _encode(list(value), name, members)}
@@ -93,7 +98,7 @@ def _random_state(state: list[Any]) -> np.random.RandomState:
 
 
 def _generator(state: Any) -> np.random.Generator:
-    bits = np.random.PCG64()
+    bits = _BIT_GENERATORS[state["bit_generator"]]()
     bits.state = state
     return np.random.Generator(bits)
 
