@@ -1,0 +1,201 @@
+"""Tell an image's content from its outliers: hot pixels, dead pixels and padding.
+
+Both lie beyond a wide gap in the sorted values. A real object there has many values, from its
+noise or its soft edge. Outliers are lone pixels, a few pixels, or a few constants.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from latticemrf.backends import arrays
+from latticemrf.backends.arrays import Array
+from latticemrf.grid.white_level import white_level
+
+# Pixels ``(..., C)``, and a mask ``(...)`` of those that count or None for all.
+Part = tuple[Array, Array | None]
+# Computes lazy arrays together, and returns others as they are.
+Fetch = Callable[..., tuple[Array, ...]]
+
+_SAMPLE_PIXELS = 1 << 14
+_BAND_VALUES = 1 << 22
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+_GAP = 1 / 3  # of the content's span
+# A drawing's few flat values have wide gaps of their own.
+_DRAWING_VALUES, _DRAWING_GAP = 16, 32
+# Each end may shed this many pixels, where any number of equal ones count as `_CONSTANT_COST`.
+_MAX_SHED, _CONSTANT_COST = 30, 10
+_RARE_SHARE = 1e-3
+_TAIL_CONSTANTS = 5
+_TAIL_SHARE = _TAIL_CONSTANTS * _RARE_SHARE
+
+
+class Content(NamedTuple):
+    """Sorted, distinct float64 values on the host: a sample, and all that lie near either end."""
+
+    values: Array
+    outliers: Array
+
+
+def find_content(parts: Sequence[Part], fetch: Fetch | None = None) -> Content:
+    """Split the values of one or more images. All that count must be finite, and some must count.
+
+    A sample finds the bulk. The images are searched only if they reach well beyond it, so that an
+    object too small for the sample is still seen. Give `fetch` for lazy arrays.
+    """
+    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+        sample, ends, n_values = _sample(parts, fetch or _as_they_are)
+        values, counts = np.unique(sample, return_counts=True)
+        bulk = _bulk(values, counts)
+        if ends is not None:
+            known = np.union1d(values, ends)
+            if len(known) <= 2 or is_near(ends, *bulk).all():
+                return Content(known, known[:0])
+
+        is_tail = (values < bulk[0]) | (values > bulk[1])
+        # Padding may cover most of the image, so the search leaves out what the sample has counted.
+        is_constant = is_tail & (counts >= max(_RARE_SHARE * len(sample), _CONSTANT_COST))
+        constants = values[is_constant].tolist()
+        if fetch is None:
+            parts = [band for part in parts for band in _bands(*part)]
+        found = [_search(*part, bulk, constants, fetch or _as_they_are) for part in parts]
+        joined, lone = (np.concatenate(each) for each in zip(*found, strict=True))
+        if len(lone) > _TAIL_SHARE * n_values:
+            joined, lone = np.append(joined, lone), lone[:0]
+
+        is_sampled = ~is_tail | is_constant
+        values, index = np.unique(np.append(values[is_sampled], joined), return_inverse=True)
+        estimates = counts[is_sampled] * (n_values / max(len(sample), 1))
+        counts = np.bincount(index, np.append(estimates, np.ones(len(joined))))
+        known = np.union1d(values, lone)
+        if len(values) < 2:
+            return Content(known, known[:0])
+        is_content = is_near(known, *_without_outliers(values, counts))
+        return Content(known[is_content], known[~is_content])
+
+
+def is_near(values: Array, low: float, high: float) -> Array:
+    """Mark the values that no wide gap parts from the range of `low` to `high`."""
+    gap = 2 * _GAP * (high / 2 - low / 2)
+    # As float64, since a bound may overflow the values' own dtype.
+    return (values >= np.float64(float(low) - gap)) & (values <= np.float64(float(high) + gap))
+
+
+def _as_they_are(*values: Array) -> tuple[Array, ...]:
+    return values
+
+
+def _on_host(values: Array) -> Array:
+    return arrays.to_host(values).astype(np.float64).ravel()
+
+
+def _sample(parts: Sequence[Part], fetch: Fetch) -> tuple[Array, Array | None, float]:
+    """Return a sample of the values, their extremes unless masked, and about how many there are."""
+    samples, ends, n_values = [], [], 0.0
+    for pixels, mask in parts:
+        index = _sample_index(pixels.shape[:-1], _SAMPLE_PIXELS // len(parts))
+        if mask is None:
+            picked, *extremes = fetch(_pick(pixels, index), pixels.min(), pixels.max())
+            sample = picked
+            ends += [float(end) for end in extremes]
+        else:
+            picked, counted = fetch(_pick(pixels, index), _pick(mask, index))
+            sample = picked[counted]
+        samples.append(_on_host(sample))
+        n_values += pixels.size * sample.size / picked.size
+    has_ends = len(ends) == 2 * len(parts)
+    return np.concatenate(samples), np.array(ends) if has_ends else None, n_values
+
+
+def _sample_index(shape: tuple[int, ...], n_pixels: float) -> dict[int, Array]:
+    """Return places along the long axes, evenly spread but jittered so as to miss no stripes."""
+    index = {}
+    for done, axis in enumerate(np.argsort(shape).tolist()):
+        count = min(shape[axis], math.ceil(max(n_pixels, 1) ** (1 / (len(shape) - done))))
+        n_pixels /= count
+        if count < shape[axis]:
+            steps = np.arange(count)
+            places = (steps + steps * _GOLDEN_RATIO % 1) * (shape[axis] / count)
+            index[axis] = np.unique(places.astype(np.intp))
+    return index
+
+
+def _pick(image: Array, index: dict[int, Array]) -> Array:
+    for axis in sorted(index):
+        image = image[(slice(None),) * axis + (index[axis],)]
+    return image
+
+
+def _bulk(values: Array, counts: Array) -> tuple[float, float]:
+    """Return a range that holds no outlier. However common a constant is, it weighs little."""
+    if not len(values):
+        return math.inf, -math.inf
+    most = math.ceil(_RARE_SHARE * counts.sum())
+    below = np.minimum(counts, most).cumsum()
+    trimmed = min(_TAIL_CONSTANTS * most, (below[-1] - 1) // 2)
+    first, last = np.searchsorted(below, [trimmed, below[-1] - 1 - trimmed], side="right")
+    return float(values[first]), float(values[last])
+
+
+def _bands(pixels: Array, mask: Array | None) -> list[Part]:
+    """Split the first axis, so that temporaries stay small."""
+    step = max(1, _BAND_VALUES * len(pixels) // pixels.size)
+    bands = (slice(top, top + step) for top in range(0, len(pixels), step))
+    return [(pixels[band], None if mask is None else mask[band]) for band in bands]
+
+
+def _search(
+    pixels: Array,
+    mask: Array | None,
+    bulk: tuple[float, float],
+    constants: list[float],
+    fetch: Fetch,
+) -> tuple[Array, Array]:
+    """Return the other values outside the bulk. Those of lone, far pixels come second."""
+    is_tail = (pixels < bulk[0]) | (pixels > bulk[1])
+    for constant in constants:
+        is_tail = is_tail & (pixels != constant)
+    if mask is not None:
+        is_tail = is_tail & mask[..., None]
+    is_lone = is_far = is_tail & ~is_near(pixels, *bulk)
+    for axis, side in enumerate(pixels.shape[:-1]):
+        if side > 1:
+            is_lone = is_lone & ~np.roll(is_far, 1, axis)  # NumPy hands this on to CuPy or Dask
+    values, lone = fetch(pixels[is_tail], is_lone[is_tail])
+    return _on_host(values[~lone]), _on_host(values[lone])
+
+
+def _without_outliers(values: Array, counts: Array) -> tuple[float, float]:
+    """Return the narrowest range that leaves out nothing but outliers."""
+    costs, last = np.minimum(counts, _CONSTANT_COST), len(values) - 1
+    n_below, n_above = (int((each.cumsum() <= _MAX_SHED).sum()) for each in (costs, costs[::-1]))
+    least_gap = _GAP * max(values[max(last - n_above, 0)] - values[min(n_below, last)], 0)
+    gaps = np.flatnonzero(np.diff(values) > least_gap)
+    starts = [0, *(gaps[gaps < n_below] + 1).tolist()]
+    ends = [last, *gaps[gaps >= last - n_above].tolist()]
+    ranges = [(start, end) for start, end in itertools.product(starts, ends) if start < end]
+    for start, end in sorted(ranges, key=lambda places: values[places[1]] - values[places[0]]):
+        shed = np.r_[:start, end + 1 : last + 1]
+        if _are_outliers(values[shed], counts[shed] / counts.sum(), values[start : end + 1]):
+            break
+    return float(values[start]), float(values[end])
+
+
+def _are_outliers(values: Array, shares: Array, content: Array) -> bool:
+    """Tell whether each of `values` is far from the `content`, and either rare or padding."""
+    low, high = content[0], content[-1]
+    if is_near(values, low, high).any():
+        return False
+    common = values[shares > _RARE_SHARE]
+    if not len(common):
+        return True
+    # A saturated background is a constant too, but lies within the range of the rest.
+    level = white_level(content)
+    if level is not None and ((common >= 0) & (common <= level.white)).any():
+        return False
+    if len(content) > max(_DRAWING_VALUES, 4 * len(common)):
+        return True
+    return bool((np.maximum(low - common, common - high) > _DRAWING_GAP * (high - low)).all())
