@@ -12,7 +12,7 @@ from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.backends.selection import choose_backend
 from latticemrf.imaging.denoising.learned import Learned
 from latticemrf.imaging.denoising.methods import DEFAULT_METHOD, METHODS
-from latticemrf.imaging.denoising.network.layers import REACH, STRIDE
+from latticemrf.imaging.denoising.network import REACH, STRIDE
 from latticemrf.imaging.denoising.restoration import Threshold, check_options, fit_restoration
 from latticemrf.imaging.grey import channels_last, refuse_volume, to_grey
 from latticemrf.tiled import solvers

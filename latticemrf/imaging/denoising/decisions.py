@@ -4,7 +4,7 @@ import itertools
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
-from latticemrf.imaging.denoising.network.layers import STRIDE, SUPPORT_RADIUS
+from latticemrf.imaging.denoising.network import STRIDE, SUPPORT_RADIUS
 
 # The log odds above which a change shows that there is noise, and ink that there is a picture.
 _SURE_CHANGE, _SURE_INK = 1.0, 2.5

@@ -10,8 +10,8 @@ from latticemrf.backends.memory import require_memory
 from latticemrf.backends.progress import progress_bar
 from latticemrf.backends.selection import choose_backend
 from latticemrf.grid.neighbourhood import EIGHT_NEIGHBOURS
-from latticemrf.imaging.denoising.network.layers import agreement, count_neighbours
-from latticemrf.imaging.denoising.network.solver import Network, Region, blocks
+from latticemrf.imaging.denoising.network import ARCHITECTURE, Network, agreement, count_neighbours
+from latticemrf.imaging.network.solver import Region
 
 # A class can gain pixels this far from its bounding box, and is judged on a wider view.
 _GROWTH, _CONTEXT = 4, 24
@@ -76,7 +76,7 @@ def denoise_labels(
             checks.refuse_where(
                 values != chosen.xp.floor(values), values, "labels", "it must be a whole number"
             )
-        network, cover = Network(chosen), list(blocks(values.shape))
+        network, cover = Network(chosen), list(ARCHITECTURE.blocks(values.shape))
         cleaned = chosen.xp.empty(values.shape, values.dtype)
         with progress_bar("denoising", len(cover), progress) as advance:
             for core, seen, inner in cover:

@@ -10,8 +10,7 @@ from latticemrf.backends.progress import progress_bar
 from latticemrf.backends.selection import Backend
 from latticemrf.imaging.denoising import decisions
 from latticemrf.imaging.denoising.levels import Levels
-from latticemrf.imaging.denoising.network.layers import MAX_EVIDENCE
-from latticemrf.imaging.denoising.network.solver import Network, blocks
+from latticemrf.imaging.denoising.network import ARCHITECTURE, MAX_EVIDENCE, Network
 from latticemrf.imaging.denoising.tiles import Tiles
 from latticemrf.imaging.grey import N_SHADES
 
@@ -34,7 +33,7 @@ class Learned:
 
     def restore(self, images: Array, backend: Backend, progress: bool = False) -> Array:
         """Return True where the images of shades ``(n, H, W)`` are likelier bright than dark."""
-        cover = list(blocks(images.shape[1:]))
+        cover = list(ARCHITECTURE.blocks(images.shape[1:]))
         with backend.activate(), progress_bar("denoising", len(cover), progress) as advance:
             network, shades = Network(backend), backend.asarray(images)
             evidence, is_ink = backend.asarray(self.evidence), backend.xp.empty(shades.shape, bool)

@@ -12,9 +12,9 @@ from skimage import data
 
 import latticemrf as lm
 from latticemrf.backends.selection import Backend
-from latticemrf.imaging.denoising.network import layers
-from latticemrf.imaging.denoising.network import solver as network
+from latticemrf.imaging.denoising import network
 from latticemrf.imaging.denoising.tiles import MAX_PIXELS, representative_tiles
+from latticemrf.imaging.network import solver as unet
 from tests.imaging.pictures import (
     as_bytes,
     cells,
@@ -133,12 +133,12 @@ def test_the_network_keeps_data_on_the_gpu(cupy):
 
 @pytest.mark.parametrize("shape", [(203, 170), (3, 3000)])
 def test_blocks_give_the_log_odds_of_the_whole_image(monkeypatch, shape):
-    monkeypatch.setattr(network, "_BLOCK_SIDE", 60)
+    monkeypatch.setattr(unet, "_BLOCK_SIDE", 60)
     evidence, run = (
         gaussian(shape, 1).astype(np.float32),
         network.Network(Backend("numba")).log_odds,
     )
-    joined, cover = np.full(shape, np.nan), list(network.blocks(shape))
+    joined, cover = np.full(shape, np.nan), list(network.ARCHITECTURE.blocks(shape))
     for core, seen, inner in cover:
         joined[core] = run(evidence[seen])[inner]
     assert len(cover) > 4
@@ -150,7 +150,7 @@ def test_swapping_the_levels_swaps_the_result():
 
 
 def test_the_weights_are_small():
-    assert Path(layers.__file__).with_name("weights.npy").stat().st_size < 200_000
+    assert Path(network.__file__).with_name("weights.npy").stat().st_size < 200_000
 
 
 def _with_a_road():

@@ -6,7 +6,8 @@ from numpy.testing import assert_array_equal
 from scipy import ndimage
 
 import latticemrf as lm
-from latticemrf.imaging.denoising.network import solver as network
+from latticemrf.imaging.denoising import network
+from latticemrf.imaging.network import solver as unet
 from tests.imaging.pictures import cells, grain, hairlines, relabel, wrong
 
 CLEAN = cells(5)
@@ -60,7 +61,7 @@ def test_hundreds_of_objects_are_each_judged_near_their_own_pixels(monkeypatch):
 def test_an_image_of_several_blocks_has_no_seams(monkeypatch):
     noisy = relabel(CLEAN, 0.3)
     whole = lm.denoise_labels(noisy)
-    monkeypatch.setattr(network, "_BLOCK_SIDE", 50)
+    monkeypatch.setattr(unet, "_BLOCK_SIDE", 50)
     assert wrong(lm.denoise_labels(noisy), whole) <= 2
 
 

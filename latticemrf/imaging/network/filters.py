@@ -1,4 +1,4 @@
-"""One layer of a convolutional network, as every backend's `network_steps` takes it.
+"""One layer of a convolutional network, as every backend's `convolve` takes it.
 
 Features are float32 of shape ``(H + 2, W + 2, C)``, and their outermost pixels are 0.
 """

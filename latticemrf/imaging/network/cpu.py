@@ -9,7 +9,7 @@ from latticemrf.backends.arrays import Array
 from latticemrf.backends.cpu.compiling import entry_point, inlined
 from latticemrf.backends.cpu.lanes import Lanes, get, maximum, put
 from latticemrf.backends.cpu.threads import for_each_band
-from latticemrf.imaging.denoising.network.filters import GROUP, Filters
+from latticemrf.imaging.network.filters import GROUP, Filters
 
 __all__ = ["convolve", "lay_out"]
 

@@ -1,32 +1,21 @@
-"""The layers of the denoising network, a U-Net (Ronneberger et al. 2015), and its inputs.
-
-The script that trains the network builds it from this module too.
-"""
+"""The denoising network and its inputs. The script that trains it builds it from here too."""
 
 import operator
 from collections.abc import Callable
-from typing import Literal, NamedTuple
 
 import numpy as np
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.selection import Backend
 from latticemrf.grid.neighbourhood import FOUR_NEIGHBOURS, Neighbourhood
+from latticemrf.imaging.network.solver import Architecture, Layer, UNet
 
-
-class Layer(NamedTuple):
-    """A convolution, then a rectifier.
-
-    "same" is 3×3, with zeros outside the image. "down" is 2×2 with a stride of 2. "up" is the
-    transpose of that, and adds the input of the matching "down". "out" is 1×1 and not rectified.
-    """
-
-    kind: Literal["same", "down", "up", "out"]
-    n_channels: int
-
-
-N_INPUTS = 2
-LAYERS = (
+# How far a doubtful pixel looks for support, in squares of side STRIDE. See `decisions`.
+SUPPORT_RADIUS = 2
+STRIDE = 8
+REACH = 40 + SUPPORT_RADIUS * STRIDE
+_LAYERS = (
     *[Layer("same", 16)] * 2,
     *[Layer("down", 32), Layer("same", 32)] * 3,
     *[Layer("same", 32)] * 2,
@@ -35,13 +24,20 @@ LAYERS = (
     *[Layer("same", 16)] * 2,
     Layer("out", 2),
 )
-STRIDE = 8
-# How far a doubtful pixel looks for support, in squares of side STRIDE. See `decisions`.
-SUPPORT_RADIUS = 2
-# A block whose edges are at multiples of STRIDE depends on the pixels within this distance of it.
-REACH = 40 + SUPPORT_RADIUS * STRIDE
+ARCHITECTURE = Architecture(2, _LAYERS, REACH, __package__)
 # Evidence is -1 at the paper's level and 1 at the ink's, and is clipped to this size.
 MAX_EVIDENCE = 3.0
+
+
+class Network(UNet):
+    def __init__(self, backend: Backend) -> None:
+        super().__init__(ARCHITECTURE, backend)
+
+    def log_odds(self, evidence: Array, agreement: Array | float = 0.0) -> Array:
+        """Return the log odds that each pixel is ink, for inputs of shape ``(H, W)``."""
+        outputs = self.outputs([evidence, agreement])
+        # What the surroundings say, and how far the pixel's own evidence can be trusted.
+        return outputs[..., 0] + outputs[..., 1] * evidence
 
 
 def agreement(labels: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Launches of kernels/imaging/denoising/network.cu."""
+"""Launches of kernels/imaging/network.cu."""
 
 from typing import Any, NamedTuple
 
@@ -6,12 +6,12 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array, namespace
 from latticemrf.backends.cuda.launcher import Kernel
-from latticemrf.imaging.denoising.network.filters import Filters
+from latticemrf.imaging.network.filters import Filters
 
 __all__ = ["convolve", "lay_out"]
 
 _CONVOLVE = Kernel(
-    "imaging/denoising/network", "convolve", "float32* " * 4 + "int32 " * 7 + "float32"
+    "imaging/network", "convolve", "float32* " * 4 + "int32 " * 7 + "float32"
 )
 _THREADS, _PIXELS = 128, 4
 

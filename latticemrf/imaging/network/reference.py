@@ -7,7 +7,7 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array, namespace
 from latticemrf.backends.pieces import pieces
-from latticemrf.imaging.denoising.network.filters import Filters
+from latticemrf.imaging.network.filters import Filters
 
 __all__ = ["convolve", "lay_out"]
 

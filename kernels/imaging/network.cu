@@ -1,4 +1,4 @@
-// One layer of a convolutional network, as in imaging/denoising/network/reference.py.
+// One layer of a convolutional network, as in imaging/network/reference.py.
 
 typedef long long Index;
 

@@ -9,7 +9,7 @@ from scipy import signal
 
 from latticemrf.backends import arrays
 from latticemrf.backends.selection import Backend
-from latticemrf.imaging.denoising.network.filters import Filters
+from latticemrf.imaging.network.filters import Filters
 
 
 def bordered(features):
@@ -53,17 +53,17 @@ def test_a_layer_is_a_correlation(backend, shape, size, n_inputs, n_outputs, flo
         more = rng.standard_normal(expected.shape, np.float32)
         expected, addend = expected + more, chosen.asarray(bordered(more))
 
-    layer = chosen.steps("imaging.denoising.network").lay_out(
+    layer = chosen.steps("imaging.network").lay_out(
         chosen.xp, Filters(weights, biases, floor, transposed)
     )
-    found = chosen.steps("imaging.denoising.network").convolve(
+    found = chosen.steps("imaging.network").convolve(
         layer, chosen.asarray(bordered(features)), addend
     )
     assert_allclose(arrays.to_host(found), bordered(np.maximum(expected, floor)), atol=1e-4)
 
 
 def test_the_number_of_threads_changes_nothing(monkeypatch):
-    rng, steps = np.random.default_rng(0), Backend("numba").steps("imaging.denoising.network")
+    rng, steps = np.random.default_rng(0), Backend("numba").steps("imaging.network")
     weights = rng.standard_normal((3, 3, 16, 16), np.float32)
     layer = steps.lay_out(np, Filters(weights, weights[0, 0, 0], 0.0))
     features = bordered(rng.standard_normal((150, 130, 16)))

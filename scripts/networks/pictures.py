@@ -50,19 +50,19 @@ def _canvas(scale: int = 1) -> tuple[Image.Image, ImageDraw.ImageDraw]:
     return page, ImageDraw.Draw(page)
 
 
-def _word(rng: Generator) -> str:
-    word = "".join(rng.choice(list(_LETTERS), rng.integers(1, 9)))
+def word(rng: Generator) -> str:
+    letters = "".join(rng.choice(list(_LETTERS), rng.integers(1, 9)))
     kind = rng.random()
     if kind < 0.12:
-        word = f"{rng.integers(300)}{rng.choice(list('.,:-/'))}{rng.integers(99)}"
+        letters = f"{rng.integers(300)}{rng.choice(list('.,:-/'))}{rng.integers(99)}"
     elif kind < 0.3:
-        word = word.upper() if kind < 0.17 else word.title()
+        letters = letters.upper() if kind < 0.17 else letters.title()
     marks = [*"....,,,,;;::!?)'\"%*-=", "...", ".e.", " (", " &"]
-    return word + (rng.choice(marks) if rng.random() < 0.3 else "")
+    return letters + (rng.choice(marks) if rng.random() < 0.3 else "")
 
 
 @functools.lru_cache(256)
-def _font(path: Path, size: int) -> ImageFont.FreeTypeFont:
+def font_of(path: Path, size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(path, size, layout_engine=ImageFont.Layout.BASIC)
 
 
@@ -72,14 +72,14 @@ def text(rng: Generator, fonts: Fonts, largest: int = 90) -> Mask:
     size = size if size <= largest else int(rng.integers(8, largest + 1))
     shares = np.sqrt([len(family) for family in fonts])
     family = fonts[rng.choice(len(fonts), p=shares / shares.sum())]
-    font, (page, pen) = _font(family[rng.integers(len(family))], size), _canvas()
+    font, (page, pen) = font_of(family[rng.integers(len(family))], size), _canvas()
     is_hinted, has_leaders, has_rules = rng.random(3) < (0.45, 0.2, 0.12)
     pen.fontmode = "1" if is_hinted else "L"
     pitch = size * rng.uniform(1.05, 1.5 if rng.random() < 0.6 else 3) + 1
     dot, gap = rng.choice([0, 1, 1, 2, 3]), rng.integers(2, 18)
     is_chinese = "wqy" in str(font.path)
     for base in np.arange(rng.uniform(0, min(pitch, SIDE)), SIDE + size, pitch).astype(int):
-        words = [_word(rng) for _ in range(1 if has_leaders else 2 + 70 // size)]
+        words = [word(rng) for _ in range(1 if has_leaders else 2 + 70 // size)]
         if is_chinese:
             words = ["".join(chr(0x4E00 + code) for code in rng.integers(9000, size=5))] * len(
                 words

@@ -1,1 +1,0 @@
-"""The convolutional network that gives the costs of denoising."""

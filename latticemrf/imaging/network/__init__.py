@@ -1,0 +1,1 @@
+"""Convolutional networks that give the image jobs their unary costs."""
