@@ -12,21 +12,20 @@ import numpy as np
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.cpu.compiling import entry_point
 from latticemrf.backends.cpu.threads import for_each_band, thread_count
+from latticemrf.maxflow.cpu.hybrid import advance
 from latticemrf.maxflow.cpu.search import (
     ARCS,
     CLOCK,
     HEAD,
     SINK,
     SOURCE,
+    SPENT,
     Network,
     activate,
     plant_trees,
-    search,
 )
 
 _LEAST_BAND = 1 << 14  # pixels
-# Python gets control back after this many steps of a search, so that Ctrl-C is answered.
-_BUDGET = 1 << 23
 # So much work per band that `for_each_band` makes every band a separate task.
 _WORK_PER_BAND = 1 << 30
 
@@ -80,7 +79,7 @@ def maximise_flow(
 
     def resume(band: int, _: int) -> None:
         band_orphans = orphans[bounds[band] + band : bounds[band + 1] + band + 1]
-        search(network, cursors[band], band_orphans, trees, _BUDGET)
+        advance(network, cursors[band], band_orphans, bounds[band], bounds[band + 1], trees)
 
     for_each_band(start, n_bands, _WORK_PER_BAND)
     while True:
@@ -88,7 +87,7 @@ def maximise_flow(
             for_each_band(resume, len(bounds) - 1, _WORK_PER_BAND)
         if len(bounds) == 2:
             return
-        cursors[:, CLOCK] = cursors[:, CLOCK].max()
+        cursors[:, CLOCK], cursors[:, SPENT] = cursors[:, CLOCK].max(), 0
         for band, seam in enumerate(bounds[1:-1:2]):
             network.nodes[seam - width : seam + width, ARCS:] += held[seam]
             _activate_all(network, cursors[band], seam - width, seam + width)

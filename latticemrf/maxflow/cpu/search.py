@@ -18,9 +18,10 @@ TERMINAL, NEXT, STAMP, DEPTH, ARCS = range(5)
 # A node's state is its tree, plus the direction of its parent, or else _ROOT or _ORPHAN.
 FREE, SOURCE, SINK = 0, 16, 32
 _TREE, _PARENT, _ROOT, _ORPHAN = 48, 15, 8, 9
-# A cursor's fields: the ends of the queue of active nodes, and the time. Node 0 means none.
-HEAD, TAIL, CLOCK = range(3)
-_FAR = 1 << 30
+# A cursor's fields: the ends of the queue of active nodes, the time, and the steps spent.
+# Node 0 means none.
+HEAD, TAIL, CLOCK, SPENT = range(4)
+FAR = 1 << 30
 
 
 class Network(NamedTuple):
@@ -88,12 +89,13 @@ def search(network: Network, cursor: Array, orphans: Array, trees: int, budget: 
     The flow is maximal once the sink's tree cannot grow, so the source's need not grow at all.
     """
     nodes, states, _, offsets = network
+    cursor[SPENT] += budget
     while cursor[HEAD] and budget > 0:
         node = cursor[HEAD]
         tree, bridge, other = states[unsigned(node)] & _TREE, -1, 0
         budget -= 1
         for direction in range(len(offsets) if tree & trees else 0):
-            if _residual(network, tree, node, direction) == 0:
+            if residual(network, tree, node, direction) == 0:
                 continue
             other = node + offsets[direction]
             other_tree = states[unsigned(other)] & _TREE
@@ -117,10 +119,11 @@ def search(network: Network, cursor: Array, orphans: Array, trees: int, budget: 
         cursor[CLOCK] += 1
         n_orphans, length = _augment(network, orphans, node, bridge, other)
         budget -= length + _adopt(network, cursor, orphans, n_orphans, trees)
+    cursor[SPENT] -= budget
 
 
 @inlined
-def _residual(network: Network, tree: int, node: int, direction: int) -> int:
+def residual(network: Network, tree: int, node: int, direction: int) -> int:
     """Return the residual capacity of the arc that would make `node` its neighbour's parent."""
     if tree == SINK:
         node, direction = node + network.offsets[direction], direction ^ 1
@@ -203,10 +206,10 @@ def _adopt(network: Network, cursor: Array, orphans: Array, waiting: int, trees:
         else:
             ring = head = tail = waiting = waiting - 1
             node = orphans[unsigned(waiting)]
-        tree, best, parent, least = states[unsigned(node)] & _TREE, -1, 0, _FAR
+        tree, best, parent, least = states[unsigned(node)] & _TREE, -1, 0, FAR
         for direction in range(len(offsets)):
             other = node + offsets[direction]
-            if states[unsigned(other)] & _TREE == tree and _residual(
+            if states[unsigned(other)] & _TREE == tree and residual(
                 network, tree, other, direction ^ 1
             ):
                 depth = _depth(network, other, clock)
@@ -222,7 +225,7 @@ def _adopt(network: Network, cursor: Array, orphans: Array, waiting: int, trees:
             state = states[unsigned(other)]
             if state & _TREE != tree:
                 continue
-            if tree & trees and _residual(network, tree, other, direction ^ 1):
+            if tree & trees and residual(network, tree, other, direction ^ 1):
                 activate(network, cursor, other)
             if state & _PARENT == direction ^ 1:
                 _orphan(network, orphans, tail, other)
@@ -232,14 +235,14 @@ def _adopt(network: Network, cursor: Array, orphans: Array, waiting: int, trees:
 
 @inlined
 def _depth(network: Network, start: int, clock: int) -> int:
-    """Return a node's distance from its root and stamp the path, or `_FAR` if it has no root."""
+    """Return a node's distance from its root and stamp the path, or `FAR` if it has no root."""
     nodes, states, parents, _ = network
     node, depth = start, 0
     while nodes[unsigned(node), STAMP] != clock:
         if parents[unsigned(node)]:
             node, depth = parents[unsigned(node)], depth + 1
         elif states[unsigned(node)] & _PARENT == _ORPHAN:
-            return _FAR
+            return FAR
         else:
             nodes[unsigned(node), STAMP], nodes[unsigned(node), DEPTH] = clock, 0
     depth += nodes[unsigned(node), DEPTH]
