@@ -9,8 +9,9 @@ from pathlib import Path
 
 import typer
 
-from latticemrf.cli.output import ARRAY_SUFFIX, Inputs, check_output, is_output_name
+from latticemrf.cli.output import ARRAY_SUFFIX, Inputs, Target, check_output, is_output_name
 from latticemrf.cli.terminal import complain, describe_error
+from latticemrf.io.formats import TIFF_SUFFIXES, is_tiff
 
 
 class Companions:
@@ -39,25 +40,30 @@ class Companions:
 def convert_each(
     sources: Sequence[Path],
     output: str,
-    convert: Callable[[Path, Path], None],
+    convert: Callable[[Path, Target], None],
     *,
+    overwrite: bool,
     other_inputs: Iterable[Path] = (),
     alpha: bool = False,
     array: bool = False,
 ) -> None:
-    """Call `convert(source, target)` for each source. `output` names a file or a folder."""
+    """Call `convert(source, target)` for each source. `output` names a file or a folder.
+
+    A file in that folder is replaced only with `overwrite`, since the user did not name it.
+    """
     inputs, path = Inputs([*sources, *other_inputs]), Path(output)
     if not output:
         raise ValueError("--output is empty")
     if not (path.is_dir() or output.endswith(("/", os.sep))):
         if len(sources) == 1:
-            check_output(path, inputs, alpha=alpha, array=array)
-            convert(sources[0], path)
+            check_output(Target(path), inputs, alpha=alpha, array=array)
+            convert(sources[0], Target(path))
             return
         if is_output_name(path):
             raise ValueError(f"{len(sources)} inputs need a folder as --output, not {path}")
     _make_folder(path)
-    targets = _name_outputs(list(dict.fromkeys(sources)), path, ARRAY_SUFFIX if array else ".png")
+    names = _name_outputs(list(dict.fromkeys(sources)), array)
+    targets = {source: Target(path / name, overwrite) for source, name in names.items()}
     faults = _find_faults(targets, inputs, array)
     for fault in faults.values():
         complain("error", fault)
@@ -83,23 +89,36 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def _name_outputs(sources: list[Path], folder: Path, suffix: str) -> dict[Path, Path]:
-    """Name each output after its input, and keep the old extension if two names would clash."""
+def _name_outputs(sources: list[Path], array: bool) -> dict[Path, str]:
+    """Name each output after its input, and keep the old extension if two names could clash."""
     stems = Counter(_folded(source.stem) for source in sources)
-    return {
-        source: folder
-        / ((source.stem if stems[_folded(source.stem)] == 1 else source.name) + suffix)
-        for source in sources
-    }
+    names = {}
+    for source in sources:
+        stem = source.stem if stems[_folded(source.stem)] == 1 else source.name
+        if array:
+            names[source] = stem + ARRAY_SUFFIX
+        elif source.suffix.lower() in TIFF_SUFFIXES:
+            names[source] = source.name
+        else:
+            names[source] = stem + (".tif" if _holds_tiff(source) else ".png")
+    return names
 
 
-def _find_faults(targets: dict[Path, Path], inputs: Inputs, array: bool) -> dict[Path, str]:
+def _holds_tiff(source: Path) -> bool:
+    try:
+        with source.open("rb") as file:
+            return is_tiff(file.read(4))
+    except OSError:  # reported when the input is read
+        return False
+
+
+def _find_faults(targets: dict[Path, Target], inputs: Inputs, array: bool) -> dict[Path, str]:
     faults = {}
     owners: dict[str, Path] = {}
     for source, target in targets.items():
-        owner = owners.setdefault(_folded(os.path.realpath(target)), source)
+        owner = owners.setdefault(_folded(os.path.realpath(target.path)), source)
         if owner != source:
-            faults[source] = f"{source}: {target} is already the output of {owner}"
+            faults[source] = f"{source}: {target.path} is already the output of {owner}"
             continue
         try:
             check_output(target, inputs, array=array)
@@ -108,7 +127,7 @@ def _find_faults(targets: dict[Path, Path], inputs: Inputs, array: bool) -> dict
     return faults
 
 
-def _attempt(convert: Callable[[Path, Path], None], source: Path, target: Path) -> bool:
+def _attempt(convert: Callable[[Path, Target], None], source: Path, target: Target) -> bool:
     try:
         with warnings.catch_warnings(record=True) as caught:
             convert(source, target)

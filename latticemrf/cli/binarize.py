@@ -7,10 +7,12 @@ import typer
 
 import latticemrf as lm
 from latticemrf.cli.batch import convert_each
-from latticemrf.cli.options import BackendOption, OutputOption, check_backend
-from latticemrf.cli.output import write_image
-from latticemrf.cli.reading import read_quietly
+from latticemrf.cli.options import BackendOption, OutputOption, OverwriteOption, check_backend
+from latticemrf.cli.output import Target
+from latticemrf.cli.pages import convert_pages
 from latticemrf.cli.terminal import wants_progress
+from latticemrf.io.picture import Picture
+from latticemrf.io.raster import Raster
 
 
 def binarize(
@@ -19,12 +21,16 @@ def binarize(
     ],
     output: OutputOption,
     backend: BackendOption = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Turn scans into black ink on white paper."""
 
-    def convert(source: Path, target: Path) -> None:
-        scan = read_quietly(source).on_white()
-        write_image(target, lm.binarize(scan, progress=wants_progress(), backend=backend))
+    def clean(scan: Picture) -> Raster:
+        paper = lm.binarize(scan.on_white(), progress=wants_progress(), backend=backend)
+        return Raster(paper, scan.metadata)
+
+    def convert(source: Path, target: Target) -> None:
+        convert_pages(source, target, clean)
 
     check_backend(backend)
-    convert_each(sources, output, convert)
+    convert_each(sources, output, convert, overwrite=overwrite)

@@ -1,4 +1,4 @@
-"""Write what ``denoise`` makes of palette and label images in their own colours and numbers."""
+"""Give what ``denoise`` makes of palette and label images in their own colours and numbers."""
 
 from pathlib import Path
 from typing import Any
@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import latticemrf as lm
-from latticemrf.cli.output import check_output, write_image, write_labels
+from latticemrf.cli.output import Target, check_exact, check_output
 from latticemrf.cli.terminal import wants_progress
 from latticemrf.imaging.denoising.class_maps import rank_colours
 from latticemrf.imaging.grey import LUMA
 from latticemrf.io.picture import Picture
+from latticemrf.io.raster import Raster
 
 # A photo's palette has more entries than this, and may repeat one by chance.
 _MOST_HIDDEN_CLASSES = 32
@@ -23,8 +24,8 @@ def hides_classes(picture: Picture) -> bool:
     return len(used) > max(2, len(np.unique(colours, axis=0))) and len(used) <= _MOST_HIDDEN_CLASSES
 
 
-def clean_class_map(picture: Picture, source: Path, target: Path, backend: str | None) -> None:
-    """Clean palette indices, grey values or colours, and write the same kind back."""
+def clean_class_map(picture: Picture, source: Path, target: Target, backend: str | None) -> Raster:
+    """Clean palette indices, grey values or colours, and return the same kind."""
     if picture.lossy:
         raise ValueError(
             f"{source}: it seems to be a class map, but lossy compression has blurred its classes. "
@@ -33,28 +34,24 @@ def clean_class_map(picture: Picture, source: Path, target: Path, backend: str |
     check_output(target, palette=True)
     if picture.indices is not None and picture.palette is not None:
         cleaned = lm.denoise_labels(picture.indices, progress=wants_progress(), backend=backend)
-        write_labels(target, cleaned, _palette_for(picture.palette))
-        return
+        return Raster(cleaned, picture.metadata, _palette_for(picture.palette))
 
     pixels = np.dstack([part for part in (picture.colours, picture.alpha) if part is not None])
-    exact = {".bmp": "?B", ".png": "?BH"}.get(target.suffix.lower())
-    if exact and pixels.dtype.char not in exact:
-        raise ValueError(f"cannot write {target}: only TIFF keeps these labels of {pixels.dtype}")
+    check_exact(target, pixels.dtype)
     if picture.alpha is not None:
         check_output(target, alpha=True)
     colours, labels = rank_colours(pixels)
     image = colours[lm.denoise_labels(labels, progress=wants_progress(), backend=backend)]
-    write_image(target, image[..., 0] if image.shape[2] == 1 else image)
+    return Raster(image[..., 0] if image.shape[2] == 1 else image, picture.metadata)
 
 
-def write_two_levels(target: Path, bright: NDArray[np.bool_], picture: Picture) -> None:
-    """Write in black and white, unless the picture used just two other colours of a palette."""
+def in_two_levels(bright: NDArray[np.bool_], picture: Picture) -> Raster:
+    """Use black and white, unless the picture used just two other colours of a palette."""
     used, colours = _used_entries(picture)
     if picture.palette is None or len(used) != 2 or sorted(colours.sum(axis=1)) == [0, 3 * 255]:
-        write_image(target, bright)
-    else:
-        dark_first = used[np.argsort(colours @ LUMA)]
-        write_labels(target, dark_first.take(bright), _palette_for(picture.palette))
+        return Raster(bright, picture.metadata)
+    dark_first = used[np.argsort(colours @ LUMA)]
+    return Raster(dark_first.take(bright), picture.metadata, _palette_for(picture.palette))
 
 
 def _used_entries(picture: Picture) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -8,9 +8,12 @@ import typer
 from numpy.typing import NDArray
 
 import latticemrf as lm
-from latticemrf.cli.output import check_output, write_image
+from latticemrf.cli.options import OverwriteOption
+from latticemrf.cli.output import Target, check_output, write_image
 from latticemrf.cli.terminal import say, wants_progress
+from latticemrf.io.raster import Raster
 
+_DEFAULT_OUTPUT = Path("latticemrf-demo.png")
 _TEXT = """Speckle comes in
 clumps, and no
 options were needed
@@ -22,14 +25,19 @@ _MARGIN, _CAPTION_HEIGHT, _FONT_SIZE, _PAGE_SHADE = 16, 40, 18, 235
 
 
 def demo(
-    output: Annotated[Path, typer.Option("--output", "-o", help="The file to write.")] = Path(
-        "latticemrf-demo.png"
-    ),
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", help="The file to write.", show_default=str(_DEFAULT_OUTPUT)
+        ),
+    ] = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Speckle some text, clean it, and write the result beside a median filter's."""
     from scipy import ndimage  # slow to import, and `--help` does not need it
 
-    check_output(output)
+    target = Target(output) if output else Target(_DEFAULT_OUTPUT, overwrite)
+    check_output(target)
     clean = _printed_text()
     white_noise = np.random.default_rng(0).normal(size=clean.shape)
     grain = ndimage.gaussian_filter(white_noise, _GRAIN_WIDTH, mode="wrap")
@@ -42,10 +50,10 @@ def demo(
     }
     errors = {name: f"{np.mean(image != clean):.1%}" for name, image in images.items()}
     panels = {f"{name}: {errors[name]} of pixels wrong": image for name, image in images.items()}
-    write_image(output, _side_by_side(panels))
+    write_image(target, Raster(_side_by_side(panels)))
     before, median, after = errors.values()
     say(f"Denoising took the wrong pixels from {before} to {after}. A median filter left {median}.")
-    say(f"Wrote {output.absolute()}")
+    say(f"Wrote {target.path.absolute()}")
 
 
 def _printed_text() -> NDArray[np.bool_]:

@@ -9,13 +9,16 @@ import typer
 import latticemrf as lm
 from latticemrf.cli import stores
 from latticemrf.cli.batch import convert_each
-from latticemrf.cli.class_maps import clean_class_map, hides_classes, write_two_levels
-from latticemrf.cli.options import BackendOption, OutputOption, check_backend
-from latticemrf.cli.reading import read_quietly
+from latticemrf.cli.class_maps import clean_class_map, hides_classes, in_two_levels
+from latticemrf.cli.options import BackendOption, OutputOption, OverwriteOption, check_backend
+from latticemrf.cli.output import Target
+from latticemrf.cli.pages import convert_pages
 from latticemrf.cli.terminal import wants_progress
 from latticemrf.imaging.denoising.class_maps import ClassMapError
 from latticemrf.imaging.denoising.methods import DEFAULT_METHOD, METHODS
 from latticemrf.imaging.denoising.restoration import Options, check_options
+from latticemrf.io.picture import Picture
+from latticemrf.io.raster import Raster
 
 
 def denoise(
@@ -46,6 +49,7 @@ def denoise(
         int | None,
         typer.Option(help="The axis of a Zarr array's channels.", show_default="the last"),
     ] = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Remove the noise from two-level images and class maps."""
     method = method.replace("-", "_")  # as `bench` spells solvers
@@ -57,16 +61,17 @@ def denoise(
         "backend": backend,
     }
 
-    def convert(source: Path, target: Path) -> None:
-        picture = read_quietly(source)
+    def clean(picture: Picture, source: Path, target: Target) -> Raster:
         if not (labels or (hides_classes(picture) and not has_options)):
             with suppress(ClassMapError):
                 bright = lm.denoise(picture.on_white(), progress=wants_progress(), **options)
-                write_two_levels(target, bright, picture)
-                return
+                return in_two_levels(bright, picture)
         if has_options:
             raise ValueError(f"{source}: a class map takes no --noise, --smoothness or --method")
-        clean_class_map(picture, source, target, backend)
+        return clean_class_map(picture, source, target, backend)
+
+    def convert(source: Path, target: Target) -> None:
+        convert_pages(source, target, lambda picture: clean(picture, source, target))
 
     has_options = check_options(noise, smoothness, method) != Options()
     if any(map(stores.is_store, sources)) or Path(output).suffix.lower() == stores.SUFFIX:
@@ -82,4 +87,4 @@ def denoise(
     if channel_axis is not None:
         raise typer.BadParameter("it is for a Zarr store", param_hint="--channel-axis")
     check_backend(backend)
-    convert_each(sources, output, convert)
+    convert_each(sources, output, convert, overwrite=overwrite)

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import typer
@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 import latticemrf as lm
 from latticemrf.cli.colours import label_palette
 from latticemrf.cli.options import BackendOption, check_backend
-from latticemrf.cli.output import Inputs, check_output, write_image, write_labels
+from latticemrf.cli.output import Inputs, Target, check_output, write_image
+from latticemrf.cli.photo_stack import in_one_format, shared_metadata
 from latticemrf.cli.reading import read_quietly, size_of
 from latticemrf.cli.roles import choose_photos
 from latticemrf.cli.strokes import read_strokes
 from latticemrf.cli.terminal import say, wants_progress
 from latticemrf.imaging.montage.objectives import OBJECTIVES, find_objective
 from latticemrf.imaging.options import check_smoothness
-from latticemrf.io.picture import Picture, as_rgb, rescaled, white_of
+from latticemrf.io.picture import Picture
+from latticemrf.io.raster import Raster
 
 
 def montage(
@@ -71,7 +73,9 @@ def montage(
             + ", ".join(name for name in OBJECTIVES if name != "strokes")
         )
     marks = None if strokes is None else _read_marks(strokes, stroke_order, pictures, sources)
-    photos = _in_one_format(pictures, has_alpha)
+    metadata = shared_metadata(pictures)
+    is_bilevel = all(picture.colours.dtype == bool for picture in pictures)
+    photos = in_one_format(pictures, sources, metadata.profile)
     del pictures  # converted photos would otherwise be held twice
     result = lm.photomontage(
         photos,
@@ -83,15 +87,18 @@ def montage(
         progress=wants_progress(),
         backend=backend,
     )
-    write_image(output, result.image)
+    write_image(
+        Target(output), Raster(result.image > 127 if is_bilevel else result.image, metadata)
+    )
     if labels is not None:
-        write_labels(labels, result.labels + 1, label_palette(len(sources)))
+        palette = label_palette(len(sources))
+        write_image(Target(labels), Raster(result.labels + 1, metadata.without_profile(), palette))
 
 
 def _check_outputs(output: Path, labels: Path | None, inputs: Inputs) -> None:
-    check_output(output, inputs)
+    check_output(Target(output), inputs)
     if labels is not None:
-        check_output(labels, inputs, palette=True)
+        check_output(Target(labels), inputs, palette=True)
         if os.path.realpath(labels).casefold() == os.path.realpath(output).casefold():
             raise ValueError(f"cannot write {labels}: it is both --output and --labels")
 
@@ -119,23 +126,3 @@ def _read_marks(
     numbers = np.zeros(max(photos) + 1, np.int32)
     numbers[list(photos)] = list(photos.values())
     return np.asarray(numbers[strokes.labels])
-
-
-def _in_one_format(pictures: list[Picture], has_alpha: bool) -> list[NDArray[Any]]:
-    """Give every photo the greatest bit depth and the most channels among them."""
-    dtypes = {picture.colours.dtype for picture in pictures}
-    if len(dtypes) == 1 or all(dtype.kind in "bu" for dtype in dtypes):
-        dtype = np.result_type(*dtypes)
-    else:
-        dtype = np.dtype(np.float32)
-    dtype = np.dtype(np.uint8) if dtype.kind == "b" else dtype
-    has_colour = has_alpha or any(picture.colours.ndim == 3 for picture in pictures)
-    photos = []
-    for picture in pictures:
-        photo = rescaled(as_rgb(picture.colours) if has_colour else picture.colours, dtype)
-        if has_alpha:
-            opaque = np.full(photo.shape[:2], white_of(dtype), dtype)
-            alpha = opaque if picture.alpha is None else rescaled(picture.alpha, dtype)
-            photo = np.dstack([photo, alpha])
-        photos.append(photo)
-    return photos

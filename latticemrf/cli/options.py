@@ -14,8 +14,12 @@ OutputOption = Annotated[
         "--output",
         "-o",
         metavar="PATH",
-        help="The file to write, whose extension sets the format, or a FOLDER/ for PNG files.",
+        help="The file to write, whose extension sets the format, or a FOLDER/, which gets "
+        "a TIFF for each TIFF and a PNG for any other image.",
     ),
+]
+OverwriteOption = Annotated[
+    bool, typer.Option("--overwrite", help="Also replace files whose names you did not type.")
 ]
 BackendOption = Annotated[
     str | None, typer.Option(help="cuda, numba or numpy.", show_default="the fastest")

@@ -1,37 +1,34 @@
-"""Write an image or an array whole or not at all."""
+"""Write an image or an array whole or not at all, and never over a file that must stay."""
 
+import os
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
-from io import BytesIO
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
 from latticemrf.backends.files import obstacle, replacing
-from latticemrf.io.picture import Picture, as_rgb, is_measurement, rescaled
+from latticemrf.io import formats
+from latticemrf.io.raster import Raster
 
-# Each format's options keep the pixels as exactly as it can.
-_OPTIONS: dict[str, dict[str, Any]] = {
-    ".png": {},
-    ".tif": {"compression": "tiff_adobe_deflate"},
-    ".tiff": {"compression": "tiff_adobe_deflate"},
-    ".bmp": {},
-    ".gif": {},
-    ".webp": {"lossless": True},
-    ".pbm": {},
-    ".pgm": {},
-    ".ppm": {},
-    ".jpg": {"quality": 95},
-    ".jpeg": {"quality": 95},
-}
-_TIFF = (".tif", ".tiff")
-_WITH_16_BITS = (".png", *_TIFF)
-_WITH_ALPHA = (*_WITH_16_BITS, ".webp")
-_WITH_PALETTE = (*_WITH_16_BITS, ".bmp")
-_GREY_ONLY = (".pbm", ".pgm")
 ARRAY_SUFFIX = ".npy"
+_EXISTS = "it exists already. Add --overwrite to replace it"
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where an output goes. A name that the user typed may `overwrite` a file without a flag."""
+
+    path: Path
+    overwrite: bool = True
+
+    @property
+    def suffix(self) -> str:
+        """The extension that sets the format."""
+        return self.path.suffix.lower()
 
 
 class Inputs:
@@ -54,118 +51,92 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 def is_output_name(path: Path) -> bool:
     """Tell whether the extension names a format that can be written."""
-    return path.suffix.lower() in (*_OPTIONS, ARRAY_SUFFIX)
+    return path.suffix.lower() in (*formats.SUFFIXES, ARRAY_SUFFIX)
 
 
 def check_output(
-    path: Path,
+    target: Target,
     inputs: Container[Path] = (),
     *,
     alpha: bool = False,
     palette: bool = False,
+    pages: bool = False,
     array: bool = False,
 ) -> None:
-    """Fail before the work starts if `path` could not be written."""
-    suffixes = _WITH_ALPHA if alpha else _WITH_PALETTE if palette else tuple(_OPTIONS)
-    fault = obstacle(path)
-    if not fault and array and path.suffix.lower() != ARRAY_SUFFIX:
-        fault = f"to hold probabilities, its extension must be {ARRAY_SUFFIX}"
-    elif not fault and not array and path.suffix.lower() not in suffixes:
-        reason = "to hold transparency, " if alpha else "to hold labels, " if palette else ""
-        fault = f"{reason}its extension must be one of {', '.join(suffixes)}"
-    elif not fault and path in inputs:
+    """Fail before the work starts if `target` could not be written, or not hold what is named."""
+    needs = [
+        (array, "to hold probabilities, ", (ARRAY_SUFFIX,)),
+        (pages, "to hold several pages, ", formats.TIFF_SUFFIXES),
+        (alpha, "to hold transparency, ", formats.WITH_ALPHA),
+        (palette, "to hold labels, ", formats.WITH_PALETTE),
+        (True, "", formats.SUFFIXES),
+    ]
+    reason, suffixes = next((reason, suffixes) for needed, reason, suffixes in needs if needed)
+    fault = obstacle(target.path)
+    if not fault and target.suffix not in suffixes:
+        fault = f"{reason}its extension must be {'one of ' * (len(suffixes) > 1)}"
+        fault += ", ".join(suffixes)
+    elif not fault and target.path in inputs:
         fault = "it is the input"
+    elif not fault and not target.overwrite and os.path.lexists(target.path):
+        fault = _EXISTS
     if fault:
-        raise ValueError(f"cannot write {path}: {fault}")
+        raise ValueError(f"cannot write {target.path}: {fault}")
 
 
-def write_image(path: Path, image: NDArray[Any]) -> None:
-    """Write grey or RGB, with or without alpha, as exactly as the extension's format allows."""
-    with _failures_named(path):
-        _replace(path, _encode(image, path.suffix.lower()))
+def check_exact(target: Target, dtype: np.dtype[Any]) -> None:
+    """Fail if the format would rescale labels of `dtype`, and so merge them."""
+    if dtype.kind != "b" and formats.stored_dtype(dtype, target.suffix) != dtype:
+        holders = "PNG and TIFF keep" if dtype == np.uint16 else "TIFF keeps"
+        raise ValueError(f"cannot write {target.path}: only {holders} these labels of {dtype}")
 
 
-def write_array(path: Path, array: NDArray[Any]) -> None:
+def write_image(target: Target, raster: Raster) -> None:
+    """Write an image as exactly as the extension's format allows."""
+    from latticemrf.io.encoding import encode  # slow to import, and `--help` does not need it
+
+    with _failures_named(target), _drafting(target) as file:
+        file.write(encode(raster, target.suffix))
+
+
+def write_pages(target: Target, pages: Iterable[Raster]) -> None:
+    """Write a TIFF, and hold one of its pages in memory at a time."""
+    from latticemrf.io.tiff_writing import append_page  # slow to import
+
+    # Appending reads the pages before, and a draft is open only for writing.
+    with _drafting(target) as draft, Path(draft.name).open("r+b") as file:
+        for page in pages:
+            with _failures_named(target):
+                append_page(file, page)
+
+
+def write_array(target: Target, array: NDArray[Any]) -> None:
     """Write an array in NumPy's format."""
-    with _failures_named(path), replacing(path) as file:
+    with _failures_named(target), _drafting(target) as file:
         np.save(file, array)
 
 
-def write_labels(path: Path, labels: NDArray[Any], palette: NDArray[np.uint8]) -> None:
-    """Write labels as indices into an RGB or RGBA palette, or as colours if the format has none."""
-    from PIL import Image
-
-    suffix = path.suffix.lower()
-    if suffix not in _WITH_PALETTE:
-        write_image(path, palette[labels])
-    elif len(palette) > 256:
-        write_image(path, labels.astype(np.uint16))
-    else:
-        with _failures_named(path):
-            image, content = Image.fromarray(labels.astype(np.uint8)), BytesIO()
-            image.putpalette(palette.tobytes(), "RGBA"[: palette.shape[1]])
-            image.save(content, Image.registered_extensions()[suffix], **_OPTIONS[suffix])
-            _replace(path, content.getvalue())
-
-
-def _encode(image: NDArray[Any], suffix: str) -> bytes:
-    import imageio.v3 as iio  # slow to import, and `--help` does not need it
-
-    if suffix not in _TIFF and is_measurement(image):
-        raise ValueError(
-            f"only TIFF can hold {image.dtype} values from {image.min():g} to {image.max():g}"
-        )
-    if suffix not in _WITH_ALPHA:
-        image = Picture.from_channels(image).on_white()
-    if suffix in _WITH_16_BITS and image.dtype not in (np.uint8, np.bool_):
-        # Pillow cannot write colour with more than 8 bits per channel.
-        if suffix == ".png":
-            import imagecodecs
-
-            samples = np.ascontiguousarray(rescaled(image, np.uint16))
-            return bytes(imagecodecs.png_encode(samples))
-        return _encode_deep_tiff(image)
-    pixels = rescaled(image, np.uint8)
-    if suffix in _GREY_ONLY and pixels.ndim == 3:
-        pixels = np.rint(pixels @ np.array([0.299, 0.587, 0.114], np.float32)).astype(np.uint8)
-    if suffix == ".pbm":
-        pixels = pixels > 127
-    if suffix == ".ppm":
-        pixels = as_rgb(pixels)
-    # Without `is_batch`, imageio takes some small images for stacks of frames.
-    encoded: bytes = iio.imwrite(
-        "<bytes>", pixels, plugin="pillow", extension=suffix, is_batch=False, **_OPTIONS[suffix]
-    )
-    return encoded
-
-
-def _encode_deep_tiff(image: NDArray[Any]) -> bytes:
-    import tifffile
-
-    n_channels = 1 if image.ndim == 2 else image.shape[2]
-    content = BytesIO()
-    tifffile.imwrite(
-        content,
-        image,
-        photometric="rgb" if n_channels > 2 else "minisblack",
-        planarconfig="contig" if n_channels > 1 else None,
-        extrasamples=["unassalpha"] if n_channels in (2, 4) else None,
-        compression="zlib",
-        metadata=None,
-    )
-    return content.getvalue()
+@contextmanager
+def _drafting(target: Target) -> Iterator[BinaryIO]:
+    """Open a temporary file, which gets the target's name if the block succeeds."""
+    with replacing(target.path) as file:
+        yield file
+        if not target.overwrite:
+            # A file may have appeared since the check, so claim the name atomically. Syncing
+            # first leaves the claim empty for only an instant.
+            file.flush()
+            os.fsync(file.fileno())
+            try:
+                target.path.touch(exist_ok=False)
+            except FileExistsError as error:
+                raise FileExistsError(error.errno, _EXISTS, target.path) from None
 
 
 @contextmanager
-def _failures_named(path: Path) -> Iterator[None]:
+def _failures_named(target: Target) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # encoders raise all kinds of errors for sizes they cannot hold
         raise OSError(
-            f"cannot write {path}: {getattr(error, 'strerror', None) or error}"
+            f"cannot write {target.path}: {getattr(error, 'strerror', None) or error}"
         ) from error
-
-
-def _replace(path: Path, content: bytes) -> None:
-    with replacing(path) as file:
-        file.write(content)

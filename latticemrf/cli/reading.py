@@ -1,6 +1,8 @@
 """Read an input file for a command."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from latticemrf.cli.terminal import decoders_muted
@@ -9,11 +11,18 @@ from latticemrf.io.picture import Picture
 TRANSPOSED_HINT = ". It seems transposed, or was made without the photo's EXIF rotation"
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hide the decoders' warnings about a file's metadata."""
+    with decoders_muted(), warnings.catch_warnings(action="ignore"):
+        yield
+
+
 def read_quietly(path: Path) -> Picture:
-    """Read a picture, and hide the decoders' warnings about its metadata."""
+    """Read a file that must hold one picture."""
     from latticemrf.io.decoding import read_picture  # slow to import, and `--help` does not need it
 
-    with decoders_muted(), warnings.catch_warnings(action="ignore"):
+    with quietly():
         return read_picture(path)
 
 

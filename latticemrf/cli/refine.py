@@ -14,8 +14,8 @@ import latticemrf as lm
 from latticemrf.cli import drawing
 from latticemrf.cli.batch import Companions, convert_each
 from latticemrf.cli.colours import parse_colour
-from latticemrf.cli.options import BackendOption, OutputOption, check_backend
-from latticemrf.cli.output import check_output, write_array, write_image, write_labels
+from latticemrf.cli.options import BackendOption, OutputOption, OverwriteOption, check_backend
+from latticemrf.cli.output import Target, check_exact, check_output, write_array, write_image
 from latticemrf.cli.predictions import (
     TRANSPARENT,
     Prediction,
@@ -25,7 +25,9 @@ from latticemrf.cli.predictions import (
 )
 from latticemrf.cli.reading import read_quietly
 from latticemrf.cli.terminal import wants_progress
+from latticemrf.io.metadata import Metadata
 from latticemrf.io.picture import Picture
+from latticemrf.io.raster import Raster
 
 _CONFIDENCE = 0.7
 # Phrases in the library's messages, and their wording on the command line.
@@ -85,6 +87,7 @@ def refine(
     bilateral_weight: Annotated[float, typer.Option(help="How much like colours attract.")] = 10,
     max_iter: Annotated[int, typer.Option(min=1, help="The steps of mean-field.")] = 5,
     backend: BackendOption = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Snap a classifier's probabilities or labels to the edges of the photo."""
     given = probabilities or labels
@@ -111,7 +114,7 @@ def refine(
     check_backend(backend)
     predictions = Companions(given, "prediction")
 
-    def convert(source: Path, target: Path) -> None:
+    def convert(source: Path, target: Target) -> None:
         photo, path = read_quietly(source), predictions.of(source)
         if labels:
             prediction = read_labels(path, photo, certainty, unlabelled)
@@ -131,12 +134,19 @@ def refine(
         if write is Product.PROBABILITIES:
             write_array(target, refined[..., 1] if prediction.scores.ndim == 2 else refined)
         elif write is Product.OVERLAY:
-            write_image(target, _overlay(photo, classes, prediction))
+            write_image(target, Raster(_overlay(photo, classes, prediction), photo.metadata))
         else:
-            _write_classes(target, classes, prediction)
+            _write_classes(target, classes, prediction, photo.metadata.without_profile())
 
     as_array = write is Product.PROBABILITIES
-    convert_each(sources, output, convert, other_inputs=predictions.files, array=as_array)
+    convert_each(
+        sources,
+        output,
+        convert,
+        overwrite=overwrite,
+        other_inputs=predictions.files,
+        array=as_array,
+    )
 
 
 def _refine(scores: NDArray[Any], photo: NDArray[Any], **options: Any) -> lm.Marginals:
@@ -175,12 +185,15 @@ def _overlay(photo: Picture, classes: NDArray[Any], prediction: Prediction) -> N
     return drawing.overlay_classes(photo, classes, prediction.colours)
 
 
-def _write_classes(target: Path, classes: NDArray[Any], prediction: Prediction) -> None:
+def _write_classes(
+    target: Target, classes: NDArray[Any], prediction: Prediction, metadata: Metadata
+) -> None:
     if not prediction.indexed:
         if (prediction.values.shape[1:] == (4,)) and not prediction.values[:, 3].all():
             check_output(target, alpha=True)
-        write_image(target, prediction.values[classes])
+        check_exact(target, prediction.values.dtype)
+        write_image(target, Raster(prediction.values[classes], metadata))
         return
     palette = np.zeros((int(prediction.values.max()) + 1, 3), np.uint8)
     palette[prediction.values] = prediction.colours
-    write_labels(target, prediction.values[classes], palette)
+    write_image(target, Raster(prediction.values[classes], metadata, palette))

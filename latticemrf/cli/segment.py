@@ -11,8 +11,8 @@ import typer
 import latticemrf as lm
 from latticemrf.cli import drawing
 from latticemrf.cli.batch import Companions, convert_each
-from latticemrf.cli.options import BackendOption, OutputOption, check_backend
-from latticemrf.cli.output import write_image, write_labels
+from latticemrf.cli.options import BackendOption, OutputOption, OverwriteOption, check_backend
+from latticemrf.cli.output import Target, write_image
 from latticemrf.cli.reading import read_quietly
 from latticemrf.cli.roles import NO_OBJECT, Box, choose_object
 from latticemrf.cli.strokes import Strokes, read_strokes
@@ -20,6 +20,7 @@ from latticemrf.cli.terminal import say, wants_progress
 from latticemrf.imaging.options import check_smoothness
 from latticemrf.imaging.segmentation.inputs import take_box
 from latticemrf.io.picture import Picture
+from latticemrf.io.raster import Raster
 
 
 class Product(StrEnum):
@@ -59,6 +60,7 @@ def segment(
         float | None, typer.Option(help="More gives a simpler outline.", show_default="1")
     ] = None,
     backend: BackendOption = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Cut out an object from a box or strokes, or split photos into the strokes' classes."""
     if box is None and strokes is None:
@@ -71,7 +73,14 @@ def segment(
     options = {"smoothness": smoothness, "progress": wants_progress(), "backend": backend}
     job = _Job(box, marks, wanted, write, options)
     stroke_files = marks.files if marks else []
-    convert_each(sources, output, job.run, other_inputs=stroke_files, alpha=write is Product.CUTOUT)
+    convert_each(
+        sources,
+        output,
+        job.run,
+        overwrite=overwrite,
+        other_inputs=stroke_files,
+        alpha=write is Product.CUTOUT,
+    )
 
 
 @dataclass(frozen=True)
@@ -84,7 +93,7 @@ class _Job:
     product: Product
     options: dict[str, Any]
 
-    def run(self, source: Path, target: Path) -> None:
+    def run(self, source: Path, target: Target) -> None:
         photo = read_quietly(source)
         if self.box is not None:
             take_box(self.box, photo.colours.shape[:2])
@@ -114,20 +123,21 @@ class _Job:
         why = f", since {reason}. --object changes this" if reason else ""
         say(f"{source}: {' and '.join(roles)}{why}")
 
-    def _write_object(self, photo: Picture, target: Path, **marks: Any) -> None:
+    def _write_object(self, photo: Picture, target: Target, **marks: Any) -> None:
         mask = lm.extract_foreground(photo.on_white(), box=self.box, **marks, **self.options)
         if self.product is Product.CUTOUT:
-            write_image(target, drawing.cut_out(photo, mask))
+            write_image(target, Raster(drawing.cut_out(photo, mask), photo.metadata))
         elif self.product is Product.OVERLAY:
-            write_image(target, drawing.overlay_object(photo, mask))
+            write_image(target, Raster(drawing.overlay_object(photo, mask), photo.metadata))
         else:
-            write_image(target, mask)
+            write_image(target, Raster(mask, photo.metadata.without_profile()))
 
-    def _write_classes(self, photo: Picture, strokes: Strokes, target: Path) -> None:
+    def _write_classes(self, photo: Picture, strokes: Strokes, target: Target) -> None:
         labels = lm.segment(photo.on_white(), strokes.labels, **self.options)
         palette = np.zeros((max(strokes.colours) + 1, 3), np.uint8)
         palette[list(strokes.colours)] = list(strokes.colours.values())
         if self.product is Product.OVERLAY:
-            write_image(target, drawing.overlay_classes(photo, labels, palette))
+            overlay = drawing.overlay_classes(photo, labels, palette)
+            write_image(target, Raster(overlay, photo.metadata))
         else:
-            write_labels(target, labels, palette)
+            write_image(target, Raster(labels, photo.metadata.without_profile(), palette))

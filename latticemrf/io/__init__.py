@@ -26,16 +26,16 @@ def read_image(path: str | os.PathLike[str]) -> NDArray[Any]:
     Returns
     -------
     ndarray of shape (H, W) or (H, W, 3)
-        bool for a 1-bit file and otherwise uint8, except that a 16-bit PNG or PGM is uint16
-        and a TIFF of more than 8 bits keeps its dtype.
+        bool for a 1-bit file and otherwise uint8, except that a file of 9 to 16 bits is uint16
+        and a signed, wider or floating-point TIFF keeps its dtype.
 
     Raises
     ------
     OSError
         If the file cannot be opened.
     ValueError
-        If it is not an image, is damaged, has several pages or frames, or has more than
-        600 megapixels.
+        If it is not an image, is damaged, has several pages or frames, has more than
+        600 megapixels, or cannot be read at its full depth.
     """
     from latticemrf.io.decoding import read_picture  # slow to import, and only images need it
 

@@ -1,10 +1,12 @@
 """What an image file holds, before its transparency is flattened."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from latticemrf.io.metadata import TRANSPOSING, Metadata
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,7 @@ class Picture:
     indices: NDArray[Any] | None = None
     lossy: bool = False
     palette: NDArray[np.uint8] | None = None
+    metadata: Metadata = field(default_factory=Metadata)
 
     @classmethod
     def from_channels(cls, image: NDArray[Any]) -> "Picture":
@@ -38,6 +41,7 @@ class Picture:
             None if indices is None else _upright(indices, orientation),
             self.lossy,
             self.palette,
+            self.metadata.upright(orientation),
         )
 
     def on_white(self) -> NDArray[Any]:
@@ -85,6 +89,13 @@ def rescaled(image: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
     return np.asarray(scaled, dtype)
 
 
+def full_range(samples: NDArray[Any], bits: int) -> NDArray[Any]:
+    """Stretch unsigned samples of `bits` bits so that white is their dtype's largest value."""
+    if bits == 8 * samples.itemsize:
+        return samples
+    return np.asarray(np.rint(samples * (white_of(samples.dtype) / (2**bits - 1))), samples.dtype)
+
+
 def as_rgb(image: NDArray[Any]) -> NDArray[Any]:
     """Repeat a grey image in three channels."""
     return image if image.ndim == 3 else np.dstack([image] * 3)
@@ -93,7 +104,7 @@ def as_rgb(image: NDArray[Any]) -> NDArray[Any]:
 def _upright(image: NDArray[Any], orientation: Any) -> NDArray[Any]:
     if image.ndim == 3 and image.shape[2] == 1:
         image = image[..., 0]
-    if orientation in (5, 6, 7, 8):
+    if orientation in TRANSPOSING:
         image = image.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):
         image = image[:, ::-1]

@@ -33,7 +33,7 @@ def test_a_bad_file_does_not_lose_the_rest(run, command):
     result = run(*command, "été 1.JPG", "notes.png", "gone.png", "z [2].TIFF", "-o", "new/sortie é")
     first, second = result.err.splitlines()
     assert (result.status, first.count("notes.png"), second.count("gone.png")) == (1, 1, 1)
-    assert names_in("new/sortie é") == ["z [2].png", "été 1.png"]
+    assert names_in("new/sortie é") == ["z [2].TIFF", "été 1.png"]
 
 
 def test_no_input_is_replaced(run, command):
@@ -54,11 +54,19 @@ def test_two_inputs_never_share_an_output(run):
 
 
 def test_one_input_may_go_to_a_folder(run):
-    Image.fromarray(PHOTO).save("scan.TIF")
+    Image.fromarray(PHOTO).save("scan.BMP")
     for output in ("out/", "out"):
-        result = run("binarize", "scan.TIF", "-o", output)
+        result = run("binarize", "scan.BMP", "-o", output, "--overwrite")
         assert (result.status, result.out, result.err) == (0, "", "")
         assert np.array_equal(pixels("out/scan.png"), 255 * lm.binarize(PHOTO))
+
+
+def test_a_tiff_stays_a_tiff_whatever_its_name(run, command):
+    save("a.tif", "a.jpg")
+    Image.fromarray(DISC).save("fax.001", "TIFF")
+    assert run(*command, "a.tif", "a.jpg", "fax.001", "-o", "out").status == 0
+    formats = {name: Image.open(f"out/{name}").format for name in names_in("out")}
+    assert formats == {"a.tif": "TIFF", "a.jpg.png": "PNG", "fax.tif": "TIFF"}
 
 
 def test_a_warning_names_its_file(run, monkeypatch):

@@ -68,6 +68,48 @@ def test_a_16_bit_png_is_turned_upright_and_refused_if_cut_short(tmp_path):
         read_image(path)
 
 
+@pytest.mark.parametrize("white", [65535, 4095, 256])
+@pytest.mark.parametrize("plain", [False, True])
+def test_a_deep_ppm_keeps_its_depth(tmp_path, white, plain):
+    samples, path = DEEP.astype(int) % (white + 1), tmp_path / "a.ppm"
+    body = " ".join(map(str, samples.flat)).encode() if plain else samples.astype(">u2").tobytes()
+    content = b"P%d\n# a comment\n40 24\n%d\n" % (3 if plain else 6, white) + body
+    path.write_bytes(content)
+    assert_same(read_image(path), np.rint(samples / white * 65535).astype(np.uint16))
+    path.write_bytes(content[:-600])
+    with pytest.raises(ValueError, match="cut short"):
+        read_image(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "bits"), [("jpeg2k", 8), ("jpeg2k", 12), ("jpeg2k", 16), ("avif", 10), ("avif", 12)]
+)
+def test_other_deep_colour_keeps_its_depth(tmp_path, name, bits):
+    if name == "avif" and ".avif" not in Image.registered_extensions():
+        pytest.skip("this Pillow reads no AVIF")
+    dtype = np.uint8 if bits == 8 else np.uint16
+    samples = (DEEP >> (16 - bits)).astype(dtype)
+    options = {"level": 100} if name == "avif" else {"reversible": True}
+    encode = getattr(imagecodecs, f"{name}_encode")
+    (tmp_path / "a").write_bytes(encode(samples, bitspersample=bits, **options))
+    expected = np.rint(samples / (2**bits - 1) * np.iinfo(dtype).max).astype(dtype)
+    assert_same(read_image(tmp_path / "a"), expected)
+
+
+def test_a_16_bit_sgi_is_refused(tmp_path):
+    Image.fromarray(COLOUR).save(tmp_path / "a.sgi")
+    assert_same(read_image(tmp_path / "a.sgi"), COLOUR)
+    Image.fromarray(COLOUR).save(tmp_path / "a.sgi", bpc=2)
+    with pytest.raises(ValueError, match="more than 8 bits"):
+        read_image(tmp_path / "a.sgi")
+
+
+def test_a_stack_in_one_page_is_refused(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.stack([GREY] * 5), imagej=True, truncate=True)
+    with pytest.raises(ValueError, match="a stack"):
+        read_image(tmp_path / "a.tif")
+
+
 def test_premultiplied_alpha_lies_on_white(tmp_path):
     ink, alpha = DEEP // 2, np.full(GREY.shape, 32768, np.uint16)
     stored = np.dstack([ink, alpha])
@@ -117,6 +159,7 @@ def test_cmyk_becomes_rgb(tmp_path, name):
         (np.dstack([DEEP, 0 * DEEP[..., 0]]), {"photometric": "separated"}, ~DEEP),
         (np.dstack([DEEP, 0 * DEEP[..., 0]]), {"photometric": "rgb"}, DEEP | 65535),
         (GREY / 255, {}, GREY / 255),
+        (GREY.view(np.int8), {}, GREY.view(np.int8)),
     ],
 )
 def test_tiff_variants(tmp_path, stored, options, shown):

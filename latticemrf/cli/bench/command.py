@@ -17,8 +17,10 @@ from latticemrf.cli.bench.engines import ENGINES, Engine
 from latticemrf.cli.bench.measurement import Case, Measurement, measure, plan
 from latticemrf.cli.bench.plot import draw, require_matplotlib
 from latticemrf.cli.bench.workloads import WORKLOADS, Workload, require_room
-from latticemrf.cli.output import check_output, write_image
+from latticemrf.cli.options import OverwriteOption
+from latticemrf.cli.output import Target, check_output, write_image
 from latticemrf.cli.terminal import say, wants_progress
+from latticemrf.io.raster import Raster
 
 _Named = TypeVar("_Named", Engine, Workload)
 _DEFAULT_PLOT = Path("latticemrf-bench.png")
@@ -64,9 +66,10 @@ def bench(
         ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Measure the solvers' throughput on each backend that works, and check that they agree."""
-    picture = output or (_DEFAULT_PLOT if plot else None)
+    picture = Target(output) if output else Target(_DEFAULT_PLOT, overwrite) if plot else None
     if picture:
         require_matplotlib()
         check_output(picture)
@@ -81,9 +84,9 @@ def bench(
     copy_rates = {engine.name: rates[engine.backend.xp] for engine in engines}
     rows = (_print_json if as_json else _print_table)(cases, engines, copy_rates)
     if picture:
-        write_image(picture, draw(rows))
+        write_image(picture, Raster(draw(rows)))
         if not as_json:
-            say(f"Wrote {picture.absolute()}")
+            say(f"Wrote {picture.path.absolute()}")
     if differing := dict.fromkeys(
         f"{row.solver} on {row.backend}" for row in rows if not row.agrees
     ):
