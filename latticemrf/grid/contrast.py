@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterable
+from itertools import repeat
 
 import numpy as np
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.grid.neighbourhood import Neighbourhood, require_even_sides
+from latticemrf.grid.outliers import find_content, is_near
 
 
 def contrast_weights(
@@ -31,7 +33,7 @@ def contrast_weights(
         The number of neighbours.
     scale : float, optional
         In the image's own units, squared. The default is the mean of ``d**2`` over each
-        image's edges, and a flat image gives ``1 / length``.
+        image's edges, without those at hot pixels or padding. A flat image gives ``1 / length``.
     periodic : bool
         Whether the grid wraps around.
     channel_axis : int or None
@@ -70,10 +72,8 @@ def contrast_weights(
         squares = squared_differences(planes, neighbourhood, periodic)
         divisor: ArrayLike = scale
         if scale is None:
-            total = sum(square.sum(axis=(-2, -1), keepdims=True) for square in squares)
-            checks.require_finite(total, "the sum of the image's squared differences")
-            n_edges = sum(math.prod(square.shape[-2:]) for square in squares)
-            divisor = xp.where(total > 0, total / max(n_edges, 1), 1.0)
+            usual = edges_within(_usual_pixels(channels), neighbourhood, periodic)
+            divisor = _mean_square(squares, usual)
         weights = weights_of(squares, divisor, neighbourhood)
         return tuple(origin.give_back(weight) for weight in weights)
 
@@ -88,6 +88,45 @@ def squared_differences(
             first, second = neighbourhood.edge_ends(channel, kind, periodic)
             squares[kind] += (first - second) ** 2
     return squares
+
+
+def edges_within(
+    mask: Array | None, neighbourhood: Neighbourhood, periodic: bool = False
+) -> list[Array] | None:
+    """Mark the edges of each kind that have both ends in `mask`. None stands for all."""
+    if mask is None:
+        return None
+    ends = (neighbourhood.edge_ends(mask, kind, periodic) for kind in neighbourhood.kinds)
+    return [first & second for first, second in ends]
+
+
+def _usual_pixels(channels: Array) -> Array | None:
+    """Mark the pixels of ``(C, ..., H, W)`` that are no outliers, or return None if all are."""
+    xp, usual = arrays.namespace(channels), None
+    images = xp.moveaxis(channels, 0, -1)
+    for item in np.ndindex(images.shape[:-3]):
+        values, outliers = find_content([(images[item], None)])
+        if len(outliers):
+            usual = xp.ones(images.shape[:-1], bool) if usual is None else usual
+            usual[item] = is_near(images[item], values[0], values[-1]).all(axis=-1)
+    return usual
+
+
+def _mean_square(squares: list[Array], usual: list[Array] | None) -> Array:
+    """Return each image's mean over the `usual` edges, or 1 if that is 0."""
+    xp = arrays.namespace(squares[0])
+
+    def total_of(values: Iterable[Array]) -> Array:
+        return sum(each.sum(axis=(-2, -1), keepdims=True) for each in values)
+
+    if usual is None:
+        total = total_of(squares)
+        mean = total / max(sum(math.prod(square.shape[-2:]) for square in squares), 1)
+    else:
+        total = total_of(map(xp.where, usual, squares, repeat(0.0)))
+        mean = total / xp.maximum(total_of(usual), 1)
+    checks.require_finite(total, "the sum of the image's squared differences")
+    return xp.where(total > 0, mean, 1.0)
 
 
 def weights_of(

@@ -7,7 +7,8 @@ noise or its soft edge. Outliers are lone pixels, a few pixels, or a few constan
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,6 @@ from latticemrf.grid.white_level import white_level
 
 # Pixels ``(..., C)``, and a mask ``(...)`` of those that count or None for all.
 Part = tuple[Array, Array | None]
-# Computes lazy arrays together, and returns others as they are.
-Fetch = Callable[..., tuple[Array, ...]]
 
 _SAMPLE_PIXELS = 1 << 14
 _BAND_VALUES = 1 << 22
@@ -34,20 +33,36 @@ _TAIL_SHARE = _TAIL_CONSTANTS * _RARE_SHARE
 
 
 class Content(NamedTuple):
-    """Sorted, distinct float64 values on the host: a sample, and all that lie near either end."""
+    """Sorted, distinct float64 values on the host: a sample, its extremes and all far values."""
 
     values: Array
     outliers: Array
 
 
-def find_content(parts: Sequence[Part], fetch: Fetch | None = None) -> Content:
+class Reader:
+    """Reads an image in memory. Lazy arrays override each method."""
+
+    def fetch(self, *values: Array) -> tuple[Array, ...]:
+        """Return small arrays that were derived from the image, in one pass over it."""
+        return values
+
+    def per_block(self, summarise: Callable[[Array, Array | None], Any], part: Part) -> list[Any]:
+        """Apply a function to each block of a cover, so that temporaries stay small."""
+        pixels, mask = part
+        step = max(1, _BAND_VALUES * len(pixels) // pixels.size)
+        bands = (slice(top, top + step) for top in range(0, len(pixels), step))
+        return [summarise(pixels[band], None if mask is None else mask[band]) for band in bands]
+
+
+def find_content(parts: Sequence[Part], reader: Reader | None = None) -> Content:
     """Split the values of one or more images. All that count must be finite, and some must count.
 
     A sample finds the bulk. The images are searched only if they reach well beyond it, so that an
-    object too small for the sample is still seen. Give `fetch` for lazy arrays.
+    object too small for the sample is still seen.
     """
+    reader = reader or Reader()
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
-        sample, ends, n_values = _sample(parts, fetch or _as_they_are)
+        sample, ends, n_values = _sample(parts, reader)
         values, counts = np.unique(sample, return_counts=True)
         bulk = _bulk(values, counts)
         if ends is not None:
@@ -55,20 +70,18 @@ def find_content(parts: Sequence[Part], fetch: Fetch | None = None) -> Content:
             if len(known) <= 2 or is_near(ends, *bulk).all():
                 return Content(known, known[:0])
 
-        is_tail = (values < bulk[0]) | (values > bulk[1])
+        is_far = ~is_near(values, *bulk)
         # Padding may cover most of the image, so the search leaves out what the sample has counted.
-        is_constant = is_tail & (counts >= max(_RARE_SHARE * len(sample), _CONSTANT_COST))
-        constants = values[is_constant].tolist()
-        if fetch is None:
-            parts = [band for part in parts for band in _bands(*part)]
-        found = [_search(*part, bulk, constants, fetch or _as_they_are) for part in parts]
+        is_constant = is_far & (counts >= max(_RARE_SHARE * len(sample), _CONSTANT_COST))
+        search = partial(_search, bulk, values[is_constant].tolist())
+        found = [block for part in parts for block in reader.per_block(search, part)]
         joined, lone = (np.concatenate(each) for each in zip(*found, strict=True))
         if len(lone) > _TAIL_SHARE * n_values:
             joined, lone = np.append(joined, lone), lone[:0]
 
-        is_sampled = ~is_tail | is_constant
-        values, index = np.unique(np.append(values[is_sampled], joined), return_inverse=True)
+        is_sampled = ~is_far | is_constant
         estimates = counts[is_sampled] * (n_values / max(len(sample), 1))
+        values, index = np.unique(np.append(values[is_sampled], joined), return_inverse=True)
         counts = np.bincount(index, np.append(estimates, np.ones(len(joined))))
         known = np.union1d(values, lone)
         if len(values) < 2:
@@ -84,25 +97,21 @@ def is_near(values: Array, low: float, high: float) -> Array:
     return (values >= np.float64(float(low) - gap)) & (values <= np.float64(float(high) + gap))
 
 
-def _as_they_are(*values: Array) -> tuple[Array, ...]:
-    return values
-
-
 def _on_host(values: Array) -> Array:
     return arrays.to_host(values).astype(np.float64).ravel()
 
 
-def _sample(parts: Sequence[Part], fetch: Fetch) -> tuple[Array, Array | None, float]:
+def _sample(parts: Sequence[Part], reader: Reader) -> tuple[Array, Array | None, float]:
     """Return a sample of the values, their extremes unless masked, and about how many there are."""
     samples, ends, n_values = [], [], 0.0
     for pixels, mask in parts:
         index = _sample_index(pixels.shape[:-1], _SAMPLE_PIXELS // len(parts))
         if mask is None:
-            picked, *extremes = fetch(_pick(pixels, index), pixels.min(), pixels.max())
+            picked, *extremes = reader.fetch(_pick(pixels, index), pixels.min(), pixels.max())
             sample = picked
             ends += [float(end) for end in extremes]
         else:
-            picked, counted = fetch(_pick(pixels, index), _pick(mask, index))
+            picked, counted = reader.fetch(_pick(pixels, index), _pick(mask, index))
             sample = picked[counted]
         samples.append(_on_host(sample))
         n_values += pixels.size * sample.size / picked.size
@@ -140,32 +149,29 @@ def _bulk(values: Array, counts: Array) -> tuple[float, float]:
     return float(values[first]), float(values[last])
 
 
-def _bands(pixels: Array, mask: Array | None) -> list[Part]:
-    """Split the first axis, so that temporaries stay small."""
-    step = max(1, _BAND_VALUES * len(pixels) // pixels.size)
-    bands = (slice(top, top + step) for top in range(0, len(pixels), step))
-    return [(pixels[band], None if mask is None else mask[band]) for band in bands]
-
-
 def _search(
-    pixels: Array,
-    mask: Array | None,
-    bulk: tuple[float, float],
-    constants: list[float],
-    fetch: Fetch,
+    bulk: tuple[float, float], constants: list[float], pixels: Array, mask: Array | None
 ) -> tuple[Array, Array]:
-    """Return the other values outside the bulk. Those of lone, far pixels come second."""
-    is_tail = (pixels < bulk[0]) | (pixels > bulk[1])
+    """Return the values far from the bulk, and the extremes of the rest. Lone ones come second."""
+    xp = arrays.namespace(pixels)
+    is_usual = is_near(pixels, *bulk)
+    is_far = ~is_usual
     for constant in constants:
-        is_tail = is_tail & (pixels != constant)
+        is_far &= pixels != np.float64(constant)
     if mask is not None:
-        is_tail = is_tail & mask[..., None]
-    is_lone = is_far = is_tail & ~is_near(pixels, *bulk)
+        is_usual &= mask[..., None]
+        is_far &= mask[..., None]
+    is_lone = is_far
     for axis, side in enumerate(pixels.shape[:-1]):
         if side > 1:
-            is_lone = is_lone & ~np.roll(is_far, 1, axis)  # NumPy hands this on to CuPy or Dask
-    values, lone = fetch(pixels[is_tail], is_lone[is_tail])
-    return _on_host(values[~lone]), _on_host(values[lone])
+            is_lone = is_lone & ~xp.roll(is_far, 1, axis)
+    usual, far, is_lone = (
+        pixels[is_usual],
+        _on_host(pixels[is_far]),
+        arrays.to_host(is_lone[is_far]),
+    )
+    ends = [float(usual.min()), float(usual.max())] if usual.size else []
+    return np.append(far[~is_lone], ends), far[is_lone]
 
 
 def _without_outliers(values: Array, counts: Array) -> tuple[float, float]:

@@ -7,17 +7,14 @@ from numpy.typing import DTypeLike
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
+from latticemrf.grid.outliers import Reader
 
 
-class Access:
+class Access(Reader):
     """Access to an image in memory. Lazy arrays override each method."""
 
     def namespace(self, image: Array) -> Any:
         return arrays.namespace(image)
-
-    def fetch(self, *values: Array) -> tuple[Array, ...]:
-        """Return small arrays that were derived from the image, in one pass over it."""
-        return values
 
     def pick(self, image: Array, index: Array) -> Array:
         """Return the pixels whose places in raster order are in the host array `index`."""

@@ -1,7 +1,7 @@
 """Turn an image of any dtype and any number of channels into 256 shades of grey."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,8 +9,11 @@ import numpy as np
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array
 from latticemrf.imaging.access import IN_MEMORY, Access
+from latticemrf.imaging.value_range import DataRange, ValueRange, find_range
 
 N_SHADES = 256
+# Codes that follow the shades, for pixels that must feed no estimate.
+LEFT_OUT, DARK_OUTLIER, BRIGHT_OUTLIER = range(N_SHADES, N_SHADES + 3)
 LUMA = (0.2126, 0.7152, 0.0722)  # Rec. 709
 # A fourth channel is taken for opacity and only breaks ties: ink is dark.
 _LUMA = (*LUMA, -1e-6)
@@ -21,7 +24,10 @@ _SHORTEST_SIDE = 16
 
 @dataclass(frozen=True)
 class Grey:
-    """An image as uint8 `shades`. `black` and `white` are in shades, and may lie out of range."""
+    """An image as `shades`: uint8, or uint16 if some are codes such as `LEFT_OUT`.
+
+    `black` and `white` are in shades, and may lie out of range.
+    """
 
     shades: Array
     two_valued: bool  # then the shades are 0 and 1
@@ -31,6 +37,11 @@ class Grey:
     @property
     def mid_grey(self) -> float:
         return (self.black + self.white) / 2
+
+
+def with_codes(table: Array, left_out: Array, dark: Array, bright: Array) -> Array:
+    """Extend a host table that has an entry for each shade, with one for each code."""
+    return np.concatenate([table, np.array([left_out, dark, bright], table.dtype)])
 
 
 def channels_last(
@@ -55,31 +66,61 @@ def channels_last(
     return access.namespace(image).moveaxis(image, channel_axis, -1)
 
 
-def refuse_volume(image: Array, name: str, channel_axis: int | None) -> None:
+def refuse_volume(
+    image: Array, name: str, channel_axis: int | None, mask: Array | None = None
+) -> None:
     """Raise if the last axis was taken for channels by default, but may well be a third side."""
     if image.ndim < 3 or channel_axis != -1 or image.shape[2] <= 4:
         return
     # A few copies of one picture lose nothing by being merged.
-    if image.shape[2] >= _SHORTEST_SIDE or (image != image[..., :1]).any():
+    counted = True if mask is None else mask[..., None]
+    if image.shape[2] >= _SHORTEST_SIDE or ((image != image[..., :1]) & counted).any():
         raise ValueError(
             f"{name} has shape {image.shape}, so it may be a volume: take it a slice at a time, "
             f"or pass channel_axis=2 if it does have {image.shape[2]:,} channels"
         )
 
 
-def to_grey(image: Array, access: Access = IN_MEMORY) -> Grey:
-    """Spread a finite ``(H, W, C)`` image over the shades, keeping most of its contrast."""
-    values, black, white = image[..., 0], 0.0, _white(image, access)
+def to_grey(
+    image: Array,
+    mask: Array | None = None,
+    data_range: DataRange | None = None,
+    access: Access = IN_MEMORY,
+) -> Grey:
+    """Spread an ``(H, W, C)`` image over the shades. Outliers and left-out pixels get codes."""
+    xp, found = access.namespace(image), find_range(image, mask, data_range, access)
+    usual = mask
+    if found.has_outliers:
+        inliers = ~found.outliers(image) if mask is None else mask & ~found.outliers(image)
+        # A channel that is far from the others everywhere, as alpha may be, is no padding.
+        usual = inliers if bool(access.fetch(inliers.any())[0]) else mask
+    if usual is None:
+        return _shades_of(image, found, None, access)
+
+    first = np.array([int(access.fetch(usual.argmax())[0])])
+    (pixel,) = access.fetch(access.pick(image, first))
+    grey = _shades_of(xp.where(usual[..., None], image, pixel), found, usual, access)
+    codes = np.uint16(LEFT_OUT)
+    if found.has_outliers:
+        is_bright = (image > np.float64(found.high)).any(axis=2)
+        codes = xp.where(is_bright, np.uint16(BRIGHT_OUTLIER), np.uint16(DARK_OUTLIER))
+        codes = codes if mask is None else xp.where(mask, codes, np.uint16(LEFT_OUT))
+    return replace(grey, shades=xp.where(usual, grey.shades.astype(np.uint16), codes))
+
+
+def _shades_of(image: Array, found: ValueRange, usual: Array | None, access: Access) -> Grey:
+    """Convert an image whose pixels outside `usual` copy one inside."""
+    values, black, white = image[..., 0], found.black, found.white
     if image.shape[2] > 1:
-        values, black, white = _project(image, white, access)
+        values, black, white = _project(image, black, white, usual, access)
     low, high = (end.item() for end in access.fetch(values.min(), values.max()))
     if low == high or bool(access.fetch(((values == low) | (values == high)).all())[0]):
         is_dark = low == high and low < (black + white) / 2
         bright = values != high if is_dark else values == high
         return Grey(access.per_pixel(_as_shades, bright, np.uint8), True)
 
-    darkest, brightest = _range_without_hot_pixels(values, float(low), float(high), access)
-    half_span = max(brightest / 2 - darkest / 2, 1e-300)  # the whole span may overflow
+    darkest = float(low)
+    half_span = max(high / 2 - darkest / 2, 1e-300)  # the whole span may overflow
     shades = access.per_pixel(partial(_spread, darkest, half_span), values, np.uint8)
     ends = ((end / 2 - darkest / 2) / half_span * (N_SHADES - 1) for end in (black, white))
     return Grey(shades, False, *ends)
@@ -105,19 +146,9 @@ def _bands(image: Array) -> list[slice]:
     return [slice(top, top + step) for top in range(0, image.shape[0], step)]
 
 
-def _white(image: Array, access: Access) -> float:
-    """Guess the value of white from the values, so that the dtype does not matter."""
-    stride = max(1, max(image.shape[:2]) // 64)
-    (values,) = access.fetch(image[::stride, ::stride, :3].astype(np.float64))
-    xp = arrays.namespace(values)
-    usual = float(xp.sort(values.ravel())[values.size // 2])
-    is_whole = bool((values == xp.floor(values)).all())
-    if usual <= 1.5 and not (is_whole and float(values.max()) > 1):
-        return 1.0
-    return 255.0 if usual <= 1.5 * 255 else 65535.0
-
-
-def _project(image: Array, white: float, access: Access) -> tuple[Array, float, float]:
+def _project(
+    image: Array, black: float, white: float, usual: Array | None, access: Access
+) -> tuple[Array, float, float]:
     """Project the colours onto the line along which they vary, and black and white too."""
     height, width, n_channels = image.shape
     brightness = np.array(_LUMA[:n_channels]) if n_channels in (3, 4) else np.ones(n_channels)
@@ -125,7 +156,11 @@ def _project(image: Array, white: float, access: Access) -> tuple[Array, float, 
 
     stride = math.ceil(height * width / _MAX_COLOUR_PIXELS) | 1  # odd, to walk across the columns
     chosen = np.arange(0, height * width, stride)
-    picks = (access.pick(image, at) for at in (chosen, np.minimum(chosen + 1, height * width - 1)))
+    places = np.stack([chosen, np.minimum(chosen + 1, height * width - 1)])
+    if usual is not None:
+        here, beside = map(arrays.to_host, access.fetch(*(access.pick(usual, at) for at in places)))
+        places = places[:, here & beside] if (here & beside).any() else places
+    picks = (access.pick(image, at) for at in places)
     low, high, *pairs = access.fetch(image.min(), image.max(), *picks)
     unit = max(abs(float(low)), abs(float(high))) or 1.0
     colours, next_colours = (pixels.astype(np.float64) / unit for pixels in pairs)
@@ -140,8 +175,8 @@ def _project(image: Array, white: float, access: Access) -> tuple[Array, float, 
     values = access.per_pixel(partial(_along, axis.tolist(), unit), image, np.float64)
     mean = arrays.to_host(mean)
     gain = 1 / max(axis @ brightness, 1e-6)  # of the projection, for each unit of brightness
-    black = float(mean @ axis - gain * (mean @ brightness))
-    return values, black, black + float(gain) * white / unit
+    zero = float(mean @ axis - gain * (mean @ brightness))
+    return values, zero + float(gain) * black / unit, zero + float(gain) * white / unit
 
 
 def _along(axis: list[float], unit: float, image: Array) -> Array:
@@ -150,19 +185,3 @@ def _along(axis: list[float], unit: float, image: Array) -> Array:
         for channel, share in enumerate(axis):
             values[rows] += image[rows, :, channel].astype(np.float64) / unit * share
     return values
-
-
-def _range_without_hot_pixels(
-    values: Array, low: float, high: float, access: Access
-) -> tuple[float, float]:
-    """Narrow the range if lone pixels lie so far out that the rest would share a few shades."""
-    xp = access.namespace(values)
-    first, second = (
-        (values[:, 1:], values[:, :-1]) if values.shape[1] > 1 else (values[1:], values[:-1])
-    )
-    ends = access.fetch(xp.maximum(first, second).min(), xp.minimum(first, second).max())
-    pair_low, pair_high = map(float, ends)
-    span = pair_high - pair_low
-    if span <= 0:
-        return low, high
-    return max(low, pair_low - span), min(high, pair_high + span)

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_
 
 import numpy as np
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike
-from latticemrf.grid.outliers import Fetch, Part, find_content, is_near
+from latticemrf.grid.outliers import Part, Reader, find_content, is_near
 from latticemrf.grid.white_level import least_white, white_level
 
 DataRange = tuple[float, float]
@@ -36,7 +38,9 @@ class ValueRange:
         A flat, far region may be a real object, so keep these pixels out of statistics but do
         not drop them.
         """
-        return ~is_near(pixels, self.low, self.high).all(axis=-1)
+        # A channel at a time, since reducing a short last axis is slow.
+        channels = (pixels[..., channel] for channel in range(pixels.shape[-1]))
+        return ~reduce(and_, (is_near(values, self.low, self.high) for values in channels))
 
     def require_clear(self, name: str, consequence: str) -> None:
         """Raise if black and white are a guess, for a job whose result depends on them."""
@@ -67,20 +71,20 @@ def find_range(
     pixels: Array,
     mask: Array | None = None,
     data_range: DataRange | None = None,
-    fetch: Fetch | None = None,
+    reader: Reader | None = None,
 ) -> ValueRange:
     """Return the range of `pixels` ``(..., C)``, which must be finite where `mask` is True.
 
-    There may be any number of spatial axes. Give `fetch` for lazy arrays.
+    There may be any number of spatial axes.
     """
-    return find_shared_range([(pixels, mask)], data_range, fetch)
+    return find_shared_range([(pixels, mask)], data_range, reader)
 
 
 def find_shared_range(
-    parts: Sequence[Part], data_range: DataRange | None = None, fetch: Fetch | None = None
+    parts: Sequence[Part], data_range: DataRange | None = None, reader: Reader | None = None
 ) -> ValueRange:
     """Return the one range of several images, each a pair of pixels and a mask or None."""
-    values, outliers = find_content(parts, fetch)
+    values, outliers = find_content(parts, reader)
     level = white_level(values)
     if data_range is not None:
         black, white = data_range

@@ -4,6 +4,7 @@ import math
 import sys
 import warnings
 from collections.abc import Callable
+from itertools import repeat
 from typing import Any, TypeAlias
 
 import dask
@@ -14,6 +15,7 @@ from numpy.typing import DTypeLike
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.grid.outliers import Part
 from latticemrf.imaging.access import Access
 
 Lazy: TypeAlias = Any  # a Dask array
@@ -102,6 +104,10 @@ class LazyAccess(Access):
 
     def fetch(self, *values: Lazy) -> tuple[Array, ...]:
         return tuple(dask.compute(*values))
+
+    def per_block(self, summarise: Callable[[Array, Array | None], Any], part: Part) -> list[Any]:
+        blocks = (repeat(None) if lazy is None else lazy.to_delayed().ravel() for lazy in part)
+        return list(dask.compute(*map(dask.delayed(summarise), *blocks)))
 
     def pick(self, image: Lazy, index: Array) -> Lazy:
         return image.vindex[index // image.shape[1], index % image.shape[1]]

@@ -55,3 +55,12 @@ def test_cupy_in_gives_cupy_out(cupy):
 def test_bad_input_is_refused(image, options, message):
     with pytest.raises(ValueError, match=message):
         lm.contrast_weights(image, **options)
+
+
+@pytest.mark.parametrize("region", [np.s_[0, 0], np.s_[:10]], ids=["hot pixel", "padding"])
+@pytest.mark.parametrize("value", [65535, -1e308])
+def test_outliers_do_not_set_the_scale(region, value):
+    image = np.random.default_rng(0).normal(2000, 300, (2, 40, 50))
+    expected = [lm.contrast_weights(each[10:])[0] for each in image]
+    image[0][region] = value
+    assert_allclose(lm.contrast_weights(image, channel_axis=None)[0][:, 10:], expected, atol=0.02)

@@ -1,5 +1,6 @@
 """`tiled.denoise` against `lm.denoise`."""
 
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -92,3 +93,28 @@ def test_bad_options_fail_before_the_image_is_read(option):
     unreadable = lazy(CLEAN, CHUNKS).map_blocks(lambda block: 1 / 0, meta=CLEAN[:0, :0])
     with pytest.raises(ValueError, match=next(iter(option))):
         tiled.denoise(unreadable, **option)
+
+
+@pytest.mark.parametrize("name", ["grey", "colour"])
+@pytest.mark.parametrize("options", [{}, {"noise": 0.2, "smoothness": 1.2}])
+def test_a_mask_and_padding_act_as_in_memory(name, options):
+    noisy, mask = IMAGES[name]().astype(np.float32), np.indices(CLEAN.shape)[1] > 200
+    noisy[:150], noisy[~mask] = -9999, np.nan
+    found = tiled.denoise(lazy(noisy, CHUNKS), mask=lazy(mask, (400, 400)), **options)
+    assert found.chunks == lazy(noisy, CHUNKS).chunks[:2]
+    assert (found.compute() != lm.denoise(noisy, mask=mask, **options)).mean() <= 1e-4
+
+
+@pytest.mark.parametrize(
+    ("noisy", "mask", "message"),
+    [
+        (CLEAN, CLEAN.T, "mask must have"),
+        (CLEAN, CLEAN & ~CLEAN, "every pixel"),
+        (np.where(CLEAN, np.nan, 0), CLEAN, "left out with mask="),
+        (np.ma.masked_array(CLEAN, CLEAN), None, "mask="),
+    ],
+)
+def test_errors_about_masks(noisy, mask, message):
+    for form in (noisy, da.from_array(noisy, CHUNKS)):
+        with pytest.raises(ValueError, match=message):
+            tiled.denoise(form, mask=mask)

@@ -36,16 +36,19 @@ def rank_colours(pixels: Array) -> tuple[Array, Array]:
     return flat[places], ranks.reshape(pixels.shape[:-1])
 
 
-def check_for_classes(tiles: Iterable[Array], may_refuse: bool) -> None:
+def check_for_classes(tiles: Iterable[Array], counted: Array, may_refuse: bool) -> None:
     """Raise for a clear class map, and warn of a possible one.
 
-    `tiles` are host arrays ``(h, w, C)`` from an image that has more than two values.
+    `tiles` are host arrays ``(h, w, C)`` from an image that has more than two values. Only their
+    `counted` pixels ``(n, h, w)`` are looked at.
     """
     pixels = np.stack(list(tiles))
-    flat_share = _flat_share(pixels)
+    flat_share = _flat_share(pixels, counted)
     if flat_share < _LEAST_FLAT_SHARE:
         return
-    values, ranks = rank_colours(pixels)
+    # Each of the other pixels has a negative rank of its own, so none is like its neighbour.
+    ranks = -1 - np.arange(counted.size).reshape(counted.shape)
+    values, ranks[counted] = rank_colours(pixels[counted])
     classes = _leading_a_block(ranks)
     if len(values) <= _FEW_VALUES:
         classes = np.union1d(classes, _mostly_beside_themselves(ranks))
@@ -70,16 +73,21 @@ def check_for_classes(tiles: Iterable[Array], may_refuse: bool) -> None:
         warnings.warn(f"noisy may be a class map, but was given two levels. {advice}", stacklevel=4)
 
 
-def _flat_share(pixels: Array) -> float:
+def _pairs(tiles: Array) -> list[tuple[Array, Array]]:
+    """Return the two ends of the vertical edges, and of the horizontal ones."""
+    return [(tiles[:, 1:], tiles[:, :-1]), (tiles[:, :, 1:], tiles[:, :, :-1])]
+
+
+def _flat_share(pixels: Array, counted: Array) -> float:
     """Return the share of neighbouring pixels that are equal."""
-    pairs = (pixels[:, 1:] == pixels[:, :-1], pixels[:, :, 1:] == pixels[:, :, :-1])
-    equal = np.concatenate([pair.all(axis=3).ravel() for pair in pairs])
-    return float(equal.mean())
+    edges = zip(_pairs(pixels), _pairs(counted), strict=True)
+    equal = np.concatenate([(a == b).all(axis=3)[np.logical_and(*ends)] for (a, b), ends in edges])
+    return float(equal.sum() / max(len(equal), 1))
 
 
 def _borders_are_unordered(ranks: Array, n_values: int) -> bool:
     """Tell whether unequal neighbours are far apart in rank nearly as often as chance has it."""
-    gaps = abs(np.concatenate([np.diff(ranks, axis=axis).ravel() for axis in (1, 2)]))
+    gaps = abs(np.concatenate([(a - b)[(a >= 0) & (b >= 0)] for a, b in _pairs(ranks)]))
     near = max(1, n_values // 10)
     chance = (n_values - near) * (n_values - near - 1) / max(n_values * (n_values - 1), 1)
     return bool((gaps > near).sum() > 0.65 * chance * (gaps > 0).sum())
@@ -103,6 +111,7 @@ def _leading_a_block(ranks: Array) -> Array:
 def _mostly_beside_themselves(ranks: Array) -> Array:
     """Return the values that most of their neighbours share, as in a stripe three pixels wide."""
     corners = np.stack([ranks[:, 1:, 1:], ranks[:, 1:, :-1], ranks[:, :-1, 1:], ranks[:, :-1, :-1]])
+    corners = corners[:, (corners >= 0).all(axis=0)]
     n_alike = sum(corners == corner for corner in corners) - 1
     n_pixels = np.bincount(corners.ravel())
     alike = np.bincount(corners.ravel(), np.ravel(n_alike)) / 3

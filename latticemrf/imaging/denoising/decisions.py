@@ -13,7 +13,8 @@ _SURE_CHANGE, _SURE_INK = 1.0, 2.5
 def is_ink(log_odds: Array, evidence: Array) -> Array:
     """Take the likelier level, but invent neither noise on a clean page nor ink on a blank one."""
     xp, seems_ink = arrays.namespace(log_odds), evidence > 0
-    has_noise = _near(xp.where(seems_ink, -log_odds, log_odds) > _SURE_CHANGE)
+    # A pixel with no evidence, such as one that is left out, cannot show noise.
+    has_noise = _near(xp.where(seems_ink, -log_odds, log_odds) * (evidence != 0) > _SURE_CHANGE)
     return (has_noise & (log_odds > 0) & _near(log_odds > _SURE_INK)) | (~has_noise & seems_ink)
 
 

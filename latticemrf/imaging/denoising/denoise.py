@@ -8,10 +8,12 @@ from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import ArrayLike
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.selection import choose_backend
+from latticemrf.imaging import masks
 from latticemrf.imaging.denoising.learned import Learned
 from latticemrf.imaging.denoising.methods import DEFAULT_METHOD, METHODS
 from latticemrf.imaging.denoising.restoration import Threshold, check_options, fit_restoration
 from latticemrf.imaging.grey import channels_last, refuse_volume, to_grey
+from latticemrf.imaging.value_range import check_data_range
 
 # The most that is needed: the Potts model's costs, its copy of them, messages and marginals.
 _BYTES_PER_PIXEL = 48
@@ -20,6 +22,8 @@ _BYTES_PER_PIXEL = 48
 def denoise(
     noisy: ArrayLike,
     *,
+    mask: ArrayLike | None = None,
+    data_range: ArrayLike | None = None,
     noise: float | None = None,
     smoothness: float | None = None,
     method: str = DEFAULT_METHOD,
@@ -47,6 +51,11 @@ def denoise(
     ----------
     noisy : array_like of shape (H, W) or (H, W, C)
         Any real dtype and any two levels or colours.
+    mask : array_like of shape (H, W), optional
+        Not 0 where pixels count. The others may hold anything, and come back False.
+    data_range : float or (float, float), optional
+        White, or black and white. It decides whether a blank page is bright, and no value within
+        it is taken for an outlier. The default is found from the image.
     noise : float, optional
         The probability, from 0 to below 0.5, that a pixel is nearer to the wrong level. The
         estimate may differ between the levels, as with dark specks alone.
@@ -101,21 +110,25 @@ def denoise(
     """
     options, generator = check_options(noise, smoothness, method), checks.generator(rng)
     progress = checks.flag(progress, "progress")
-    image, origin = arrays.take_in(noisy, "noisy")
+    given_range = check_data_range(data_range)
+    image, origin = masks.take_image(noisy, "noisy")
     xp = arrays.namespace(image)
     with arrays.device_of(image), np.errstate(over="ignore", under="ignore"):
         pixels = channels_last(image, "noisy", channel_axis)
         height, width = pixels.shape[:2]
         chosen = choose_backend(backend, origin, 2 * height * width)
         require_memory(xp, _BYTES_PER_PIXEL * height * width, f"denoising {height}×{width} pixels")
-        checks.require_finite(image, "noisy")
-        refuse_volume(image, "noisy", channel_axis)
+        counted = masks.take_mask(mask, (height, width), image)
+        masks.require_finite_inside(image, "noisy", counted, channel_axis)
+        refuse_volume(image, "noisy", channel_axis, counted)
 
-        grey = to_grey(pixels)
-        fitted = fit_restoration(pixels, grey, options, chosen, progress)
+        grey = to_grey(pixels, counted, given_range)
+        fitted, shades = fit_restoration(pixels, grey, options, chosen, progress)
         if isinstance(fitted, Threshold):
-            return origin.give_back(grey.shades > fitted.shade)
-        if isinstance(fitted, Learned):
-            return origin.give_back(fitted.restore(grey.shades[None], chosen, progress)[0])
-        labels = METHODS[method].labels(fitted.model(grey.shades), generator, progress, chosen.name)
-        return origin.give_back(labels == 1)
+            bright = fitted.restore(shades)
+        elif isinstance(fitted, Learned):
+            bright = fitted.restore(shades[None], chosen, progress)[0]
+        else:
+            labels = METHODS[method].labels(fitted.model(shades), generator, progress, chosen.name)
+            bright = arrays.beside(labels == 1, image)
+        return origin.give_back(masks.fill_left_out(bright, counted, False))

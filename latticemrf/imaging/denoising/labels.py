@@ -10,6 +10,7 @@ from latticemrf.backends.memory import require_memory
 from latticemrf.backends.progress import progress_bar
 from latticemrf.backends.selection import choose_backend
 from latticemrf.grid.neighbourhood import EIGHT_NEIGHBOURS
+from latticemrf.imaging import masks
 from latticemrf.imaging.denoising.network import ARCHITECTURE, Network, agreement, count_neighbours
 from latticemrf.imaging.network.solver import Region
 
@@ -20,7 +21,11 @@ _LEAST_LOG_ODDS = -6.0
 
 
 def denoise_labels(
-    labels: ArrayLike, *, progress: bool = False, backend: str | None = None
+    labels: ArrayLike,
+    *,
+    mask: ArrayLike | None = None,
+    progress: bool = False,
+    backend: str | None = None,
 ) -> ArrayLike:
     """Remove the mistakes from a class map, such as a classifier's output.
 
@@ -36,6 +41,8 @@ def denoise_labels(
     ----------
     labels : array_like of shape (H, W)
         Whole numbers, of any real dtype.
+    mask : array_like of shape (H, W), optional
+        Not 0 where pixels count. The others may hold anything, and keep their value.
     progress : bool
         Whether to draw a progress bar.
     backend : {"cuda", "numba", "numpy"}, optional
@@ -63,16 +70,19 @@ def denoise_labels(
     True
     """
     progress = checks.flag(progress, "progress")
-    noisy, origin = arrays.take_in(labels, "labels")
+    noisy, origin = masks.take_image(labels, "labels")
     if noisy.ndim != 2 or 0 in noisy.shape:
         raise ValueError(f"labels must have shape (H, W), neither of them 0, not {noisy.shape}")
     chosen = choose_backend(backend, origin, 2 * noisy.size)
     with chosen.activate():
         height, width = noisy.shape
         require_memory(chosen.xp, 3 * noisy.nbytes, f"cleaning {height}×{width} labels")
-        values = chosen.asarray(noisy)
+        counted = masks.take_mask(mask, noisy.shape, noisy)
+        with arrays.device_of(noisy):
+            masks.require_finite_inside(noisy, "labels", counted)
+            values = chosen.asarray(masks.fill_left_out(noisy, counted, 0))
+        inside = None if counted is None else chosen.asarray(counted)
         if values.dtype.kind == "f":
-            checks.require_finite(values, "labels")
             checks.refuse_where(
                 values != chosen.xp.floor(values), values, "labels", "it must be a whole number"
             )
@@ -80,22 +90,29 @@ def denoise_labels(
         cleaned = chosen.xp.empty(values.shape, values.dtype)
         with progress_bar("denoising", len(cover), progress) as advance:
             for core, seen, inner in cover:
-                cleaned[core] = _likeliest_classes(network, values[seen])[inner]
+                part = None if inside is None else inside[seen]
+                cleaned[core] = _likeliest_classes(network, values[seen], part)[inner]
                 advance()
-        result = origin.give_back(arrays.beside(cleaned, noisy).astype(noisy.dtype, copy=False))
+        cleaned = arrays.beside(cleaned, noisy)
+        if counted is not None:
+            with arrays.device_of(noisy):
+                cleaned = arrays.namespace(noisy).where(counted, cleaned, noisy)
+        result = origin.give_back(cleaned.astype(noisy.dtype, copy=False))
         # Tensors of half precision were widened on the way in.
         return result.to(labels.dtype) if origin.library == "torch" else result
 
 
-def _likeliest_classes(network: Network, labels: Array) -> Array:
+def _likeliest_classes(network: Network, labels: Array, mask: Array | None) -> Array:
     xp = arrays.namespace(labels)
     cleaned, best = labels.copy(), xp.full(labels.shape, _LEAST_LOG_ODDS, np.float32)
-    agreeing, is_joined = agreement(labels), _joined(labels)
+    agreeing, is_joined = agreement(labels, mask), _joined(labels, mask)
     for label in arrays.to_host(xp.unique(labels[is_joined])):
         members = is_joined & (labels == label)
         rows, columns = (np.flatnonzero(arrays.to_host(members.any(axis))) for axis in (1, 0))
         seen, grown = (_box(rows, columns, margin) for margin in (_CONTEXT, _GROWTH))
         evidence = xp.where(labels[seen] == label, np.float32(1), np.float32(-1))
+        if mask is not None:
+            evidence *= mask[seen]
         log_odds = network.log_odds(evidence, agreeing[seen])
         log_odds = log_odds[_box(rows - seen[0].start, columns - seen[1].start, _GROWTH)]
         cleaned[grown] = xp.where(log_odds > best[grown], label, cleaned[grown])
@@ -103,12 +120,12 @@ def _likeliest_classes(network: Network, labels: Array) -> Array:
     return cleaned
 
 
-def _joined(labels: Array) -> Array:
+def _joined(labels: Array, mask: Array | None) -> Array:
     """Mark the pixels with two of their own class among eight neighbours, as a line's have.
 
     The rest are not allowed to stretch their class's box, so thousands of objects stay quick.
     """
-    return count_neighbours(labels, EIGHT_NEIGHBOURS, operator.eq) >= 2
+    return count_neighbours(labels, EIGHT_NEIGHBOURS, operator.eq, mask) >= 2
 
 
 def _box(rows: Array, columns: Array, margin: int) -> Region:

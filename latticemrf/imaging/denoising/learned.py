@@ -12,12 +12,12 @@ from latticemrf.imaging.denoising import decisions
 from latticemrf.imaging.denoising.levels import Levels
 from latticemrf.imaging.denoising.network import ARCHITECTURE, MAX_EVIDENCE, Network
 from latticemrf.imaging.denoising.tiles import Tiles
-from latticemrf.imaging.grey import N_SHADES
+from latticemrf.imaging.grey import N_SHADES, with_codes
 
 
 @dataclass(frozen=True)
 class Learned:
-    """`evidence` is on the host, and gives the network's input for each shade."""
+    """`evidence` is on the host, and gives the network's input for each shade and code."""
 
     evidence: Array
     has_bright_ink: bool
@@ -29,6 +29,7 @@ class Learned:
         brightness = 2 * (np.arange(N_SHADES) - dark) / (bright - dark) - 1
         has_bright_ink = tiles.mean(tiles.shades > (dark + bright) / 2) < 0.5
         evidence = np.clip(brightness, -MAX_EVIDENCE, MAX_EVIDENCE).astype(np.float32)
+        evidence = with_codes(evidence, 0, -1, 1)
         return cls(evidence if has_bright_ink else -evidence, has_bright_ink)
 
     def restore(self, images: Array, backend: Backend, progress: bool = False) -> Array:

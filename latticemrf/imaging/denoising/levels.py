@@ -8,7 +8,7 @@ import numpy as np
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
-from latticemrf.imaging.denoising.tiles import around_each_pixel
+from latticemrf.imaging.denoising.tiles import Tiles, around_each_pixel
 from latticemrf.imaging.grey import N_SHADES
 
 _N_CONTEXTS = 32
@@ -65,20 +65,31 @@ class Levels:
         return np.where(lost, is_brighter, likelihoods[1] / likelihoods.sum(axis=0))
 
 
-def count_by_context(shades: Array) -> Array:
+def count_by_context(tiles: Tiles) -> Array:
     """Count each shade at each brightness of the surrounding pixels, ``(contexts, 256)``."""
-    xp = arrays.namespace(shades)
-    centres, context = around_each_pixel(shades, 2)
-    _, near = around_each_pixel(shades, 1)
-    top, left = (
-        (wide - narrow) // 2 for wide, narrow in zip(near.shape[1:], context.shape[1:], strict=True)
-    )
-    context = context + 2 * near[:, top : top + context.shape[1], left : left + context.shape[2]]
+    xp, shades, usual = arrays.namespace(tiles.shades), tiles.shades, tiles.usual
+    centres, context = _contexts(shades * usual)
+    if not bool(usual.all()):
+        is_usual, weights = _contexts(usual)
+        kept = (is_usual > 0) & (weights > 0)
+        if bool(kept.any()):
+            centres, context = centres[kept], context[kept] * weights.max() // weights[kept]
+        else:  # with no neighbours to go by, each pixel is its own context
+            centres, context = (shades[usual].astype(np.int32) for _ in range(2))
     context -= context.min()
     context = context * _N_CONTEXTS // (context.max() + 1)
     cells = xp.bincount((context * N_SHADES + centres).ravel(), minlength=_N_CONTEXTS * N_SHADES)
     counts = arrays.to_host(cells).reshape(_N_CONTEXTS, N_SHADES).astype(np.float64)
     return counts[counts.any(axis=1)]
+
+
+def _contexts(tiles: Array) -> tuple[Array, Array]:
+    """Return the inner pixels, and a sum of those around each in which the nearest weigh most."""
+    centres, context = around_each_pixel(tiles, 2)
+    _, near = around_each_pixel(tiles, 1)
+    height, width = context.shape[1:]
+    top, left = (near.shape[1] - height) // 2, (near.shape[2] - width) // 2
+    return centres, context + 2 * near[:, top : top + height, left : left + width]
 
 
 def fit_levels(counts: Array) -> Levels:
@@ -99,7 +110,8 @@ def fit_levels(counts: Array) -> Levels:
     paper = float(np.searchsorted(histogram.cumsum(), histogram.sum() / 2))
     best_score += _DECISIVE_LOG_RATIO
     for ends in ((start.dark, paper + 0.5), (paper - 0.5, start.bright)):
-        levels, score = _maximise_likelihood(histogram, Levels(min(ends), max(ends), start.sigma))
+        guess = Levels(min(ends), max(*ends, min(ends) + 1e-3), start.sigma)
+        levels, score = _maximise_likelihood(histogram, guess)
         if score > best_score and levels.bright - levels.dark > _LEAST_GAP * levels.sigma:
             best, best_score = levels, score
     return best

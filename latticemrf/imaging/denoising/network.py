@@ -40,22 +40,28 @@ class Network(UNet):
         return outputs[..., 0] + outputs[..., 1] * evidence
 
 
-def agreement(labels: Array) -> Array:
+def agreement(labels: Array, mask: Array | None = None) -> Array:
     """Return a class map's second input: 1 amid a pixel's own class, and -1 if it is alone.
 
-    It is never 0, which is the second input of a two-level image.
+    Within `mask` it is never 0, which is the second input of a two-level image and of padding.
     """
-    unlike = count_neighbours(labels, FOUR_NEIGHBOURS, operator.ne)
-    return arrays.beside(np.array([1, 0.75, 0.5, -0.5, -1], np.float32), labels).take(unlike)
+    unlike = count_neighbours(labels, FOUR_NEIGHBOURS, operator.ne, mask)
+    values = arrays.beside(np.array([1, 0.75, 0.5, -0.5, -1], np.float32), labels).take(unlike)
+    return values if mask is None else values * mask
 
 
 def count_neighbours(
-    labels: Array, neighbourhood: Neighbourhood, compare: Callable[[Array, Array], Array]
+    labels: Array,
+    neighbourhood: Neighbourhood,
+    compare: Callable[[Array, Array], Array],
+    mask: Array | None = None,
 ) -> Array:
-    """Count each pixel's neighbours for whose label, and its own, `compare` holds."""
+    """Count each pixel's neighbours in `mask` for whose label, and its own, `compare` holds."""
     counts = arrays.namespace(labels).zeros(labels.shape, np.uint8)
     for kind in neighbourhood.kinds:
         holds = compare(*neighbourhood.edge_ends(labels, kind))
+        if mask is not None:
+            holds &= operator.and_(*neighbourhood.edge_ends(mask, kind))
         for end in neighbourhood.edge_ends(counts, kind):
             end += holds
     return counts

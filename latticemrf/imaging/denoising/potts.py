@@ -13,6 +13,7 @@ from latticemrf.grid.model import GridMRF
 from latticemrf.grid.pairwise import Potts
 from latticemrf.imaging.denoising.levels import Levels
 from latticemrf.imaging.denoising.tiles import Tiles
+from latticemrf.imaging.grey import N_SHADES, with_codes
 
 # The least keeps every cost finite, and lets enough neighbours outvote any pixel.
 _LEAST_RATE, _MAX_RATE = 1e-5, 0.4
@@ -30,7 +31,7 @@ class FlipRates(NamedTuple):
 
 @dataclass(frozen=True)
 class PottsModel:
-    """`costs` is on the host, and has a row for each shade."""
+    """`costs` is on the host, and has a row for each shade and code."""
 
     costs: Array
     smoothness: float
@@ -40,25 +41,23 @@ class PottsModel:
         return GridMRF(unary, Potts(self.smoothness))
 
 
-def flip_rates(seen: Array, restored: Array) -> FlipRates:
-    """Count the pixels of each level that a restoration changed. Both arrays are boolean."""
-    changed = seen != restored
-    rates = (
-        int((changed & level).sum()) / max(int(level.sum()), 1) for level in (~restored, restored)
-    )
+def flip_rates(seen: Array, restored: Array, usual: Array) -> FlipRates:
+    """Count the `usual` pixels of each level that a restoration changed. All are boolean."""
+    changed, levels = seen != restored, (usual & ~restored, usual & restored)
+    rates = (int((changed & level).sum()) / max(int(level.sum()), 1) for level in levels)
     return FlipRates(*(min(rate, _MAX_RATE) for rate in rates))
 
 
 def costs_by_shade(levels: Levels | None, rates: FlipRates) -> Array:
     """Return -log P(shade | dark) and -log P(shade | bright), less the smaller, for each shade."""
-    flips, looks_bright = np.array(rates), np.arange(2.0)
+    flips, looks_bright = np.array(rates), np.arange(N_SHADES).clip(0, 1.0)
     if levels is not None:
         if levels.crossing_rate > max(rates):
             levels = levels.with_crossing_rate(max(rates))
         # Flips make up the errors that the Gaussian noise does not.
         flips = (flips - levels.crossing_rate) / (1 - 2 * levels.crossing_rate)
         looks_bright = levels.bright_probabilities()
-    flips = np.maximum(flips, _LEAST_RATE)
+    flips, looks_bright = np.maximum(flips, _LEAST_RATE), with_codes(looks_bright, 0.5, 0, 1)
     looks = np.stack([1 - looks_bright, looks_bright], axis=1)
     costs = -np.log((1 - flips) * looks + flips * looks[:, ::-1])
     return (costs - costs.min(axis=1, keepdims=True)).astype(np.float32)

@@ -4,11 +4,13 @@ import functools
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.selection import Backend
 from latticemrf.imaging.access import IN_MEMORY, Access
-from latticemrf.imaging.denoising.blank import is_blank
+from latticemrf.imaging.denoising.blank import is_blank, outliers_as_picture
 from latticemrf.imaging.denoising.class_maps import check_for_classes
 from latticemrf.imaging.denoising.learned import Learned
 from latticemrf.imaging.denoising.levels import Levels, count_by_context, fit_levels, with_full_ink
@@ -21,7 +23,7 @@ from latticemrf.imaging.denoising.potts import (
     flip_rates,
 )
 from latticemrf.imaging.denoising.tiles import representative_tiles
-from latticemrf.imaging.grey import Grey
+from latticemrf.imaging.grey import BRIGHT_OUTLIER, LEFT_OUT, Grey
 from latticemrf.imaging.options import check_smoothness
 
 
@@ -39,6 +41,12 @@ class Threshold:
     """There is nothing to smooth: shades above `shade` are bright."""
 
     shade: float
+
+    def restore(self, shades: Array) -> Array:
+        """Outliers take their own side, unless the page is blank."""
+        if math.isinf(self.shade) or shades.dtype == np.uint8:
+            return shades > self.shade
+        return ((shades > self.shade) & (shades < LEFT_OUT)) | (shades == BRIGHT_OUTLIER)
 
 
 def check_options(noise: float | None, smoothness: float | None, method: str) -> Options:
@@ -58,8 +66,11 @@ def fit_restoration(
     backend: Backend,
     progress: bool = False,
     access: Access = IN_MEMORY,
-) -> Learned | PottsModel | Threshold:
-    """Estimate what the options leave open, from a bounded part of an ``(H, W, C)`` image."""
+) -> tuple[Learned | PottsModel | Threshold, Array]:
+    """Estimate what the options leave open, from a bounded part of an ``(H, W, C)`` image.
+
+    Also return the shades to which the result applies.
+    """
     tiles = representative_tiles(grey.shades, access)
 
     @functools.cache
@@ -67,35 +78,37 @@ def fit_restoration(
         return Learned.of(levels, tiles).restore(tiles.shades, backend)
 
     def rates_at(levels: Levels | None) -> FlipRates:
-        return flip_rates(tiles.shades > _threshold(levels), restored(levels))
+        return flip_rates(tiles.shades > _threshold(levels), restored(levels), tiles.usual)
 
     levels = None
     if not grey.two_valued:
-        counts = count_by_context(tiles.shades)
+        counts = count_by_context(tiles)
         levels = fit_levels(counts)
-        is_empty = is_blank(tiles.shades, counts, levels, grey)
+        is_empty = is_blank(tiles, counts, levels, grey)
+        if is_empty and (picture := outliers_as_picture(grey, access)) is not None:
+            return fit_restoration(pixels, picture, options, backend, progress, access)
         # JPEG leaves flat patches on blank paper too, but classes are numbered from near black.
-        if is_empty and float(tiles.shades.mean()) >= grey.mid_grey:
-            return Threshold(-math.inf)
-        colours = access.fetch(*(pixels[region] for region in tiles.regions))
+        if is_empty and tiles.mean(tiles.shades) >= grey.mid_grey:
+            return Threshold(-math.inf), grey.shades
+        colours = map(arrays.to_host, access.fetch(*(pixels[region] for region in tiles.regions)))
         # A caller who describes the noise or the smoothness has said that there are two levels.
         is_described = options.noise is not None or options.smoothness is not None
-        check_for_classes(map(arrays.to_host, colours), may_refuse=not is_described)
+        check_for_classes(colours, arrays.to_host(tiles.usual), may_refuse=not is_described)
         if is_empty:
-            return Threshold(math.inf)
+            return Threshold(math.inf), grey.shades
         # If the errors that such noise would cause are missing, the greys are soft edges.
         if levels.crossing_rate > 1e-3 and levels.crossing_rate > 10 * max(rates_at(levels)):
             levels = with_full_ink(levels, counts)
     if options == Options():
-        return Learned.of(levels, tiles)
+        return Learned.of(levels, tiles), grey.shades
 
     rates = rates_at(levels) if options.noise is None else FlipRates(options.noise, options.noise)
     if not any(rates):
-        return Threshold(_threshold(levels))
+        return Threshold(_threshold(levels)), grey.shades
     costs, smoothness = costs_by_shade(levels, rates), options.smoothness
     if smoothness is None:
         smoothness = closest_smoothness(tiles, costs, restored(levels), progress, backend.name)
-    return PottsModel(costs, smoothness)
+    return PottsModel(costs, smoothness), grey.shades
 
 
 def _threshold(levels: Levels | None) -> int:

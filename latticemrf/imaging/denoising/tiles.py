@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
 from latticemrf.imaging.access import IN_MEMORY, Access
+from latticemrf.imaging.grey import N_SHADES
 
 MAX_PIXELS = 1 << 18
 _TILE_SIDE = 64
@@ -22,9 +23,17 @@ class Tiles:
     regions: list[tuple[slice, slice]]
     shares: Array  # of the image, on the host
 
+    @cached_property
+    def usual(self) -> Array:
+        """Mark the pixels that have a shade, and not a code. Every tile has some."""
+        return _is_usual(self.shades)
+
     def mean(self, values: Array) -> float:
-        """Estimate the image's mean of values that have the shape of `shades`."""
-        return float(arrays.to_host(values.mean(axis=(1, 2))) @ self.shares)
+        """Estimate the mean, over the image's usual pixels, of values shaped as `shades`."""
+        totals, counts = (
+            arrays.to_host(each.sum(axis=(1, 2))) for each in (values * self.usual, self.usual)
+        )
+        return float(totals @ self.shares / (counts @ self.shares))
 
 
 def representative_tiles(shades: Array, access: Access = IN_MEMORY) -> Tiles:
@@ -40,9 +49,13 @@ def representative_tiles(shades: Array, access: Access = IN_MEMORY) -> Tiles:
     tile_width = min(width, _TILE_SIDE**2 // min(height, _TILE_SIDE))
     tile_height = min(height, _TILE_SIDE**2 // tile_width)
     shape = (tile_height, tile_width)
-    (totals,) = access.fetch(access.per_tile(partial(_tile_totals, shape), shades, shape))
-    totals = arrays.to_host(totals)
-    order = np.argsort(totals, axis=None, kind="stable")
+    usual = _is_usual(shades)
+    sums = (
+        access.per_tile(partial(_tile_totals, shape), x, shape) for x in (shades * usual, usual)
+    )
+    totals, counts = map(arrays.to_host, access.fetch(*sums))
+    means = np.where(counts > 0, totals / np.maximum(counts, 1), np.inf)
+    order = np.argsort(means, axis=None, kind="stable")[: np.count_nonzero(counts)]
     angles = np.linspace(0, math.pi, MAX_PIXELS // _TILE_SIDE**2)
     ranks = np.unique(np.rint((1 - np.cos(angles)) / 2 * (order.size - 1)).astype(int))
     borders = np.concatenate([[-0.5], (ranks[1:] + ranks[:-1]) / 2, [order.size - 0.5]])
@@ -52,6 +65,10 @@ def representative_tiles(shades: Array, access: Access = IN_MEMORY) -> Tiles:
     regions = [np.s_[y : y + tile_height, x : x + tile_width] for y, x in corners]
     tiles = access.fetch(*(shades[region] for region in regions))
     return Tiles(arrays.namespace(tiles[0]).stack(tiles), regions, np.diff(borders) / order.size)
+
+
+def _is_usual(shades: Array) -> Array:
+    return shades <= N_SHADES - 1  # N_SHADES itself would overflow uint8
 
 
 def _tile_totals(shape: tuple[int, int], shades: Array) -> Array:

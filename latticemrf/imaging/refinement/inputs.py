@@ -1,17 +1,21 @@
 """Check the two arrays of `refine`, and bring them to ``(B, H, W, L)`` and ``(B, H, W, C)``."""
 
 import math
-import warnings
 from itertools import product
 
 import numpy as np
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array
+from latticemrf.imaging.masks import fill_left_out
 from latticemrf.imaging.refinement.permutohedral import MAX_CHANNELS
+from latticemrf.imaging.value_range import DataRange, find_range
 
 # Half precision rounds a sum of probabilities by less than this.
 _SLACK = 0.02
+# In grey levels. Outliers are drawn in to here, so that their places on the lattice fit an int64.
+_FARTHEST_LEVEL = 2.0**24
+_NUMBER_RULE = "it must be a number, or left out with mask="
 
 
 def label_axis_of(given: Array, label_axis: int) -> int:
@@ -78,8 +82,18 @@ def _causes(image: Array, image_axis: int | None, given: Array, axis: int | None
     return causes
 
 
-def label_values(given: Array, axis: int | None, logits: bool) -> Array:
-    """Check the values, and return them as contiguous float32 with at least two labels, last."""
+def label_values(given: Array, axis: int | None, logits: bool, mask: Array | None) -> Array:
+    """Check the values, and return them as contiguous float32 with at least two labels, last.
+
+    Left-out pixels get the same value for every label.
+    """
+    if mask is None:
+        return _label_values(given, axis, logits)
+    mask = arrays.beside(mask, given)
+    return fill_left_out(_label_values(fill_left_out(given, mask, 0, axis), axis, logits), mask, 0)
+
+
+def _label_values(given: Array, axis: int | None, logits: bool) -> Array:
     xp, view = arrays.namespace(given), axis_last(given, axis)
     values = xp.ascontiguousarray(_checked_logits(given, view) if logits else view, np.float32)
     if not logits:
@@ -95,7 +109,7 @@ def _checked_logits(given: Array, view: Array) -> Array:
     """Return `view`, minus each pixel's largest logit if float32 would blur their differences."""
     xp, low, high = arrays.namespace(given), float(given.min()), float(given.max())
     if math.isnan(high):
-        checks.refuse_where(xp.isnan(given), given, "probabilities", "a logit must be a number")
+        checks.refuse_where(xp.isnan(given), given, "probabilities", _NUMBER_RULE)
     if view.shape[-1] == 1 or -100 < low <= high < 100:
         return view
     if high == math.inf:
@@ -110,7 +124,7 @@ def _checked_logits(given: Array, view: Array) -> Array:
 def _check_probabilities(given: Array, values: Array, axis: int | None) -> None:
     xp = arrays.namespace(given)
     if not (float(values.min()) >= -_SLACK and float(values.max()) <= 1 + _SLACK):
-        checks.refuse_where(xp.isnan(given), given, "probabilities", "it must be a number")
+        checks.refuse_where(xp.isnan(given), given, "probabilities", _NUMBER_RULE)
         rule = f"a probability is from 0 to 1. {_remedy(given)}"
         checks.refuse_where((given < -_SLACK) | (given > 1 + _SLACK), given, "probabilities", rule)
     if values.shape[-1] == 1:
@@ -141,46 +155,16 @@ def _is_bad_sum(totals: Array) -> Array:
     return (abs(totals - 1) > _SLACK) & (totals != 0)
 
 
-def grey_levels(image: Array, view: Array, sigma: float) -> Array:
-    """Return `view`, a view of `image`, as contiguous float32 with white at 255.
-
-    Warn if a guessed range leaves the image too dark for a kernel of width `sigma` to see edges.
-    """
-    xp = arrays.namespace(image)
-    if image.dtype == np.uint8:
+def grey_levels(view: Array, mask: Array | None, data_range: DataRange | None) -> Array:
+    """Return the image as contiguous float32, with black at 0 and white at 255."""
+    xp, found = arrays.namespace(view), find_range(view, mask, data_range)
+    found.require_clear("image", "intensity_sigma has no clear unit")
+    view = fill_left_out(view, mask, 0)
+    if (found.black, found.white) == (0, 255) and view.dtype.itemsize <= 2:
         return xp.ascontiguousarray(view, np.float32)
-    low, high = float(image.min()), float(image.max())
-    if not math.isfinite(high - low):
-        checks.require_finite(image, "image")
-    white = _white(image, low, high)
-    # Twelve bits in a wider type are the usual cause.
-    if white > 1 and low < high and 255 * high / white < min(2 * sigma, 32):
-        warnings.warn(
-            f"image is nearly black, as it reaches {high:,.0f} where white is {white:,}, so its "
-            "edges count for little: scale it to 0..1, or lower intensity_sigma",
-            stacklevel=3,
-        )
-    if white == 255:
-        return xp.ascontiguousarray(view, np.float32)
-    return xp.ascontiguousarray(view.astype(np.float64) * (255 / white), np.float32)
-
-
-def _white(image: Array, low: float, high: float) -> int:
-    """Infer the value of white, and refuse to guess if the values fit no common range."""
-    kind = image.dtype.kind
-    # Noise and resampling overshoot a range, but only standardised values centre on 0.
-    if low >= -high / 2 or -0.1 < low <= high < 0.1:
-        if kind in "bf" and high <= 1.5:
-            return 1
-        if 16 <= high <= 1.5 * 255 and (kind != "u" or high <= 255):
-            return 255
-        if high <= 65535 and (kind != "f" or bool((image == image.round()).all())):
-            if high <= 255:
-                return 255
-            return 32767 if (kind, image.dtype.itemsize) == ("i", 2) else 65535
-        if kind != "f" and image.dtype.itemsize == 4:
-            return int(np.iinfo(image.dtype).max)
-    raise ValueError(
-        f"image runs from {low:.4g} to {high:.4g}, so intensity_sigma has no clear unit: "
-        "scale it to 0..1 or 0..255, and undo any standardising"
-    )
+    with np.errstate(over="ignore", under="ignore"):
+        levels = view.astype(np.float64)
+        levels -= found.black
+        levels *= 127.5 / (found.white / 2 - found.black / 2)  # the whole span may overflow
+        xp.clip(levels, -_FARTHEST_LEVEL, _FARTHEST_LEVEL, out=levels)
+        return xp.ascontiguousarray(levels, np.float32)

@@ -47,11 +47,14 @@ class Field:
     compatibility: Array | None
 
 
-def build_lattice(guide: Array, sigmas: Sequence[float]) -> Permutohedral:
+def build_lattice(
+    guide: Array, sigmas: Sequence[float], mask: Array | None = None
+) -> Permutohedral:
     """Build the lattice of a guide ``(B, H, W, C)``, on which each item is filtered separately.
 
     `sigmas` are the widths along columns, rows and channels. If there are only two, the guide's
-    values are not read. See `permutohedral` for the geometry.
+    values are not read. `mask` ``(N,)`` is 1, or 0 for a pixel that neither sends nor receives.
+    See `permutohedral` for the geometry.
     """
     xp, n_corners = arrays.namespace(guide), len(sigmas) + 1
     n_pixels = math.prod(guide.shape[:3])
@@ -65,8 +68,12 @@ def build_lattice(guide: Array, sigmas: Sequence[float]) -> Permutohedral:
         for side, wanted in enumerate((vertices - step, vertices + step)):
             found = xp.minimum(xp.searchsorted(vertices, wanted), n_vertices - 1)
             neighbours[axis, side] = xp.where(vertices[found] == wanted, found, n_vertices)
+    if mask is not None:
+        weights *= mask
     unnormalised = Permutohedral(corners.reshape(codes.shape), weights, neighbours)
     density = _filter_plane(unnormalised, xp.ones(n_pixels, np.float32))
+    if mask is not None:
+        density += 1 - mask
     return Permutohedral(unnormalised.corners, weights / xp.sqrt(density), neighbours)
 
 

@@ -2,20 +2,26 @@
 
 import math
 
+import numpy as np
+
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import ArrayLike
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.selection import choose_backend
 from latticemrf.grid.call import Callback, Loop, check_stopping
 from latticemrf.grid.results import Marginals
+from latticemrf.imaging import masks
 from latticemrf.imaging.refinement import inputs
 from latticemrf.imaging.refinement.options import check_compatibility, check_sigmas, check_weight
+from latticemrf.imaging.value_range import check_data_range
 
 
 def refine(
     probabilities: ArrayLike,
     image: ArrayLike,
     *,
+    mask: ArrayLike | None = None,
+    data_range: ArrayLike | None = None,
     logits: bool = False,
     spatial_sigma: ArrayLike = 3.0,
     spatial_weight: float = 3.0,
@@ -51,10 +57,13 @@ def refine(
         raised to it, so a hard mask is refined too. A map ``(H, W)``, or L = 1, is the probability
         of an object, and the result has two labels: 0 for the background and 1 for the object.
     image : array_like of shape (H, W), (H, W, C), (B, H, W) or (B, H, W, C)
-        Up to 32 channels. White is 1 for floats that stay near 0..1, 255 for values near 0..255,
-        and 65535 for whole numbers above that. An int16 image past 0..255, or a 32-bit one past
-        65535, has its type's range. Other ranges, such as a standardised image's, are refused.
-        A batch has one range.
+        Up to 32 channels, in any real dtype.
+    mask : array_like of shape (H, W) or (B, H, W), optional
+        Not 0 where pixels count. The others send no messages, and may hold anything in
+        `probabilities` and `image`. They come back with equal probabilities and label 0.
+    data_range : float or (float, float), optional
+        White, or black and white. The default is the standard range, such as 0..1, 0..255 or
+        12 bits, that holds the image without its outliers. A batch has one range.
     logits : bool
         Whether `probabilities` holds scores before the softmax, or before the sigmoid for a map.
         They are not clipped, and -inf forbids a label.
@@ -85,10 +94,10 @@ def refine(
     Marginals
         Arrays of the kind of `probabilities`, with no gradient. `log_partition` is None.
 
-    Warns
-    -----
-    UserWarning
-        If the image fills so little of its range that its edges are lost, as with 12 bits in 16.
+    Raises
+    ------
+    ValueError
+        If the image fits no standard range, as after standardising, and `data_range` is not given.
 
     References
     ----------
@@ -107,8 +116,9 @@ def refine(
     """
     max_iter, tol = check_stopping(max_iter, tol)
     logits = checks.flag(logits, "logits")
-    given, origin = arrays.take_in(probabilities, "probabilities")
-    image, image_origin = arrays.take_in(image, "image")
+    given_range = check_data_range(data_range)
+    given, origin = masks.take_image(probabilities, "probabilities")
+    image, image_origin = masks.take_image(image, "image")
     label_axis = inputs.label_axis_of(given, label_axis)
     axis = None if given.ndim == 2 else label_axis
     view = inputs.image_view(image, channel_axis, given, axis)
@@ -131,18 +141,29 @@ def refine(
         # The minimum for any backend. Each checks again once it has counted its vertices.
         n_bytes = n_pixels * (8 * n_labels + 12 * view.shape[-1] + 52)
         require_memory(chosen.xp, n_bytes, f"refining {n_pixels:,} pixels with {n_labels} labels")
+        counted = masks.take_mask(mask, shape, image)
         with arrays.device_of(given):
-            values = inputs.label_values(given, axis, logits)
+            values = inputs.label_values(given, axis, logits, counted)
         with arrays.device_of(image):
-            guide = inputs.grey_levels(image, view, min(intensity) if bilateral_weight else 0)
+            masks.require_finite_inside(image, "image", counted, channel_axis)
+            if bilateral_weight:
+                guide = inputs.grey_levels(view, counted, given_range)
+            else:  # only its shape is read
+                guide = arrays.namespace(image).zeros((*shape, 1), np.float32)
         values, guide = (
             chosen.asarray(array.reshape(-1, *array.shape[-3:])) for array in (values, guide)
         )
+        if counted is not None:
+            counted = chosen.asarray(counted.astype(np.float32).reshape(-1))
         steps, loop = chosen.steps("imaging.refinement"), Loop(shape, origin, chosen)
         field = steps.start_field(
             values,
             logits,
-            [(steps.build_lattice(guide, sigmas), weight) for sigmas, weight in kernels if weight],
+            [
+                (steps.build_lattice(guide, sigmas, counted), weight)
+                for sigmas, weight in kernels
+                if weight
+            ],
             None if table is None else chosen.asarray(table),
         )
         outcome = loop.iterate(

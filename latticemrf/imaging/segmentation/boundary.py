@@ -9,6 +9,7 @@ from latticemrf.imaging.segmentation.colours import ByteImage
 from latticemrf.imaging.segmentation.cuts import Cutter, outline_weights
 from latticemrf.imaging.segmentation.marks import UNMARKED, Marks, cell_of, resample
 from latticemrf.imaging.segmentation.mixture import Mixtures, fit_mixtures, monomials, spread_sample
+from latticemrf.imaging.segmentation.thumbnail import narrowed
 from latticemrf.imaging.segmentation.tiles import SIDE, tile_rows_over
 
 _MAX_ZOOM = 5.0
@@ -77,13 +78,15 @@ def _recut_boundaries(
     labels[wrong] = fixed[wrong]
     unsure = ndimage.maximum_filter(unsure, 2 * _REACH + 1)
     free = resample(unsure, image.shape) & (fixed == UNMARKED)
+    if image.counted is not None:
+        free &= image.counted
 
-    refined, pixels = labels.copy(), np.ascontiguousarray(image.pixels)
+    refined, image = labels.copy(), image.select(np.ascontiguousarray)
     zoom = math.sqrt(labels.size / coarse.size)
     for tile_row in tile_rows_over(free):
-        colours = ByteImage(tile_row.read(pixels), image.is_rgb).colours()
+        tiles = image.select(tile_row.read)
         solved = _cut_tiles(
-            colours, tile_row.read(labels), tile_row.read(free), zoom, mixtures, cutter
+            tiles, tile_row.read(labels), tile_row.read(free), zoom, mixtures, cutter
         )
         tile_row.write(solved, refined)
     return refined
@@ -99,27 +102,30 @@ def _fit_mixtures(image: ByteImage, coarse: Array, fixed: Array, n_labels: int) 
     )
     grid = coarse[::stride, ::stride]
     interior = ndimage.minimum_filter(grid, 3) == ndimage.maximum_filter(grid, 3)
+    counted = True if image.counted is None else image.counted[np.ix_(rows, columns)]
     samples = []
     for label in range(n_labels):
-        region = grid == label
+        region = (grid == label) & counted
         if region.any():
             inner = region & interior
             index = spread_sample(inner if 4 * inner.sum() > region.sum() else region)
             place = rows[index // len(columns)], columns[index % len(columns)]
         else:  # only the label's marks are left, or it is absent and will never be chosen
             marked = fixed == label
-            place = np.divmod(spread_sample(marked if marked.any() else ~marked), fixed.shape[1])
+            marked = narrowed(marked if marked.any() else ~marked, image.counted)
+            place = np.divmod(spread_sample(marked), fixed.shape[1])
         samples.append(image.colours(place))
     return fit_mixtures(np.stack(samples, axis=1), _N_COMPONENTS, _MIN_VARIANCE)
 
 
 def _cut_tiles(
-    colours: Array, labels: Array, free: Array, zoom: float, mixtures: Mixtures, cutter: Cutter
+    tiles: ByteImage, labels: Array, free: Array, zoom: float, mixtures: Mixtures, cutter: Cutter
 ) -> Array:
     """Relabel the `free` pixels of a row of tiles. Each tile keeps to the labels that it has."""
     present = np.flatnonzero(np.bincount(labels.ravel()))
     if len(present) < 2:
         return labels
+    colours = tiles.colours()
     terms = monomials(colours.reshape(len(colours), -1).compress(free.ravel(), axis=1))
     by_colour = mixtures.select(present).costs(terms, _COST_LIMIT)
     holds = labels == present.astype(labels.dtype)[:, None, None]
@@ -133,4 +139,5 @@ def _cut_tiles(
         share = share[free]
         cost[free] = np.where(share > 0, colour_cost - _RELABEL_COST * share, np.inf)
     init = holds.argmax(axis=0) if len(present) > 2 else None
-    return present[cutter.cut(costs, outline_weights(colours, 8, SIDE), _POTTS_FACTOR, init)]
+    weights = outline_weights(colours, tiles, 8, SIDE)
+    return present[cutter.cut(costs, weights, _POTTS_FACTOR, init)]

@@ -3,15 +3,18 @@
 import numpy as np
 
 from latticemrf.backends import checks
-from latticemrf.backends.arrays import ArrayLike
+from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.progress import progress_bar
+from latticemrf.imaging.masks import fill_left_out
 from latticemrf.imaging.options import check_smoothness
 from latticemrf.imaging.segmentation import inputs
 from latticemrf.imaging.segmentation.boundary import sharpen
+from latticemrf.imaging.segmentation.colours import to_byte_image
 from latticemrf.imaging.segmentation.from_strokes import absorb_doubtful_islands, grow_strokes
 from latticemrf.imaging.segmentation.marks import Marks, shape_within
 from latticemrf.imaging.segmentation.thumbnail import Thumbnail
+from latticemrf.imaging.value_range import check_data_range
 
 _THUMBNAIL_PIXELS = 24_000
 # Costs, distances and an expansion's flows, for each class at each pixel of the thumbnail.
@@ -22,6 +25,8 @@ def segment(
     photo: ArrayLike,
     seeds: ArrayLike,
     *,
+    mask: ArrayLike | None = None,
+    data_range: ArrayLike | None = None,
     smoothness: float | None = None,
     channel_axis: int | None = -1,
     progress: bool = False,
@@ -45,6 +50,12 @@ def segment(
     seeds : array_like of shape (H, W)
         0 for an unmarked pixel, and a positive whole number for each class. Marked pixels
         keep their value.
+    mask : array_like of shape (H, W), optional
+        Not 0 where pixels count. The others may hold anything, and come back as 0.
+        Marks on them are ignored.
+    data_range : float or (float, float), optional
+        White, or black and white. Values beyond them are clipped. The default is found from the
+        photo, without its outliers.
     smoothness : float, optional
         Multiplies the cost of the outlines. At least 0, and 1 by default.
     channel_axis : int or None
@@ -86,27 +97,31 @@ def segment(
     array([[3, 3, 7, 7, 9, 9]])
     """
     smoothness, progress = check_smoothness(smoothness), checks.flag(progress, "progress")
+    given_range = check_data_range(data_range)
     with np.errstate(over="ignore", under="ignore"):
-        image, origin = inputs.take_photo(photo, channel_axis)
+        pixels, counted, origin = inputs.take_photo(photo, mask, channel_axis)
         cutter = inputs.make_cutter(smoothness, backend, origin)
-        values, marks = _take_seeds(seeds, image.shape)
+        values, marks = _take_seeds(seeds, pixels.shape[:2], counted)
         if len(values) == 1:
-            return origin.give_back(np.full(image.shape, values[0]))
-        shape = shape_within(image.shape, _THUMBNAIL_PIXELS)
+            return origin.give_back(fill_left_out(np.full(marks.shape, values[0]), counted, 0))
+        shape = shape_within(marks.shape, _THUMBNAIL_PIXELS)
         n_bytes = _BYTES_PER_VALUE * len(values) * shape[0] * shape[1]
         require_memory(np, n_bytes, f"segmenting into the {len(values):,} classes of seeds")
+        image = to_byte_image(pixels, counted, given_range, marks.places())
         with progress_bar("segment", 2, progress) as advance:
             thumbnail = Thumbnail(image.shrink(shape))
             labels = grow_strokes(thumbnail, marks.masks(shape), cutter, absorb_doubtful_islands)
             advance()
             labels = sharpen(image, labels, marks, cutter)
             advance()
-        return origin.give_back(values[labels])
+        return origin.give_back(fill_left_out(values[labels], counted, 0))
 
 
-def _take_seeds(value: ArrayLike, shape: tuple[int, int]) -> tuple[ArrayLike, Marks]:
+def _take_seeds(
+    value: ArrayLike, shape: tuple[int, int], counted: Array | None
+) -> tuple[ArrayLike, Marks]:
     """Return the classes' values in rising order, and marks that index them."""
-    seeds = inputs.take_layer(value, "seeds", shape)
+    seeds = inputs.take_layer(value, "seeds", shape, counted)
     bad = seeds < 0
     if seeds.dtype.kind == "f":
         bad |= seeds != np.floor(seeds)
@@ -114,6 +129,9 @@ def _take_seeds(value: ArrayLike, shape: tuple[int, int]) -> tuple[ArrayLike, Ma
     marked = seeds != 0
     given = seeds[marked].astype(seeds.dtype.newbyteorder("="))
     if not given.size:
-        raise ValueError("seeds marks no pixel: give each class a stroke of its own number")
+        raise ValueError(
+            f"seeds marks no pixel{'' if counted is None else ' inside mask'}: "
+            "give each class a stroke of its own number"
+        )
     values = np.unique(given)
     return values, Marks.at(marked, np.searchsorted(values, given), len(values))

@@ -1,19 +1,21 @@
 """Turn a photo of any dtype and any number of channels into colours that can be compared."""
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from latticemrf.backends.arrays import Array
+from latticemrf.imaging.masks import fill_left_out
+from latticemrf.imaging.segmentation.mixture import spread_choice
+from latticemrf.imaging.segmentation.tone_curve import ToneCurve, fit_tone_curve
+from latticemrf.imaging.value_range import DataRange, find_range
 
-_WHITES = (1.0, 255.0, 65535.0)
 _MAX_CHANNELS = 6
 _SAMPLE_PIXELS = 1 << 16
 _BAND_VALUES = 1 << 20
-# Stretched 8-bit values can fall exactly halfway between two levels. Rounding just off the half
-# gives the same image in floats the same levels.
-_HALF = 0.501
+_USUAL_SHARE = 0.9
 _GAMMA = np.arange(256) / 255
 _LINEAR = np.where(_GAMMA > 0.04045, ((_GAMMA + 0.055) / 1.055) ** 2.4, _GAMMA / 12.92)
 # From linear sRGB to XYZ relative to white, and from the cube roots of XYZ to CIELAB.
@@ -23,29 +25,44 @@ _TO_LAB = np.array([[0, 116, 0], [500, -500, 0], [0, 200, -200]])
 
 @dataclass(frozen=True)
 class ByteImage:
-    """A uint8 image ``(H, W, C)`` of a few channels. If `is_rgb`, the first three are sRGB."""
+    """A uint8 image ``(H, W, C)`` of a few channels. If `is_rgb`, the first three are sRGB.
+
+    `counted` marks the pixels in the caller's mask, and `usual` those of them that are not
+    outliers. None stands for all.
+    """
 
     pixels: Array
     is_rgb: bool
+    counted: Array | None = None
+    usual: Array | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.pixels.shape[0], self.pixels.shape[1]
 
-    def crop(self, window: tuple[slice, slice]) -> "ByteImage":
-        return ByteImage(self.pixels[window], self.is_rgb)
+    def select(self, read: Callable[[Array], Array]) -> "ByteImage":
+        """Return the part that `read` takes from the pixels and from the masks."""
+        masks = (None if mask is None else read(mask) for mask in (self.counted, self.usual))
+        return ByteImage(read(self.pixels), self.is_rgb, *masks)
 
     def shrink(self, shape: tuple[int, int]) -> "ByteImage":
-        """Average the pixels down to `shape`."""
+        """Average the counted pixels down to `shape`."""
         if shape == self.shape:
             return self
-        from PIL import Image
-
-        planes = [
-            Image.fromarray(np.ascontiguousarray(plane)).resize(shape[::-1], Image.Resampling.BOX)
-            for plane in np.moveaxis(self.pixels, -1, 0)
-        ]
-        return ByteImage(np.stack([np.asarray(plane) for plane in planes], axis=-1), self.is_rgb)
+        planes = np.moveaxis(self.pixels, -1, 0)
+        counted = usual = None
+        if self.counted is None:
+            pixels = np.stack([_box_average(plane, shape) for plane in planes], axis=-1)
+            shares = np.float32(1)
+        else:
+            weights = self.counted.astype(np.float32)
+            shares = _box_average(weights, shape)
+            sums = np.stack([_box_average(plane * weights, shape) for plane in planes], axis=-1)
+            pixels = np.rint(sums / np.maximum(shares, 1e-9)[..., None]).astype(np.uint8)
+            counted = shares > 0
+        if self.usual is not None:  # a hot pixel is lost in its cell's average
+            usual = _box_average(self.usual.astype(np.float32), shape) > _USUAL_SHARE * shares
+        return ByteImage(pixels, self.is_rgb, counted, usual)
 
     def colours(self, index: Array = ...) -> Array:
         """Return ``pixels[index]`` as float32 ``(C, ...)``, with 100 from black to white."""
@@ -61,68 +78,69 @@ class ByteImage:
         return colours.reshape(planes.shape)
 
 
-def to_byte_image(image: Array) -> ByteImage:
-    """Convert a finite ``(H, W, C)`` image. The result depends on its values, not its dtype."""
+def _box_average(plane: Array, shape: tuple[int, int]) -> Array:
+    from PIL import Image
+
+    picture = Image.fromarray(np.ascontiguousarray(plane))
+    return np.asarray(picture.resize(shape[::-1], Image.Resampling.BOX))
+
+
+def to_byte_image(
+    image: Array, mask: Array | None, data_range: DataRange | None, regions: Iterable[Array]
+) -> ByteImage:
+    """Convert an ``(H, W, C)`` image. The result depends on its values, not its dtype.
+
+    `regions` hold the flat indices, within `mask`, of what the caller wants told apart.
+    """
+    image = fill_left_out(image, mask)
     n_channels = image.shape[2]
     if n_channels in (2, 4) and image[..., -1].min() == image[..., -1].max():
         image, n_channels = image[..., :-1], n_channels - 1  # a constant alpha says nothing
     if n_channels == 3 and all(np.array_equal(image[..., 0], image[..., c]) for c in (1, 2)):
         image, n_channels = image[..., :1], 1
-    low, high = _value_range(image)
-    if image.dtype == np.uint8 and (low, high) == (0, 255) and n_channels <= _MAX_CHANNELS:
-        return ByteImage(image, n_channels in (3, 4))
+    found, is_rgb = find_range(image, mask, data_range), n_channels in (3, 4)
+    usual = mask
+    if found.has_outliers:
+        usual = ~found.outliers(image) if mask is None else mask & ~found.outliers(image)
+    marked = [_sample(image, region) for region in regions if len(region)]
+    curve = fit_tone_curve(found, data_range is not None, image[_places(image, mask)], marked)
+    if image.dtype == np.uint8 and curve == ToneCurve(0, 255) and n_channels <= _MAX_CHANNELS:
+        return ByteImage(image, is_rgb, mask, usual)
     projection = None
     if n_channels > _MAX_CHANNELS:
-        projection = _main_axes(image, low, high)
+        projection = _main_axes(image, curve, usual if usual is None or usual.any() else mask)
     pixels = np.empty((*image.shape[:2], min(n_channels, _MAX_CHANNELS)), np.uint8)
     step = max(1, _BAND_VALUES // image[0].size)
     for top in range(0, len(image), step):
-        levels = _levels(image[top : top + step], low, high)
+        levels = curve.levels(image[top : top + step])
         if projection is not None:
             levels = (levels @ projection[0] + projection[1]).clip(0, 255)
         pixels[top : top + step] = levels
-    return ByteImage(pixels, n_channels in (3, 4))
+    return ByteImage(pixels, is_rgb and not curve.knots, mask, usual)
 
 
-def _levels(values: Array, low: float, high: float) -> Array:
-    """Map `low` to `high` onto the whole numbers from 0 to 255."""
-    levels = values.astype(np.float64).clip(low, high)
-    levels /= 2  # the whole span may overflow
-    levels -= low / 2
-    levels /= max(high / 2 - low / 2, 1e-300)
-    levels *= 255
-    levels += _HALF
-    return np.floor(levels, out=levels)
+def _sample(image: Array, index: Array) -> Array:
+    return image[np.divmod(spread_choice(index), image.shape[1])]
 
 
-def _sample_stride(image: Array) -> int:
-    return math.ceil(math.sqrt(image.shape[0] * image.shape[1] / _SAMPLE_PIXELS))
+def _places(image: Array, mask: Array | None) -> tuple[Array, Array]:
+    """Return the rows and columns of a sample from all over the mask."""
+    height, width = image.shape[:2]
+    if mask is not None:
+        index = np.flatnonzero(mask)
+        return np.divmod(index[:: math.ceil(len(index) / _SAMPLE_PIXELS)], width)
+    stride = math.ceil(math.sqrt(height * width / _SAMPLE_PIXELS))
+    rows, columns = np.mgrid[:height:stride, :width:stride].reshape(2, -1)
+    return rows, columns
 
 
-def _value_range(image: Array) -> tuple[float, float]:
-    """Return black and white: a standard range if the image fills enough of it, or its own."""
-    low, high = float(image.min()), float(image.max())
-    stride = _sample_stride(image)
-    if image.dtype != np.uint8:
-        # A few hot pixels or a no-data value must not squeeze the rest into one level.
-        sample = image[::stride, ::stride].astype(np.float64)
-        first, last = map(float, np.quantile(sample, [0.005, 0.995], method="nearest"))
-        if 0 < 256 * (last - first) < high - low:
-            low, high = max(low, 2 * first - last), min(high, 2 * last - first)
-    for white in _WHITES:
-        if low >= 0 and high <= white < 4 * (high - low):
-            return 0.0, white
-    return low, high
-
-
-def _main_axes(image: Array, low: float, high: float) -> tuple[Array, Array]:
+def _main_axes(image: Array, curve: ToneCurve, mask: Array | None) -> tuple[Array, Array]:
     """Return the matrix and offset that keep the directions in which regions differ most."""
-    stride = _sample_stride(image)
-    rows, columns = (np.arange(0, size, stride) for size in image.shape[:2])
-    here, beside = (
-        _levels(image[np.ix_(rows, at)], low, high).reshape(-1, image.shape[2])
-        for at in (columns, np.minimum(columns + 1, image.shape[1] - 1))
-    )
+    rows, columns = _places(image, mask)
+    next_columns = np.minimum(columns + 1, image.shape[1] - 1)
+    if mask is not None:
+        next_columns = np.where(mask[rows, next_columns], next_columns, columns)
+    here, beside = (curve.levels(image[rows, at]) for at in (columns, next_columns))
     # Independent noise cancels in the covariance between neighbouring pixels.
     scatter = (here - here.mean(axis=0)).T @ (beside - beside.mean(axis=0))
     axes = np.linalg.eigh(scatter + scatter.T)[1][:, -_MAX_CHANNELS:]

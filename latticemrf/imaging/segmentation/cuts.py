@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from latticemrf.backends.arrays import Array
-from latticemrf.grid.contrast import squared_differences, weights_of
+from latticemrf.grid.contrast import edges_within, squared_differences, weights_of
 from latticemrf.grid.graph_cut.solver import graph_cut
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.neighbourhood import Neighbourhood
 from latticemrf.grid.pairwise import Potts
+from latticemrf.imaging.segmentation.colours import ByteImage
 
 # For 4 and 8 neighbours, so that an outline costs about the same with either.
 _POTTS_WEIGHTS = {4: 12.0, 8: 8.0}
@@ -19,11 +20,12 @@ _EXPANSION_PASSES = 3
 
 
 def outline_weights(
-    colours: Array, connectivity: int, tile_width: int | None = None
+    colours: Array, image: ByteImage, connectivity: int, tile_width: int | None = None
 ) -> list[Array]:
     """Return ``(exp(-d² / (2 mean d²)) + floor) / length`` for the edges of ``(C, H, W)``.
 
     In a row of tiles, the edges from one tile to the next get 0, and add nothing to the mean.
+    Nor do edges at the `image`'s left-out pixels, which get 0 too, or at its outliers.
     """
     neighbourhood = Neighbourhood.of(connectivity)
     squares = squared_differences(colours, neighbourhood)
@@ -31,12 +33,16 @@ def outline_weights(
     sideways = [kind for kind in neighbourhood.kinds if neighbourhood.edge_offset(kind)[1]]
     for kind in sideways:
         squares[kind][between_tiles] = 0
-    total = sum(float(square.sum(dtype=np.float64)) for square in squares)
-    scale = max(2 * total / max(sum(square.size for square in squares), 1), 1e-3)
+    usual = edges_within(image.usual, neighbourhood)
+    kept = squares if usual is None else list(map(np.extract, usual, squares))
+    total = sum(float(square.sum(dtype=np.float64)) for square in kept)
+    scale = max(2 * total / max(sum(square.size for square in kept), 1), 1e-3)
     with np.errstate(under="ignore"):
         weights = weights_of(squares, scale, neighbourhood, _MIN_WEIGHT)
     for kind in sideways:
         weights[kind][between_tiles] = 0
+    if (counted := edges_within(image.counted, neighbourhood)) is not None:
+        return list(map(np.multiply, weights, counted))
     return weights
 
 

@@ -5,10 +5,11 @@ import numpy as np
 from latticemrf.backends import checks
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.progress import progress_bar
+from latticemrf.imaging.masks import fill_left_out
 from latticemrf.imaging.options import check_smoothness
 from latticemrf.imaging.segmentation import inputs
 from latticemrf.imaging.segmentation.boundary import Window, box_mask, sharpen
-from latticemrf.imaging.segmentation.colours import ByteImage
+from latticemrf.imaging.segmentation.colours import ByteImage, to_byte_image
 from latticemrf.imaging.segmentation.cuts import Cutter
 from latticemrf.imaging.segmentation.from_box import find_in_box
 from latticemrf.imaging.segmentation.from_strokes import (
@@ -18,6 +19,7 @@ from latticemrf.imaging.segmentation.from_strokes import (
 )
 from latticemrf.imaging.segmentation.marks import Marks, resample, shape_within
 from latticemrf.imaging.segmentation.thumbnail import Thumbnail
+from latticemrf.imaging.value_range import check_data_range
 
 _CONTEXT = 0.25  # the margin on each side of the box, as a share of its size
 # Thumbnails of these sizes vote, since one alone can settle on the wrong colours.
@@ -31,6 +33,8 @@ def extract_foreground(
     box: ArrayLike | None = None,
     foreground: ArrayLike | None = None,
     background: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    data_range: ArrayLike | None = None,
     smoothness: float | None = None,
     channel_axis: int | None = -1,
     progress: bool = False,
@@ -57,6 +61,12 @@ def extract_foreground(
     foreground, background : array_like of shape (H, W), optional
         Masks of strokes. Pixels that are not 0 keep that label, even outside the box.
         `foreground` is needed if there is no box.
+    mask : array_like of shape (H, W), optional
+        Not 0 where pixels count. The others may hold anything, and come back as False.
+        Marks on them are ignored.
+    data_range : float or (float, float), optional
+        White, or black and white. Values beyond them are clipped. The default is found from the
+        photo, without its outliers.
     smoothness : float, optional
         Multiplies the cost of the outline. At least 0, and 1 by default.
     channel_axis : int or None
@@ -99,22 +109,32 @@ def extract_foreground(
     600
     """
     smoothness, progress = check_smoothness(smoothness), checks.flag(progress, "progress")
+    given_range = check_data_range(data_range)
     with np.errstate(over="ignore", under="ignore"):
-        image, origin = inputs.take_photo(photo, channel_axis)
-        cutter = inputs.make_cutter(smoothness, backend, origin)
-        window = None if box is None else inputs.take_box(box, image.shape)
-        fore = inputs.take_mask(foreground, "foreground", image.shape)
-        back = inputs.take_mask(background, "background", image.shape)
+        pixels, counted, origin = inputs.take_photo(photo, mask, channel_axis)
+        cutter, shape = inputs.make_cutter(smoothness, backend, origin), pixels.shape[:2]
+        window = None if box is None else inputs.take_box(box, shape)
+        fore = inputs.take_strokes(foreground, "foreground", shape, counted)
+        back = inputs.take_strokes(background, "background", shape, counted)
         checks.refuse_where(fore & back, fore, "foreground", "that pixel is in background too")
-        if window is None and not fore.any():
-            raise ValueError("there is no object stroke: mark a pixel in foreground, or give a box")
+        regions = [fore, back]
+        if window is not None:
+            regions.append(fill_left_out(box_mask(window, shape, shape), counted, False))
+            if not regions[-1].any():
+                raise ValueError("mask leaves out every pixel in the box")
+        elif not fore.any():
+            raise ValueError(
+                f"there is no object stroke{'' if counted is None else ' inside mask'}: "
+                "mark a pixel in foreground, or give a box"
+            )
+        image = to_byte_image(pixels, counted, given_range, map(np.flatnonzero, regions))
         with progress_bar("extract foreground", 1, progress) as advance:
             if window is None:
-                mask = _from_strokes(image, fore, back, cutter)
+                found = _from_strokes(image, fore, back, cutter)
             else:
-                mask = _from_box(image, window, fore, back, cutter)
+                found = _from_box(image, window, fore, back, cutter)
             advance()
-        return origin.give_back(mask | fore)
+        return origin.give_back(fill_left_out(found | fore, counted, False))
 
 
 def _marks(fore: Array, back: Array) -> Marks:
@@ -141,7 +161,7 @@ def _from_box(
 ) -> Array:
     mask = np.zeros(image.shape, bool)
     crop, inner = _with_context(box)
-    image, marks = image.crop(crop), _marks(fore[crop], back[crop])
+    image, marks = image.select(lambda layer: layer[crop]), _marks(fore[crop], back[crop])
     shapes = [shape_within(image.shape, size) for size in _BOX_THUMBNAIL_PIXELS]
     largest = image.shrink(shape_within(image.shape, 16 * _BOX_THUMBNAIL_PIXELS[0]))
     votes = np.zeros(shapes[0], np.int8)

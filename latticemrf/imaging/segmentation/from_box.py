@@ -5,7 +5,7 @@ import numpy as np
 from latticemrf.backends.arrays import Array
 from latticemrf.imaging.segmentation.cuts import Cutter
 from latticemrf.imaging.segmentation.geodesic import GeodesicGraph
-from latticemrf.imaging.segmentation.thumbnail import EIGHT_CONNECTED, Thumbnail
+from latticemrf.imaging.segmentation.thumbnail import EIGHT_CONNECTED, Thumbnail, narrowed
 
 _N_COMPONENTS = 5
 _MIN_VARIANCE = 0.3
@@ -29,13 +29,16 @@ def find_in_box(thumbnail: Thumbnail, inside: Array, strokes: Array, cutter: Cut
     stroked = strokes[1] & inside
     forbidden = (strokes[0] | ~inside) & ~stroked
     # With next to nothing outside the box, the image's frame stands in for the background.
-    has_outside = (~inside).mean() >= _LEAST_OUTSIDE
-    known_background = forbidden if has_outside else forbidden | thumbnail.frame()
+    has_outside = (~inside & thumbnail.usual).mean() >= _LEAST_OUTSIDE
+    known_background = forbidden & thumbnail.counted
+    if not has_outside:
+        known_background |= thumbnail.frame()
     graph = GeodesicGraph(thumbnail.colours)
     depth = graph.distance_from(known_background)
     if forbidden.all():
         return stroked
-    mask = stroked | (~forbidden & (depth >= np.quantile(depth[~forbidden], 1 - _FIRST_SHARE)))
+    free = narrowed(~forbidden, thumbnail.counted)
+    mask = stroked | (free & (depth >= np.quantile(depth[free], 1 - _FIRST_SHARE)))
     prior = np.full(thumbnail.shape, -_BACKGROUND_BIAS, np.float32)
     if stroked.any():
         nearness = np.log1p(depth) - np.log1p(graph.distance_from(stroked))
@@ -54,7 +57,8 @@ def find_in_box(thumbnail: Thumbnail, inside: Array, strokes: Array, cutter: Cut
         for bonus in _OBJECT_BONUSES:
             costs = limits[:, *window].copy()
             costs[0] += score[window] + bonus
-            found[window] = _main_pieces(cutter.cut(costs, weights) == 1, stroked[window])
+            found[window] = cutter.cut(costs, weights) == 1
+            found = _main_pieces(thumbnail.fill(found) & inside, stroked)
             if _reaches_all_sides(found[_bounds(inside)]) if has_outside else found.any():
                 break
         if not found.any():

@@ -10,6 +10,7 @@ from latticemrf.imaging.segmentation.geodesic import GeodesicGraph
 from latticemrf.imaging.segmentation.thumbnail import (
     EIGHT_CONNECTED,
     Thumbnail,
+    narrowed,
     pieces_touching,
 )
 
@@ -36,14 +37,15 @@ def grow_strokes(
     hints = strokes if hints is None else hints
     stroke_costs = _colour_costs(thumbnail, hints)
     prior = _PRIOR_WEIGHT * _distance_costs(thumbnail, hints, stroke_costs)
-    regions = hints | _surest_halves(prior)
+    regions = hints | _surest_halves(prior, thumbnail.counted)
     prior[~strokes & strokes.any(axis=0)] = np.inf
     classes = np.arange(len(strokes))[:, None, None]
     labels = None
     for _ in range(_ROUNDS):
         costs = _colour_costs(thumbnail, regions) + prior
         previous = labels
-        labels = tidy(cutter.cut(costs, thumbnail.weights, init=labels), strokes, stroke_costs)
+        labels = thumbnail.fill(cutter.cut(costs, thumbnail.weights, init=labels))
+        labels = tidy(labels, strokes, stroke_costs)
         if previous is not None and (labels != previous).mean() <= _CONVERGED_SHARE:
             break
         regions = hints | (labels == classes)
@@ -54,7 +56,7 @@ def guess_background(thumbnail: Thumbnail, foreground: Array) -> Array:
     """Return the part of the frame that is far in colour from the object's strokes."""
     frame = thumbnail.frame()
     distances = GeodesicGraph(thumbnail.colours).distance_from(foreground)
-    return frame & (distances >= np.median(distances[frame]) / 2)
+    return frame & (distances >= np.median(distances[narrowed(frame, thumbnail.usual)]) / 2)
 
 
 def keep_stroked_objects(labels: Array, strokes: Array, stroke_costs: Array) -> Array:
@@ -111,10 +113,10 @@ def _distance_costs(thumbnail: Thumbnail, strokes: Array, colour_costs: Array) -
     )
 
 
-def _surest_halves(costs: Array) -> Array:
+def _surest_halves(costs: Array, counted: Array) -> Array:
     """Return, for each label, the half of the pixels that it wins by the widest margin."""
     best, second = np.partition(costs, 1, axis=0)[:2]
-    margin, regions = second - best, costs == best
+    margin, regions = second - best, (costs == best) & counted
     for region in regions:
         if region.any():
             region &= margin >= np.median(margin[region])

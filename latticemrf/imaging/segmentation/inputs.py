@@ -9,8 +9,8 @@ from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.selection import choose_backend
+from latticemrf.imaging import masks
 from latticemrf.imaging.grey import channels_last
-from latticemrf.imaging.segmentation.colours import ByteImage, to_byte_image
 from latticemrf.imaging.segmentation.cuts import Cutter
 
 # The 8-bit image, the marks, and a few planes of labels and masks.
@@ -18,31 +18,36 @@ _BYTES_PER_PIXEL = 24
 _FEW_LABELS = 63  # larger values are the shades of a soft brush
 
 
-def take_photo(photo: ArrayLike, channel_axis: int | None) -> tuple[ByteImage, Origin]:
-    """Return the photo as 8-bit colours, and where it came from."""
-    image, origin = arrays.take_in(photo, "photo")
+def take_photo(
+    photo: ArrayLike, mask: ArrayLike | None, channel_axis: int | None
+) -> tuple[Array, Array | None, Origin]:
+    """Return the photo as ``(H, W, C)``, the pixels that count, and where it came from."""
+    image, origin = masks.take_image(photo, "photo")
     height, width, _ = channels_last(image, "photo", channel_axis).shape
     require_memory(np, _BYTES_PER_PIXEL * height * width, f"segmenting {height}×{width} pixels")
     image = arrays.to_host(image)
-    checks.require_finite(image, "photo")
-    return to_byte_image(channels_last(image, "photo", channel_axis)), origin
+    counted = masks.take_mask(mask, (height, width), image)
+    masks.require_finite_inside(image, "photo", counted, channel_axis)
+    return channels_last(image, "photo", channel_axis), counted, origin
 
 
-def take_layer(value: ArrayLike, name: str, shape: tuple[int, int]) -> Array:
-    """Return a finite array that has one value for each pixel of the photo."""
+def take_layer(value: ArrayLike, name: str, shape: tuple[int, int], counted: Array | None) -> Array:
+    """Return a finite array that has one value for each pixel, and 0 for those left out."""
     layer, _ = arrays.take_in(value, name)
     if layer.shape != shape:
         raise ValueError(f"{name} must have the photo's size, shape {shape}, not {layer.shape}")
     layer = arrays.to_host(layer)
-    checks.require_finite(layer, name)
-    return layer
+    masks.require_finite_inside(layer, name, counted)
+    return masks.fill_left_out(layer, counted, 0)
 
 
-def take_mask(value: ArrayLike | None, name: str, shape: tuple[int, int]) -> Array:
+def take_strokes(
+    value: ArrayLike | None, name: str, shape: tuple[int, int], counted: Array | None
+) -> Array:
     """Return where a mask of strokes is not 0. Warn if it looks like a label image."""
     if value is None:
         return np.zeros(shape, bool)
-    layer = take_layer(value, name, shape)
+    layer = take_layer(value, name, shape, counted)
     mask = layer != 0
     values = layer[mask]
     if values.size and 1 <= values.min() < values.max() <= _FEW_LABELS:

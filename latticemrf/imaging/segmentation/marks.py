@@ -26,6 +26,12 @@ class Marks:
         small = labels.astype(np.min_scalar_type(-n_labels))
         return cls(marked.shape, rows.astype(np.int32), columns.astype(np.int32), small, n_labels)
 
+    def places(self) -> list[Array]:
+        """Return the flat indices of each label's pixels."""
+        index = self.rows.astype(np.intp) * self.shape[1] + self.columns
+        ends = np.bincount(self.labels, minlength=self.n_labels).cumsum()
+        return np.split(index[np.argsort(self.labels, kind="stable")], ends[:-1])
+
     def masks(self, shape: tuple[int, int]) -> Array:
         """Return ``(L, *shape)``: whether each cell of a shrunken image holds each label."""
         masks = np.zeros((self.n_labels, *shape), bool)

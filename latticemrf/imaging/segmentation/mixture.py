@@ -24,7 +24,11 @@ def monomials(colours: Array) -> Array:
 
 def spread_sample(mask: Array) -> Array:
     """Return a fixed number of flat indices from all over a mask that is not empty."""
-    index = np.flatnonzero(mask)
+    return spread_choice(np.flatnonzero(mask))
+
+
+def spread_choice(index: Array) -> Array:
+    """Return a fixed number of entries from all along `index`."""
     return index[(_sample_places() * len(index)).astype(np.intp)]
 
 

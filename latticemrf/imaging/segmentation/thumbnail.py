@@ -13,28 +13,56 @@ EIGHT_CONNECTED = np.ones((3, 3), bool)
 
 
 class Thumbnail:
-    """A small image's `colours` ``(C, H, W)``, its edge `weights` and its colour models."""
+    """A small image's `colours` ``(C, H, W)``, its edge `weights` and its colour models.
+
+    `counted` and `usual` are the image's masks. A left-out cell copies the nearest that counts.
+    """
 
     def __init__(self, image: ByteImage) -> None:
-        self.shape = image.shape
-        self.colours = image.colours()
-        self.weights = outline_weights(self.colours, connectivity=4)
+        self.shape, everything = image.shape, np.ones(image.shape, bool)
+        self.counted = everything if image.counted is None else image.counted
+        self.usual = everything if image.usual is None else image.usual
+        self._nearest = _nearest_in(self.counted)
+        self.colours = self.fill(image.colours())
+        self.weights = outline_weights(self.colours, image, connectivity=4)
         self._terms = monomials(self.colours.reshape(len(self.colours), -1))
+
+    def fill(self, values: Array) -> Array:
+        """Give each left-out cell of ``(..., H, W)`` the value of the nearest that counts."""
+        return values if self._nearest is None else values[..., *self._nearest]
 
     def colour_costs(
         self, regions: Iterable[Array], n_components: int, min_variance: float, limit: float
     ) -> Array:
         """Return ``-log p(colour)`` ``(L, H, W)`` under a mixture fitted to each mask's pixels."""
-        index = np.stack([spread_sample(region) for region in regions])
+        index = np.stack([spread_sample(narrowed(region, self.counted)) for region in regions])
         samples = self.colours.reshape(len(self.colours), -1).take(index, axis=1)
         mixtures = fit_mixtures(samples, n_components, min_variance)
         return mixtures.costs(self._terms, limit).reshape(-1, *self.shape)
 
     def frame(self) -> Array:
-        """Return the mask of the outermost pixels."""
+        """Return the mask of the outermost pixels, and of the rim within any padding."""
+        from scipy import ndimage
+
         frame = np.ones(self.shape, bool)
         frame[1:-1, 1:-1] = False
-        return frame
+        if self.usual.all():
+            return frame
+        padding = pieces_touching(~self.usual, frame)
+        return (frame | ndimage.binary_dilation(padding, EIGHT_CONNECTED)) & self.counted
+
+
+def narrowed(region: Array, mask: Array | None) -> Array:
+    """Return the part of `region` in `mask`, or all of it if that would be empty."""
+    return region if mask is None or not (region & mask).any() else region & mask
+
+
+def _nearest_in(mask: Array) -> Array | None:
+    from scipy import ndimage
+
+    if mask.all():
+        return None
+    return ndimage.distance_transform_edt(~mask, return_distances=False, return_indices=True)
 
 
 def pieces_touching(region: Array, anchors: Array) -> Array:

@@ -40,13 +40,51 @@ def test_signed_and_32_bit_images_have_their_types_range():
 
 
 @pytest.mark.parametrize("dtype", [np.uint16, np.int32, np.float32])
-def test_twelve_bits_get_a_warning_unless_the_kernel_suits_them(dtype):
-    image = IMAGE.astype(dtype) * 16
-    with pytest.warns(UserWarning, match="nearly black") as caught:
-        refined(image=image)
-    assert caught[0].filename == __file__
-    np.testing.assert_allclose(refined(image=image, intensity_sigma=13 * 16 / 257), refined(), 1e-3)
-    refined(image=image, bilateral_weight=0)
+@pytest.mark.parametrize("factor", [4, 16, 64])
+def test_the_bit_depth_does_not_matter(dtype, factor):
+    np.testing.assert_array_equal(refined(image=IMAGE.astype(dtype) * factor), refined())
+
+
+@pytest.mark.parametrize("value", [65535, -9999, -3.4e38, 1e300])
+def test_padding_does_not_move_white(value):
+    given, image, _ = scene(30, 40, 4)
+    padded, twin = changed(16.0 * image, np.s_[:10], value), changed(image, np.s_[:10], 2000)
+    found = refined(given, padded)[10:]
+    np.testing.assert_allclose(found, refined(given, twin, data_range=255)[10:], atol=5e-3)
+
+
+def test_data_range_gives_a_standardised_image_its_unit():
+    image = (IMAGE - 120.0) / 60
+    np.testing.assert_allclose(refined(image=image, data_range=(-2, 2.25)), refined(), atol=1e-4)
+    np.testing.assert_array_equal(
+        refined(image=image, bilateral_weight=0), refined(bilateral_weight=0)
+    )
+
+
+@pytest.mark.parametrize("logits", [False, True])
+def test_left_out_pixels_send_no_messages(backend, logits):
+    given, image, _ = scene(12, 16, 4)
+    mask, options = np.indices((12, 16))[0] < 8, {"backend": backend, "logits": logits}
+    found = refined(
+        changed(given, ~mask, np.nan), changed(image, ~mask, np.inf), mask=mask, **options
+    )
+    np.testing.assert_array_equal(found, refined(given, image, mask=mask, **options))
+    # The left-out pixels' vertices still relay the blur, which the lattice only approximates.
+    np.testing.assert_allclose(found[:8], refined(given[:8], image[:8], **options), atol=0.02)
+    np.testing.assert_allclose(found[8:], 0.25, rtol=1e-5)
+
+
+def test_a_batch_has_a_mask_for_each_item(cupy):
+    mask = np.stack([np.eye(6, 8) == 0, np.ones((6, 8), bool)])
+    given, image = np.stack([changed(FIRST, np.s_[:, 2, 2], np.nan), FIRST]), np.stack([IMAGE] * 2)
+    found = refined(cupy.asarray(given), cupy.asarray(image), mask=mask, label_axis=1).get()
+    np.testing.assert_allclose(np.moveaxis(found[0], 0, -1), refined(mask=mask[0]), atol=1e-4)
+    np.testing.assert_allclose(np.moveaxis(found[1], 0, -1), refined(), atol=1e-4)
+
+
+def test_a_left_out_pixel_of_a_map_is_background():
+    result = lm.refine(np.ones((6, 8), bool), IMAGE, mask=np.eye(6, 8))
+    np.testing.assert_array_equal(result.labels, np.eye(6, 8))
 
 
 def test_a_maps_result_has_its_labels_on_the_label_axis():
@@ -128,7 +166,12 @@ REFUSALS = [
     ({"image": IMAGE[1:]}, "same height"),
     ({"image": 3}, "same height"),
     ({"image": changed(IMAGE, (0, 1, 2), np.nan)}, r"image is NaN at index \(0, 1, 2\)"),
-    ({"image": (IMAGE - IMAGE.mean()) / IMAGE.std()}, "standardising"),
+    ({"image": (IMAGE - IMAGE.mean()) / IMAGE.std()}, "data_range="),
+    ({"image": changed(IMAGE, (0, 1, 2), np.inf)}, "left out with mask="),
+    ({"image": np.ma.masked_greater(IMAGE, 99)}, "masked entries.*mask="),
+    ({"mask": np.zeros((6, 8))}, "every pixel"),
+    ({"mask": np.ones((8, 6))}, r"mask must have .* \(6, 8\)"),
+    ({"data_range": 0}, "data_range must"),
     ({"image": IMAGE / 40}, "no clear unit"),
     ({"image": IMAGE * 1e9}, "no clear unit"),
     ({"image": np.zeros((6, 8, 33))}, "1 to 32 channels"),

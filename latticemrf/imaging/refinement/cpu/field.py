@@ -37,11 +37,17 @@ class Field:
     spare_scratch: list[list[Array]]  # scratch arrays that finished bands left for reuse
 
 
-def build_lattice(guide: Array, sigmas: Sequence[float]) -> TiledPermutohedral:
+def build_lattice(
+    guide: Array, sigmas: Sequence[float], mask: Array | None = None
+) -> TiledPermutohedral:
     lattice = unnormalised_lattice(guide, sigmas)
     n_pixels, n_corners = lattice.weights.shape
     require_memory(np, FilterBuffers.n_bytes(lattice, 1) + 8 * n_pixels, "normalising a lattice")
+    if mask is not None:
+        lattice.weights[mask == 0] = 0
     density = filter_values(lattice, tiles_of(guide.shape), np.ones((n_pixels, 1), np.float32))
+    if mask is not None:
+        density[mask == 0] = 1
     for_each_band(partial(_normalise, lattice.weights, density), n_pixels, n_corners)
     return lattice
 

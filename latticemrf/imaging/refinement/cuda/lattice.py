@@ -33,7 +33,9 @@ _MAX_ENTRIES = (1 << 31) - 1
 _ENTRY_BYTES = 40
 
 
-def build_lattice(guide: Array, sigmas: Sequence[float]) -> DevicePermutohedral:
+def build_lattice(
+    guide: Array, sigmas: Sequence[float], mask: Array | None = None
+) -> DevicePermutohedral:
     xp, n_pixels = arrays.namespace(guide), math.prod(guide.shape[:3])
     n_entries = (len(sigmas) + 1) * n_pixels
     if n_entries > _MAX_ENTRIES:
@@ -43,9 +45,13 @@ def build_lattice(guide: Array, sigmas: Sequence[float]) -> DevicePermutohedral:
         )
     require_memory(xp, _ENTRY_BYTES * n_entries, f"a lattice for {n_pixels:,} pixels")
     lattice = _unnormalised_lattice(guide, sigmas)
-    density = filtered(lattice, xp.ones((*guide.shape[:3], 1), np.float32))
+    if mask is not None:
+        xp.multiply(lattice.weights, mask, out=lattice.weights)
+    density = filtered(lattice, xp.ones((*guide.shape[:3], 1), np.float32)).ravel()
+    if mask is not None:
+        density += 1 - mask
     # A pixel's density is at least the sum of its squared weights, so they stay at most 1.
-    xp.divide(lattice.weights, xp.sqrt(density.ravel()), out=lattice.weights)
+    xp.divide(lattice.weights, xp.sqrt(density), out=lattice.weights)
     return lattice
 
 
