@@ -11,8 +11,9 @@ from latticemrf.backends.arrays import ArrayLike
 from latticemrf.chain.model import Chain
 from latticemrf.graphs import building, conversions, structure
 from latticemrf.graphs.exact import exact, exact_map
+from latticemrf.graphs.gibbs.solver import gibbs
 from latticemrf.graphs.junction_tree import DEFAULT_MEMORY
-from latticemrf.graphs.loopy import propagation, sampling
+from latticemrf.graphs.loopy import propagation
 from latticemrf.graphs.results import GraphLabeling, GraphMarginals
 from latticemrf.graphs.store import FREE, Evidence, Store
 from latticemrf.graphs.uai import loading, writing
@@ -327,20 +328,22 @@ class FactorGraph:
         *,
         evidence: Evidence | None = None,
         init: Evidence | None = None,
-        damping: float = 0.0,
+        damping: float | None = None,
         max_iter: int = 100,
         tol: float = 1e-4,
         callback: Callback | None = None,
         progress: bool = False,
         backend: str | None = None,
     ) -> GraphMarginals:
-        """Approximate the marginals by loopy belief propagation.
+        """Find the marginals by belief propagation: exactly on a forest, and else approximately.
 
         In an iteration every factor f sends each of its variables i::
 
             m_fi(x_i) ∝ sum_(x_f given x_i) potential_f(x_f) prod_(j != i) prod_(g != f) m_gj(x_j)
 
-        On a tree it is exact after as many iterations as the longest path has factors.
+        If the evidence leaves no loop, one pass to the roots and one back give the exact answer,
+        in linear time. They count as one iteration. A `damping` above 0, or ``tol=0``, asks for
+        the iterations instead.
 
         Parameters
         ----------
@@ -350,14 +353,16 @@ class FactorGraph:
         init : dict, optional
             ``{name: state}`` for every variable that is not observed. The first messages are
             those that variables held at these states would send. The default is uniform ones.
-        damping : float
-            The share, from 0 to below 1, of the old log message that is kept. Try 0.5 if the
-            messages oscillate.
+        damping : float, optional
+            The share, from 0 to below 1, of the old log message that is kept. The default is 0.3
+            if a table of several variables has an entry under a thousandth of its largest, and
+            else 0. Try 0.5 if the messages oscillate.
         max_iter : int
             The most iterations to run.
         tol : float
-            Stop when the messages move so little that, even undamped, no probability could
-            change by more than this. 0 runs exactly `max_iter` iterations.
+            The messages have converged when all further iterations together would change no
+            probability by more than this, at the rate at which the changes are shrinking.
+            0 runs exactly `max_iter` iterations.
         callback : callable, optional
             Called as ``callback(n_iter, labels)`` after each iteration. Returning True stops.
         progress : bool
@@ -368,7 +373,8 @@ class FactorGraph:
         Returns
         -------
         GraphMarginals
-            `log_partition` is Bethe's estimate once the messages have converged.
+            `log_partition` is Bethe's estimate, which is exact on a forest. It is None if a factor
+            and one of its variables still differ on a probability by more than 0.01.
 
         References
         ----------
@@ -402,9 +408,9 @@ class FactorGraph:
     ) -> GraphLabeling:
         """Look for the likeliest assignment by loopy belief propagation.
 
-        The messages are those of `sum_product`, with a maximum for the sum. Variables are
-        decoded breadth first, each given those before it, so on a tree converged messages
-        give a best assignment, ties included.
+        The messages are those of `sum_product`, with a maximum for the sum. If the evidence
+        leaves no loop, its two passes give a best assignment, ties included. Otherwise variables
+        are decoded breadth first, each given those before it.
 
         Parameters
         ----------
@@ -442,8 +448,9 @@ class FactorGraph:
     ) -> GraphMarginals:
         """Estimate ``P(x_i = a)`` as ``sum_t [x_i(t) == a] / n_sweeps`` over Gibbs sweeps t.
 
-        The graph is coloured so that no factor has two variables of one colour. A sweep redraws
-        each colour in turn, every variable from its distribution given the others.
+        Strongly coupled variables, such as those of logic gates or a pedigree, form blocks. A sweep
+        redraws each block, and each other variable, exactly from its distribution given the rest.
+        If a block is a whole connected component, its samples are independent.
 
         Parameters
         ----------
@@ -467,11 +474,11 @@ class FactorGraph:
         GraphMarginals
             `n_iter` counts the sweeps kept. `log_partition` is None and `converged` is False.
 
-        Warns
-        -----
-        RuntimeWarning
-            If zeros kept a variable from a state in every sweep. They can also cut the chain off
-            from part of the distribution with no such sign, since it moves one variable at a time.
+        Raises
+        ------
+        ValueError
+            If deterministic or nearly deterministic tables would hold the chain near its start,
+            and their variables are too entangled for a block.
 
         References
         ----------
@@ -479,7 +486,7 @@ class FactorGraph:
         of images", IEEE TPAMI, 1984.
         """
         options = n_sweeps, burn_in, init, rng, callback, progress, backend
-        return sampling.gibbs(self._store, evidence, *options)
+        return gibbs(self._store, evidence, *options)
 
     def markov_blanket(self, name: Hashable) -> set[Any]:
         """Return the variables that share a factor with one, and so shield it from the rest."""

@@ -22,7 +22,8 @@ class GraphMarginals:
         P(x_i = a | evidence), one array per variable, in the graph's order.
     log_partition : float or None
         The natural log of the total potential of the assignments that agree with the evidence:
-        exact from `exact`, Bethe's estimate from `sum_product`, and None from `gibbs`.
+        exact from `exact`, Bethe's estimate from `sum_product`, and None from `gibbs` or from
+        messages that are far from settled.
     n_iter : int
         The iterations or sweeps run, which is 1 for `exact`.
     converged : bool
@@ -59,7 +60,8 @@ class GraphLabeling:
     n_iter : int
         The iterations run, which is 1 for `exact_map`.
     converged : bool
-        Whether the stopping rule was met. Only for `exact_map` does it mean the best score.
+        Whether the stopping rule was met. It means the best score only for `exact_map`, or on
+        a forest.
     backend : str
         The backend that did the work.
     """

@@ -107,16 +107,7 @@ class Store:
 
     def groups(self) -> list[FactorBlock]:
         """Return the factors with blocks of one shape joined, except large shared tables."""
-        return self.derived("groups", self._group)
-
-    def _group(self) -> list[FactorBlock]:
-        alike: dict[Hashable, list[FactorBlock]] = {}
-        for block in self.blocks:
-            repeats = len(block.scopes) - len(block.values)
-            apart = repeats * math.prod(block.values.shape[1:]) > _CHEAP_TO_REPEAT
-            key = block if apart else (block.scopes.shape[1], block.values.shape[1:])
-            alike.setdefault(key, []).append(block)
-        return [_join(blocks) for blocks in alike.values()]
+        return self.derived("groups", lambda: join_alike(self.blocks))
 
     def number(self, name: Hashable, argument: str) -> int:
         """Return the number of the variable that `argument` names."""
@@ -183,6 +174,17 @@ def impossible(observed: Array) -> ValueError:
             "the evidence is impossible: every assignment that agrees with it has potential 0"
         )
     return ValueError("the graph has no possible assignment: each one has potential 0")
+
+
+def join_alike(blocks: Iterable[FactorBlock]) -> list[FactorBlock]:
+    """Join blocks of one shape, except those that share a large table."""
+    alike: dict[Hashable, list[FactorBlock]] = {}
+    for block in blocks:
+        repeats = len(block.scopes) - len(block.values)
+        apart = repeats * math.prod(block.values.shape[1:]) > _CHEAP_TO_REPEAT
+        key = block if apart else (block.scopes.shape[1], block.values.shape[1:])
+        alike.setdefault(key, []).append(block)
+    return [_join(group) for group in alike.values()]
 
 
 def _join(blocks: list[FactorBlock]) -> FactorBlock:

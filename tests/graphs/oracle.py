@@ -81,3 +81,20 @@ def random_evidence(rng, model, count=2):
     rng = np.random.default_rng(rng)
     states = rng.choice(np.argwhere(model.log_joint() > -np.inf))
     return {v: int(states[v]) for v in rng.permutation(len(model.sizes))[:count].tolist()}
+
+
+def pedigree():
+    """Two founders with two genes each, and three children whose unordered genes are seen."""
+    first, second, gene = np.indices((3, 3, 3))
+    with np.errstate(divide="ignore"):
+        passes = np.log((1.0 * (gene == first) + (gene == second)) / 2)
+    factors = [([founder], np.log([0.5, 0.3, 0.2])) for founder in range(4)]
+    for child, (a, b) in zip((4, 6, 8), [(0, 1), (1, 2), (0, 2)], strict=True):
+        seen = np.full((3, 3), -np.inf)
+        seen[a, b] = seen[b, a] = 0
+        factors += [
+            ([0, 1, child], passes),
+            ([2, 3, child + 1], passes),
+            ([child, child + 1], seen),
+        ]
+    return Model([3] * 10, factors)

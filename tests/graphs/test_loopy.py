@@ -9,7 +9,7 @@ from scipy.special import logsumexp, xlogy
 
 from latticemrf.graphs import FactorGraph
 from latticemrf.graphs.loopy import factors, feasibility
-from tests.graphs.oracle import Model, random_evidence, random_model, random_tree
+from tests.graphs.oracle import Model, pedigree, random_evidence, random_model, random_tree
 
 SOLVERS = ["sum_product", "max_product", "gibbs"]
 TABLES = [{}, {"zeros": 0.3}, {"scale": 1000.0}, {"scale": 1e-12}]
@@ -133,6 +133,55 @@ def test_a_large_tree_matches_the_junction_tree():
     assert result.log_partition == pytest.approx(exact.log_partition, abs=1e-8)
     tied = Model(model.sizes, [(scope, (table / 2).round()) for scope, table in model.factors])
     assert tied.graph().max_product().log_score == tied.graph().exact_map().log_score
+
+
+def stiff_path(n, coupling, field, ring=False):
+    graph = FactorGraph(dict.fromkeys(range(n), 2))
+    links = [(i, (i + 1) % n) for i in range(n - 1 + ring)]
+    graph.add_factors(links, log_tables=coupling * np.eye(2))
+    graph.add_factors(np.arange(n)[:, None], log_tables=[0, field])
+    return graph
+
+
+@pytest.mark.parametrize("cut_ring", [False, True])
+def test_a_long_stiff_chain_is_exact(cut_ring):
+    graph, evidence = stiff_path(400, 6, 1e-4, ring=cut_ring), {7: 0} if cut_ring else {}
+    result, exact = graph.sum_product(evidence=evidence), graph.exact(evidence=evidence)
+    assert (result.converged, result.n_iter) == (True, 1)
+    assert_marginals(result, exact.marginals)
+    assert result.log_partition == pytest.approx(exact.log_partition, abs=1e-8)
+    assert graph.max_product(evidence=evidence).labels.tolist() == [0 if cut_ring else 1] * 400
+
+
+@pytest.mark.parametrize(("coupling", "field"), [(3, 1e-4), (6, 1e-5), (9, 1e-6)])
+def test_a_slow_drift_is_not_mistaken_for_convergence(coupling, field):
+    graph = stiff_path(20, coupling, field, ring=True)
+    graph.add_variable("apart", 2)  # a large change that soon ends must not hide the drift
+    graph.add_factors([["apart", 0]] * 2, log_tables=[[0, 0], [1, 1]])
+    # On a uniform ring, the fixed point is the transfer matrix's leading eigenvector.
+    halves = np.exp([0, field / 2])
+    leading = np.linalg.eigh(np.exp(coupling * np.eye(2)) * np.outer(halves, halves))[1][:, -1]
+    result = graph.sum_product()
+    assert result.converged == (coupling == 3)
+    assert result.converged == (abs(result[0] - leading**2).max() < 1e-4)
+
+
+def test_log_partition_of_a_pedigree_is_near_the_truth():
+    model = pedigree()
+    assert model.graph().sum_product().log_partition == pytest.approx(model.log_partition(), abs=2)
+
+
+def test_messages_that_run_away_give_a_sane_log_partition_or_none():
+    graph = FactorGraph(dict.fromkeys(range(4), 2))
+    graph.add_factors(list(itertools.combinations(range(4), 2)), np.eye(2))
+    graph.add_factor([0], [1, 2])
+    # Copies: the messages grow without end, but agree on the likelier of two assignments.
+    assert graph.sum_product(max_iter=1000).log_partition == pytest.approx(np.log(2), abs=0.05)
+    # No assignment is possible, which no message can prove: the messages swing ever wider.
+    graph = colouring(list(itertools.combinations(range(4), 2)), 2)
+    graph.add_factor([0], [1, 2])
+    result = graph.sum_product(damping=0, max_iter=1000)
+    assert (result.converged, result.log_partition) == (False, None)
 
 
 def test_a_hub_of_many_factors_does_not_underflow(backend):

@@ -9,7 +9,6 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array, namespace, to_host
 from latticemrf.backends.selection import Backend
-from latticemrf.graphs.loopy.model import FLOOR
 from latticemrf.graphs.store import FactorBlock
 
 # Below every finite log, so subtracting it leaves -inf where subtracting -inf would give NaN.
@@ -51,6 +50,10 @@ class FactorBatch:
             subtract_max(xp.ascontiguousarray(message)) for message in self.messages(to_factors)
         ]
 
+    def joint_logs(self, incoming: list[Array]) -> Array:
+        """Return the tables plus the log messages of all axes, ``(entries, F)``."""
+        return self.logs + _joint(incoming, namespace(self.logs).add)
+
     def on_host(self) -> Self:
         return replace(self, logs=to_host(self.logs), potentials=None)
 
@@ -59,8 +62,7 @@ class FactorBatch:
         xp = namespace(self.logs)
         if self.potentials is None:
             for axis in range(len(self.shape)):
-                sent = log_message(self.logs, incoming, axis, marginalise)
-                yield xp.where(sent > -np.inf, xp.maximum(sent, FLOOR), sent)
+                yield log_message(self.logs, incoming, axis, marginalise)
             return
         weights = [xp.exp(message) for message in incoming]
         for axis in range(len(self.shape)):
@@ -111,12 +113,16 @@ def _split(
     tables: Array, messages: list[Array], axis: int, join: Callable[[Array, Array], Array]
 ) -> tuple[Array, Array]:
     """Return tables as ``(before, axis, after, F)``, and the other axes' joint message."""
-    joint, *rest = messages[:axis] + messages[axis + 1 :]
-    n_factors = joint.shape[-1]
-    for message in rest:
-        joint = join(joint[:, None], message).reshape(-1, n_factors)
+    joint = _joint(messages[:axis] + messages[axis + 1 :], join)
     before = math.prod(map(len, messages[:axis]))
     return (
         tables.reshape(before, len(messages[axis]), -1, tables.shape[-1]),
-        joint.reshape(before, -1, n_factors),
+        joint.reshape(before, -1, joint.shape[-1]),
     )
+
+
+def _joint(messages: list[Array], join: Callable[[Array, Array], Array]) -> Array:
+    joint, *rest = messages
+    for message in rest:
+        joint = join(joint[:, None], message).reshape(-1, joint.shape[-1])
+    return joint

@@ -1,5 +1,7 @@
 """The log messages of a whole graph, and the beliefs that they give."""
 
+import math
+
 import numpy as np
 
 from latticemrf.backends.arrays import Array, namespace
@@ -10,17 +12,17 @@ from latticemrf.graphs.loopy.factors import (
     BOTTOM,
     FactorBatch,
     batches,
-    log_message,
-    log_sum,
     subtract_max,
 )
-from latticemrf.graphs.loopy.model import LoopyModel
+from latticemrf.graphs.loopy.model import FLOOR, LoopyModel
 from latticemrf.graphs.store import impossible
 
 # The bytes of a message value: both directions, its index, and what a sweep or set-up adds.
 _VALUE_BYTES = 96
 # A term whose log is this far below another adds nothing to it in float64.
 _NEGLIGIBLE = 40.0
+# A factor and its variable may differ by this much on a probability, for Bethe's estimate to hold.
+_MOST_INCONSISTENCY = 0.01
 
 
 class GraphMessages:
@@ -28,6 +30,9 @@ class GraphMessages:
 
     A message is -inf only where its state is impossible, and is never NaN: no step subtracts
     a message from a total to leave it out.
+
+    Around a loop of zeros a message can feed on itself, and its log can double in each iteration.
+    So sum-product keeps finite ones within the odds that the model could give.
     """
 
     def __init__(self, model: LoopyModel, backend: Backend, marginalise: bool) -> None:
@@ -36,6 +41,7 @@ class GraphMessages:
         for xp in {np, self.xp}:
             n_bytes = _VALUE_BYTES * n_values + 48 * (n_entries + model.n_states)
             require_memory(xp, n_bytes, "belief propagation")
+        self._floor = model.least_log_odds if marginalise else FLOOR
         self.to_variables, self.to_factors = self.xp.zeros((2, n_values + 1))
         self.factors: list[FactorBatch] = []
         for group in model.groups:
@@ -80,6 +86,8 @@ class GraphMessages:
             outgoing = batch.messages(self.to_variables)
             for axis, sent in enumerate(batch.send(incoming, self.marginalise)):
                 new = subtract_max(sent)
+                if batch.potentials is None:
+                    new = xp.where(new > -np.inf, xp.maximum(new, self._floor), new)
                 old = xp.ascontiguousarray(outgoing[axis]) if measure or damping else new
                 if moves is not None:
                     move = xp.abs(xp.maximum(new, BOTTOM) - xp.maximum(old, BOTTOM))
@@ -124,19 +132,36 @@ class GraphMessages:
             weights[states] /= weights[states].sum(axis=0)
         return weights
 
-    def log_partition(self) -> float:
-        """Return Bethe's estimate: the variables' and factors' log normalisers minus the edges'."""
-        self.beliefs()  # raises if an edge's normaliser is 0
-        totals = self._totals(self.to_variables)
-        estimate = sum(log_sum(totals[states]).sum() for _, states in self._variables)
+    def log_partition(self) -> float | None:
+        """Return Bethe's estimate, or None if the factors' and variables' beliefs disagree.
+
+        It is the expected log score plus Bethe's entropy, which are bounded. The shorter formula
+        in the messages' normalisers equals it at a fixed point, but has no bound elsewhere.
+        """
+        xp, marginals = self.xp, self.probabilities()
+        surprises = _entropy_terms(marginals)
+        estimate, is_consistent = self.model.offset + float(surprises.sum()), True
         for batch in self.factors:
-            incoming = batch.incoming(self.to_factors)
-            estimate += log_sum(log_message(batch.logs, incoming, 0, True) + incoming[0]).sum()
-            for message, sent in zip(incoming, batch.messages(self.to_variables), strict=True):
-                estimate -= log_sum(message + sent).sum()
-        if float(estimate) == -np.inf:
-            raise impossible(self.model.observed)
-        return float(estimate) + self.model.offset
+            logs = batch.joint_logs(batch.incoming(self.to_factors))
+            if float(logs.max(axis=0).min()) == -np.inf:
+                raise impossible(self.model.observed)
+            joint = xp.exp(subtract_max(logs))
+            joint /= joint.sum(axis=0)
+            scores = joint * xp.maximum(batch.logs, BOTTOM)
+            estimate += float(scores.sum() + _entropy_terms(joint).sum())
+            for axis, size in enumerate(batch.shape):
+                firsts = self.model.starts[batch.scopes[:, axis]]
+                states = xp.asarray(firsts + np.arange(size)[:, None])
+                before = math.prod(batch.shape[:axis])
+                own = joint.reshape(before, size, -1, len(firsts)).sum(axis=(0, 2))
+                is_consistent &= float(xp.abs(own - marginals[states]).max()) <= _MOST_INCONSISTENCY
+                estimate -= float(surprises[states].sum())
+        return estimate if is_consistent else None
+
+
+def _entropy_terms(probabilities: Array) -> Array:
+    xp = namespace(probabilities)
+    return -probabilities * xp.maximum(xp.log(probabilities), BOTTOM)
 
 
 def _sums_of_others(rows: Array) -> Array:

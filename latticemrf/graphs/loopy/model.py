@@ -1,25 +1,29 @@
 """A graph and its evidence as the approximate solvers take them, on the host."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.colouring import greedy_colours
 from latticemrf.backends.memory import require_memory
-from latticemrf.graphs.store import FREE, Evidence, FactorBlock, Store, impossible
+from latticemrf.graphs.loopy.buckets import group_by
+from latticemrf.graphs.store import FREE, Evidence, FactorBlock, Store, impossible, join_alike
 
 # The least finite log of a table or a message. Sums of very many cannot overflow.
 FLOOR = -1e200
-# Logs this large would round away the differences among the entries that evidence leaves.
-_HUGE = 1e6
 
 
 class LoopyModel:
-    """Groups of log tables whose largest entry is 0. Evidence is among them, as unary factors."""
+    """Groups of log tables, cut at the evidence, whose largest entry is 0.
+
+    An observed variable is left with one unary factor, which holds it at its state.
+    """
 
     def __init__(self, store: Store, evidence: Evidence | None) -> None:
         self.sizes, self.observed = store.sizes(), store.observed(evidence)
@@ -32,32 +36,15 @@ class LoopyModel:
         groups = store.groups()
         n_entries = sum(len(group.values) * int(np.prod(group.shape)) for group in groups)
         require_memory(np, 24 * n_entries + 64 * self.n_states, "the graph's tables and marginals")
+        cut: list[FactorBlock] = []
         for group in groups:
-            for scopes, tables in self._at_evidence(group.scopes, group.log_tables(store.weights)):
-                self._add(scopes, tables)
+            cut += _at_evidence(group.scopes, group.log_tables(store.weights), self.observed)
+        for group in join_alike(cut):
+            self._add(group.scopes, group.values)
         seen = self.observed != FREE
         for size in np.unique(self.sizes[seen]):
             members = np.flatnonzero(seen & (self.sizes == size))[:, None]
             self._add(members, np.where(self.observed[members] == np.arange(size), 0.0, -np.inf))
-
-    def _at_evidence(self, scopes: Array, tables: Array) -> Iterator[tuple[Array, Array]]:
-        """Split a group. Huge tables keep only their observed slice, repeated along its axis."""
-        states = self.observed[scopes]
-        cut = (states != FREE).any(axis=1)
-        if cut.any():
-            huge = (abs(tables) > _HUGE) & (tables > -np.inf)
-            cut &= huge.reshape(len(tables), -1).any(axis=1)
-        if not cut.any():
-            yield scopes, tables
-            return
-        if not cut.all():
-            yield scopes[~cut], tables if len(tables) == 1 else tables[~cut]
-        require_memory(np, 24 * int(cut.sum()) * tables[0].size, "the tables at the evidence")
-        tables = tables[np.flatnonzero(cut) % len(tables)]
-        for axis, column in enumerate(states[cut].T, 1):
-            rows, along = np.flatnonzero(column != FREE), np.moveaxis(tables, axis, 1)
-            along[rows] = along[rows, column[rows]][:, None]
-        yield scopes[cut], tables
 
     def _add(self, scopes: Array, tables: Array) -> None:
         peaks = tables.max(axis=tuple(range(1, tables.ndim)), keepdims=True)
@@ -83,6 +70,22 @@ class LoopyModel:
         """The table entries of all factors, counting a shared table once for each."""
         return sum(len(group.scopes) * group.values[0].size for group in self.groups)
 
+    @property
+    def stiffness(self) -> float:
+        """The largest range of a log table that joins variables. A zero makes it inf."""
+        joining = (group for group in self.groups if len(group.shape) > 1)
+        return max((-float(group.values.min()) for group in joining), default=0.0)
+
+    @cached_property
+    def least_log_odds(self) -> float:
+        """A bound below the log odds of any two possible states of a variable."""
+        bound = -float(np.log(self.sizes).sum())
+        for group in self.groups:
+            tables = group.values.reshape(len(group.values), -1)
+            least = tables.min(axis=1, initial=0, where=tables > -np.inf)
+            bound += float(least.sum()) * (len(group.scopes) // len(tables))
+        return max(bound, FLOOR)
+
     @cached_property
     def neighbours(self) -> sparse.csr_array:
         """The symmetric matrix that is nonzero where two variables share a factor."""
@@ -92,6 +95,11 @@ class LoopyModel:
             pairs += [group.scopes[:, pair] for pair in places]
         ends = np.concatenate(pairs).T.astype(np.int32)
         return sparse.csr_array((np.ones(ends.shape[1]), tuple(ends)), (len(self.sizes),) * 2)
+
+    @cached_property
+    def components(self) -> Array:
+        """The number of each variable's connected component."""
+        return csgraph.connected_components(self.neighbours, connection="strong")[1]
 
     @cached_property
     def colours(self) -> Array:
@@ -105,3 +113,21 @@ class LoopyModel:
             rows = np.arange(len(group.scopes)) % len(group.values)
             total += float(group.values[(rows, *labels[group.scopes].T)].sum())
         return total
+
+
+def _at_evidence(scopes: Array, tables: Array, observed: Array) -> Iterator[FactorBlock]:
+    """Split a group by which axes are observed, and keep the tables' slices at those states."""
+    states = observed[scopes]
+    if (states == FREE).all():
+        yield FactorBlock(scopes, tables)
+        return
+    for rows in group_by(*(states == FREE).T):
+        is_free = states[rows[0]] == FREE
+        free, held = np.flatnonzero(is_free), np.flatnonzero(~is_free)
+        index = np.column_stack([rows % len(tables), states[rows][:, held]])
+        if (index == index[0]).all():  # a shared table stays shared
+            index = index[:1]
+        turned = tables.transpose(0, *(held + 1), *(free + 1))
+        n_entries = len(index) * math.prod(turned.shape[1 + len(held) :])
+        require_memory(np, 24 * n_entries, "the tables at the evidence")
+        yield FactorBlock(scopes[rows][:, free], turned[tuple(index.T)])
