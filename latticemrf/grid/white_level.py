@@ -13,6 +13,7 @@ _OVERSHOOT = 1.5  # noise and resampling carry values past white
 _LEAST_FILL = {1.0: 1 / 64, 255.0: 1 / 16}
 # With no more distinct values than this, the steps between them show no bit depth.
 _FEW_VALUES = 16
+_HALF_PRECISION = 0.07  # in levels of 8 bits: how far float16 rounds
 
 
 class WhiteLevel(NamedTuple):
@@ -28,7 +29,7 @@ def white_level(values: Array) -> WhiteLevel | None:
     if max(-low, high) > _OVERSHOOT * _WHITES[-1]:
         return None
     is_whole = bool((values == np.floor(values)).all())
-    if is_whole and low >= 0 and high > 255 and (scaled := _white_of_scaled_bytes(values)):
+    if low >= 0 and high > 255 and (scaled := _white_of_scaled_bytes(values)):
         return WhiteLevel(scaled, True)
     # A sensor's counts never pass its bit depth.
     white = least_white(high, may_overshoot=not is_whole or low < 0 or high <= _OVERSHOOT * 255)
@@ -40,7 +41,9 @@ def white_level(values: Array) -> WhiteLevel | None:
     if is_signed or is_faint:
         return None
     levels = values * (255 / white)
-    return WhiteLevel(white, bool((abs(levels - np.rint(levels)) < 1e-3).all()))
+    nearest = np.rint(levels)
+    is_on_levels = (abs(levels - nearest) < _HALF_PRECISION).all() and np.diff(nearest).all()
+    return WhiteLevel(white, bool(is_on_levels))
 
 
 def least_white(value: float, may_overshoot: bool = True) -> float | None:
@@ -55,7 +58,7 @@ def _white_of_scaled_bytes(values: Array) -> float | None:
         return None
     step = float(np.diff(values).min())
     shift = round(math.log2(step))
-    if abs(step / 2**shift - 1) > 0.01:
+    if shift < 1 or abs(step / 2**shift - 1) > 0.01:
         return None
     white = 255.0 * 2**shift if (values % 2**shift == 0).all() else 2.0 ** (shift + 8) - 1
     return white if values[-1] <= white else None

@@ -18,7 +18,7 @@ _BLOCK = 4
 _SIGNIFICANT_SIGMAS = 6
 # Of the range from black to white: what JPEG's rounding can leave on a flat page.
 _INVISIBLE_CONTRAST = 0.03
-_SPECK_PAIRS = 50  # neighbouring pairs in a speck five pixels wide, and a few more
+_SPECK_PAIRS = 40  # pairs of neighbours in a speck five pixels wide
 
 
 def is_blank(tiles: Tiles, counts: Array, levels: Levels, grey: Grey) -> bool:

@@ -15,7 +15,8 @@ from latticemrf.imaging.value_range import DataRange, find_range
 _MAX_CHANNELS = 6
 _SAMPLE_PIXELS = 1 << 16
 _BAND_VALUES = 1 << 20
-_USUAL_SHARE = 0.9
+# Outliers are clipped to black or white, then moved this much further, to differ from content.
+_OUTLIER_OFFSET = np.float32(50)
 _GAMMA = np.arange(256) / 255
 _LINEAR = np.where(_GAMMA > 0.04045, ((_GAMMA + 0.055) / 1.055) ** 2.4, _GAMMA / 12.92)
 # From linear sRGB to XYZ relative to white, and from the cube roots of XYZ to CIELAB.
@@ -61,7 +62,7 @@ class ByteImage:
             pixels = np.rint(sums / np.maximum(shares, 1e-9)[..., None]).astype(np.uint8)
             counted = shares > 0
         if self.usual is not None:  # a hot pixel is lost in its cell's average
-            usual = _box_average(self.usual.astype(np.float32), shape) > _USUAL_SHARE * shares
+            usual = _box_average(self.usual.astype(np.float32), shape) > shares / 2
         return ByteImage(pixels, self.is_rgb, counted, usual)
 
     def colours(self, index: Array = ...) -> Array:
@@ -75,6 +76,9 @@ class ByteImage:
             roots = np.where(xyz > 0.008856, np.cbrt(xyz), 7.787 * xyz + 16 / 116)
             colours[:3] = _TO_LAB.astype(np.float32) @ roots
             colours[0] -= 66  # centred, since the mixtures square these in float32
+        if self.usual is not None:
+            is_outlier = ~self.usual[index].ravel()
+            colours[0, is_outlier] += np.copysign(_OUTLIER_OFFSET, colours[0, is_outlier])
         return colours.reshape(planes.shape)
 
 
@@ -103,7 +107,7 @@ def to_byte_image(
     if found.has_outliers:
         usual = ~found.outliers(image) if mask is None else mask & ~found.outliers(image)
     marked = [_sample(image, region) for region in regions if len(region)]
-    curve = fit_tone_curve(found, data_range is not None, image[_places(image, mask)], marked)
+    curve = fit_tone_curve(found, data_range is not None, marked)
     if image.dtype == np.uint8 and curve == ToneCurve(0, 255) and n_channels <= _MAX_CHANNELS:
         return ByteImage(image, is_rgb, mask, usual)
     projection = None

@@ -12,12 +12,10 @@ from latticemrf.imaging.value_range import ValueRange
 # gives the same image in floats the same levels.
 _HALF = 0.501
 _LEAST_FILL = 1 / 4  # a photo that fills less of its standard range is stretched
-_OUTLIER_MARGIN = 1 / 2  # of the content's span
-_RARE_SHARE = 1e-3
 # In levels: a region is narrow if half of it spans less than the first, and it is crowded if
 # `_RIVAL_SHARE` of another region lies within the second.
-_NARROW, _NEAR = 12, 16
-_RIVAL_SHARE = 0.05
+_NARROW, _NEAR = 6, 8
+_RIVAL_SHARE = 0.15
 _CENTRES_PER_REGION, _KNOTS_PER_CENTRE, _MAX_CENTRES = 8, 33, 64
 
 
@@ -47,14 +45,12 @@ class ToneCurve:
         return np.floor(levels, out=levels)
 
 
-def fit_tone_curve(
-    found: ValueRange, is_given: bool, sample: Array, regions: Sequence[Array]
-) -> ToneCurve:
-    """Fit a curve to samples ``(N, C)`` of the whole photo, and of each region that was marked.
+def fit_tone_curve(found: ValueRange, is_given: bool, regions: Sequence[Array]) -> ToneCurve:
+    """Fit a curve to a sample ``(N, C)`` of each region that was marked.
 
     `is_given` says that the caller chose black and white.
     """
-    ends = (found.black, found.white) if is_given else _ends(found, sample, regions)
+    ends = (found.black, found.white) if is_given or _fills(found) else (found.low, found.high)
     linear = ToneCurve(*ends)
     if found.has_8_bits:  # then the levels lose nothing
         return linear
@@ -69,23 +65,10 @@ def fit_tone_curve(
     return ToneCurve(*ends, [_magnifying_knots(channel, width) for channel in centres.T])
 
 
-def _ends(found: ValueRange, sample: Array, regions: Sequence[Array]) -> tuple[float, float]:
-    """Return the standard range if the photo fills enough of it, or else its own."""
-    low, high = found.low, found.high
-    fits = found.is_clear and found.black <= low and high <= found.white
-    is_stretched = not (fits and high - low > _LEAST_FILL * (found.white - found.black))
-    if not is_stretched:
-        low, high = found.black, found.white
-    if not found.has_outliers:
-        return low, high
-    # Outliers get levels of their own if they are a class, or would pass for one.
-    apart = [region for region in regions if found.outliers(region).mean() > 0.5]
-    if is_stretched and found.outliers(sample).mean() > _RARE_SHARE:
-        apart.append(sample)
-    margin = _OUTLIER_MARGIN * (high - low)
-    least = min([low, *(float(values.min()) for values in apart)])
-    most = max([high, *(float(values.max()) for values in apart)])
-    return max(least, low - margin), min(most, high + margin)
+def _fills(found: ValueRange) -> bool:
+    """Tell whether the photo lies in a standard range, and uses enough of it."""
+    fits = found.is_clear and found.black <= found.low and found.high <= found.white
+    return fits and found.high - found.low > _LEAST_FILL * (found.white - found.black)
 
 
 def _least_crowded_spread(regions: Sequence[Array]) -> float | None:
