@@ -1,6 +1,6 @@
 """Measure photomontage: PSNR on stacks made from known photos, then time and memory at 12 MP.
 
-Name ``quality`` or ``size`` to run just that table.
+Name ``quality``, ``alignment`` or ``size`` to run just that table.
 """
 
 import multiprocessing
@@ -13,11 +13,13 @@ from typing import Any
 
 import numpy as np
 from scipy import ndimage
-from skimage import data, draw
+from skimage import data, draw, transform
 
 import latticemrf as lm
 
 PHOTOS = ("astronaut", "coffee", "chelsea", "camera", "rocket", "brick")
+# These set no constant.
+UNSEEN_PHOTOS = ("coins", "gravel", "cell", "text")
 LARGE = (3000, 4000)
 Maker = Callable[[np.ndarray, np.random.Generator], list[np.ndarray]]
 
@@ -102,6 +104,32 @@ def print_quality() -> None:
             print(f"{title:24} {noise:5}", *row, flush=True)
 
 
+def breathing(photo: np.ndarray, zoom: float, degrees: float) -> np.ndarray:
+    """Zoom and turn a photo about a point off its centre."""
+    centre = np.array(photo.shape[1::-1]) * (0.4, 0.55)
+    turn = transform.SimilarityTransform(scale=1 / zoom, rotation=np.radians(degrees))
+    warp = transform.SimilarityTransform(translation=-centre) + turn
+    warp += transform.SimilarityTransform(translation=centre)
+    return np.asarray(transform.warp(photo, warp, order=5, mode="reflect", preserve_range=True))
+
+
+def print_alignment() -> None:
+    print("PSNR in dB of five noisy photos on a slope, with align=True, without a margin of 10%.")
+    print(f"{'zoom':>5} {'degrees':>7}", *(f"{name:>9}" for name in UNSEEN_PHOTOS))
+    for zoom, degrees in (1, 0), (1.03, 0), (1.1, 3), (0.9, -3):
+        row = []
+        for seed, name in enumerate(UNSEEN_PHOTOS):
+            truth, rng = getattr(data, name)()[:400, :500], np.random.default_rng(seed)
+            photos = [
+                with_noise(breathing(view, zoom ** (k / 4), degrees * k / 4), 1.5, rng)
+                for k, view in enumerate(focus_stack(5, "slope", 1.5)(truth, rng))
+            ]
+            image = lm.photomontage(photos, objective="sharpest", align=True).image
+            inner = tuple(slice(side // 10, -side // 10) for side in truth.shape[:2])
+            row.append(f"{psnr(image[inner], truth[inner]):9.1f}")
+        print(f"{zoom:5} {degrees:7}", *row, flush=True)
+
+
 def large_job(job: str) -> tuple[list[np.ndarray], dict[str, Any], np.ndarray]:
     """Return five photos, the options to combine them with, and the scene."""
     rng, tile = np.random.default_rng(0), data.coffee()
@@ -147,7 +175,6 @@ def print_size() -> None:
 
 
 if __name__ == "__main__":
-    if "size" not in sys.argv[1:]:
-        print_quality()
-    if "quality" not in sys.argv[1:]:
-        print_size()
+    tables = {"quality": print_quality, "alignment": print_alignment, "size": print_size}
+    for table in sys.argv[1:] or tables:
+        tables[table]()

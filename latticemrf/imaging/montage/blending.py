@@ -4,17 +4,26 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.grid.neighbourhood import FOUR_NEIGHBOURS
+from latticemrf.imaging.montage.energy import at_labels
 from latticemrf.imaging.montage.stack import Stack
+from latticemrf.imaging.montage.tones import Scale
 
-# Only holes in the coverage take more than one iteration.
-_MAX_ITER = 8
-_TOLERANCE = 1e-3
+# Only holes in the coverage take more than one iteration, and long, thin ones take the most.
+_MAX_ITER = 200
+_TOLERANCE = 1e-4
 
 
 def blend_seams(stack: Stack, labels: Array, image: Array) -> None:
-    """Add to `image` ``(H, W, C)`` the correction that best matches its photos' gradients."""
-    seams = [_seam_errors(stack, labels, kind) for kind in range(2)]
-    covered = labels >= 0
+    """Add to `image` ``(H, W, C)`` the correction that best matches its photos' gradients.
+
+    Outliers take no part, and keep their values.
+    """
+    from scipy import ndimage
+
+    covered = at_labels(stack.usable, labels) & (labels >= 0)
+    labels, scale = np.where(covered, labels, -1), Scale(stack.values.low, stack.values.high)
+    seams = [_seam_errors(stack, scale, labels, kind) for kind in range(2)]
+    pieces, n_pieces = ndimage.label(covered)
     for channel in range(stack.n_colours):
         divergence = np.zeros(labels.shape, np.float32)
         for here, there, errors in seams:
@@ -22,13 +31,18 @@ def blend_seams(stack: Stack, labels: Array, image: Array) -> None:
             divergence[there] -= errors[channel]
         if divergence.any():
             correction = _solve_poisson(divergence, covered)
-            correction -= correction.mean(where=covered, dtype=float)
-            plane = image[..., channel] + correction.astype(float) * 2 * stack.half_span
+            # Nothing ties separate pieces together, so each keeps its own mean.
+            if n_pieces == 1:
+                correction -= correction.mean(where=covered, dtype=float)
+            else:
+                means = ndimage.mean(correction, pieces, np.arange(1, n_pieces + 1))
+                correction -= means[pieces - 1]
+            plane = image[..., channel] + correction.astype(float) * 2 * scale.half_span
             np.copyto(image[..., channel], stack.as_pixels(plane), where=covered)
 
 
 def _seam_errors(
-    stack: Stack, labels: Array, kind: int
+    stack: Stack, scale: Scale, labels: Array, kind: int
 ) -> tuple[tuple[Array, Array], tuple[Array, Array], Array]:
     """Return both ends of each seam edge of one kind, and its colour step minus the target step.
 
@@ -39,9 +53,11 @@ def _seam_errors(
     here, there = (y, x), (y + kind, x + 1 - kind)
     step, target = np.zeros((2, stack.n_colours, len(y)), np.float32)
     n_covering = np.zeros(len(y), np.float32)
-    for label, cover in enumerate(stack.covers):
+    for label, cover in enumerate(stack.usable):
         starts, ends = labels[here] == label, labels[there] == label
-        before, after = stack.colours(label, here), stack.colours(label, there)
+        before, after = (
+            np.where(cover[end], scale.linear(stack.planes(label, end)), 0) for end in (here, there)
+        )
         step += after * ends - before * starts
         covers_edge = (starts | ends) & cover[here] & cover[there]
         target += (after - before) * covers_edge

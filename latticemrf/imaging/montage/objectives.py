@@ -16,13 +16,15 @@ _COARSE_STEP = 5
 _COARSE_SHARE = 1 / 3
 # Photos that differ by much more than this share of the range show different things.
 _AGREEMENT = 0.04
+# Padding and broken pixels are neither sharp nor typical, so they give way to any other photo.
+_UNMEASURED_COST = np.float32(1)
 
 
 @dataclass(frozen=True)
 class Objective:
     """A rule for choosing photos, and how strongly seams count against it."""
 
-    # From colours (L, C, H, W) and coverage (L, H, W) to costs (L, H, W).
+    # From colours (L, C, H, W) and where they show the scene (L, H, W) to costs (L, H, W).
     costs: Callable[[Array, Array], Array] | None
     seam_weight: float
     # A pixel whose cost could fall by more than this is solved again at full size.
@@ -30,6 +32,8 @@ class Objective:
     reach: int = 0  # the radius of the pixels that a cost depends on
     # The difference that is assumed between a photo that covers a pixel and one that does not.
     border_gap: float = 0.0
+    # Whether each photo's costs are measured before it is aligned, since interpolation softens it.
+    precedes_alignment: bool = False
 
 
 def find_objective(name: str) -> Objective:
@@ -41,27 +45,41 @@ def find_objective(name: str) -> Objective:
     return OBJECTIVES[name]
 
 
-def pixel_costs(stack: Stack, objective: Objective) -> Array:
-    """Return float32 costs ``(L, H, W)`` minus each pixel's smallest, or 0 if not covered."""
+def objective_costs(stack: Stack, objective: Objective) -> Array:
+    """Return the objective's own float32 costs ``(L, H, W)``."""
     costs = np.zeros(stack.covers.shape, np.float32)
-    if objective.costs is None and not stack.has_alpha:
+    if objective.costs is None:
         return costs
-    height, width = stack.shape
-    opaque = max(float(photo[..., -1].max()) for photo in stack.photos) if stack.has_alpha else 0
-    n_rows = max(_BAND_PIXELS // width, 8 * objective.reach, 1)
-    for top in range(0, height, n_rows):
-        rows = slice(top, top + n_rows)
-        band, covers = costs[:, rows], stack.covers[:, rows]
-        if objective.costs is not None:
-            above = min(top, objective.reach)
-            around = np.s_[top - above : top + n_rows + objective.reach, :]
-            colours = np.stack([stack.colours(label, around) for label in range(len(costs))])
-            band += objective.costs(colours, stack.covers[:, *around])[:, above : above + n_rows]
-        if opaque:  # a feathered border gives way to a photo that is solid there
-            band += np.stack([1 - photo[rows, :, -1] / opaque for photo in stack.photos])
-        band -= band.min(axis=0, where=covers, initial=band.max())
-        band *= covers
+    labels = range(len(costs))
+    for rows in _bands(stack.shape, 8 * objective.reach):
+        above = min(rows.start, objective.reach)
+        around = np.s_[rows.start - above : rows.stop + objective.reach, :]
+        colours = np.stack([stack.colours(label, around) for label in labels])
+        measured = np.stack([stack.measured(label, around) for label in labels])
+        costs[:, rows] = objective.costs(colours, measured)[
+            :, above : above + rows.stop - rows.start
+        ]
     return costs
+
+
+def finish_costs(costs: Array, stack: Stack) -> None:
+    """Add transparency, subtract each pixel's smallest cost, and set uncovered ones to 0."""
+    opaque = 0.0
+    if stack.has_alpha:
+        pairs = zip(stack.photos, stack.usable, strict=True)
+        opaque = max(float(photo[..., -1].max(where=usable, initial=0)) for photo, usable in pairs)
+    for rows in _bands(stack.shape, 1):
+        band, covers = costs[:, rows], stack.covers[:, rows]
+        if opaque:  # a feathered border gives way to a photo that is solid there
+            band += np.stack([1 - photo[rows, :, -1] / opaque for photo in stack.photos]).clip(0)
+        if band.any():
+            band -= band.min(axis=0, where=covers, initial=band.max())
+            band *= covers
+
+
+def _bands(shape: tuple[int, int], least_rows: int) -> list[slice]:
+    n_rows = max(_BAND_PIXELS // shape[1], least_rows, 1)
+    return [slice(top, top + n_rows) for top in range(0, shape[0], n_rows)]
 
 
 def brightness(colours: Array) -> Array:
@@ -90,7 +108,8 @@ def _disagreement(colours: Array, covers: Array) -> Array:
         distance /= 1 + distance / _AGREEMENT
         total[one] += distance
         total[other] += distance
-    return total / np.maximum(covers.sum(axis=0, dtype=np.float32) - 1, 1)
+    total /= np.maximum(covers.sum(axis=0, dtype=np.float32) - 1, 1)
+    return np.where(covers, total, _UNMEASURED_COST)
 
 
 def _blurriness(colours: Array, covers: Array) -> Array:
@@ -106,7 +125,7 @@ def _blurriness(colours: Array, covers: Array) -> Array:
     smooth = ndimage.uniform_filter(brightness(colours), **box)[:, None]
     inside = covers if covers.all() else ndimage.minimum_filter(covers, **box)
     detail += _COARSE_SHARE * abs(_laplacian(smooth, inside, _COARSE_STEP)[:, 0])
-    return -detail
+    return np.where(covers, -detail, _UNMEASURED_COST)
 
 
 def _laplacian(colours: Array, covers: Array, spacing: int) -> Array:
@@ -128,7 +147,13 @@ def _rms(colours: Array) -> Array:
 
 OBJECTIVES = {
     "strokes": Objective(None, seam_weight=1.0, least_gain=0.1, border_gap=1.0),
-    "sharpest": Objective(_blurriness, seam_weight=2.0, least_gain=0.15, reach=2 * _COARSE_STEP),
+    "sharpest": Objective(
+        _blurriness,
+        seam_weight=2.0,
+        least_gain=0.15,
+        reach=2 * _COARSE_STEP,
+        precedes_alignment=True,
+    ),
     "median": Objective(_disagreement, seam_weight=0.5, least_gain=0.025),
     # Below 1/4, a single bright pixel such as a star is worth its four seams.
     "brightest": Objective(_darkness, seam_weight=0.2, least_gain=0.01),

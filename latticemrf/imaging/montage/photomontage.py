@@ -1,6 +1,5 @@
 """The photomontage call and its result."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,23 +9,31 @@ from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.progress import progress_bar
 from latticemrf.backends.selection import choose_backend
-from latticemrf.imaging.montage.alignment import align_to_first
+from latticemrf.imaging.montage.alignment.registration import find_warps
+from latticemrf.imaging.montage.alignment.resampling import warp_nearest, warp_stack
 from latticemrf.imaging.montage.blending import blend_seams
 from latticemrf.imaging.montage.energy import Energy
 from latticemrf.imaging.montage.labeling import choose_labels, count_steps
-from latticemrf.imaging.montage.objectives import find_objective, pixel_costs
+from latticemrf.imaging.montage.objectives import (
+    Objective,
+    find_objective,
+    finish_costs,
+    objective_costs,
+)
 from latticemrf.imaging.montage.stack import (
     Stack,
     check_coverage,
+    check_mask,
     check_photos,
     check_strokes,
     make_stack,
     pinned_outside,
 )
 from latticemrf.imaging.options import check_smoothness
+from latticemrf.imaging.value_range import check_data_range
 
 # Bytes per pixel: first for each photo's costs and coverage, then for labels, strokes and blending.
-_BYTES_PER_PHOTO_PIXEL = 6
+_BYTES_PER_PHOTO_PIXEL = 8
 _BYTES_PER_PIXEL = 64
 
 
@@ -58,6 +65,8 @@ def photomontage(
     strokes: ArrayLike | None = None,
     objective: str = "strokes",
     masks: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    data_range: ArrayLike | None = None,
     smoothness: float | None = None,
     blend: bool = False,
     align: bool = False,
@@ -74,7 +83,8 @@ def photomontage(
 
     over four neighbours. The objective sets the costs, and ``w_pq`` falls with the photos'
     contrast between p and q, so seams run where the photos agree or along edges. Colours are
-    scaled to span 0 to 1. Large photos are solved small, then refined at full size.
+    scaled to span 0 to 1, without regard to outliers such as hot pixels and padding. Large photos
+    are solved small, then refined at full size.
 
     Parameters
     ----------
@@ -84,15 +94,23 @@ def photomontage(
         0 is unmarked, and k takes the pixel from ``photos[k - 1]`` whatever the objective.
     objective : {"strokes", "sharpest", "median", "brightest", "darkest"}
         What unmarked pixels prefer. ``"strokes"`` has no preference, and needs strokes or
-        coverage. ``"sharpest"`` stacks focus, and ``"median"`` removes passers-by.
+        coverage. ``"sharpest"`` stacks focus, and ``"median"`` removes passers-by from
+        three or more photos.
     masks : sequence of L arrays of shape (H, W), or a stack of them, optional
         Nonzero where each photo covers the canvas, as in a panorama.
+    mask : array_like of shape (H, W), optional
+        True where pixels count. The others may hold anything in any photo, even NaN. They have
+        no effect, and come back as pixels that no photo covers.
+    data_range : float or (float, float), optional
+        White, or black and white: the values that are scaled to 0 and 1. The default is the
+        range of the photos without their outliers.
     smoothness : float, optional
         Multiplies the cost of seams: more gives fewer, larger pieces. None means 1.
     blend : bool
         Whether to hide steps in exposure, by fitting the image to its photos' gradients.
     align : bool
-        Whether to shift the photos onto the first, in whose frame the strokes then lie.
+        Whether to shift, zoom and rotate the photos onto the first, in whose frame the strokes
+        and the result then lie.
     channel_axis : int or None
         The axis of the channels within one photo, if it has three axes.
     progress : bool
@@ -126,26 +144,31 @@ def photomontage(
     """
     goal, multiplier = find_objective(objective), check_smoothness(smoothness)
     blend, align = checks.flag(blend, "blend"), checks.flag(align, "align")
-    progress = checks.flag(progress, "progress")
+    progress, limits = checks.flag(progress, "progress"), check_data_range(data_range)
     pixels, origin, has_channels = check_photos(photos, channel_axis)
     count, (height, width) = len(pixels), pixels[0].shape[:2]
     backend = choose_backend(backend, origin, count * height * width).name
     require_memory(
         np,
         (count * _BYTES_PER_PHOTO_PIXEL + _BYTES_PER_PIXEL) * height * width
-        + (count + 1) * pixels[0].nbytes,
+        + (count * (1 + align) + 1) * pixels[0].nbytes,
         f"a montage of {count} photos of {height}×{width} pixels",
     )
-    covers = check_coverage(pixels, masks)
-    pins = check_strokes(strokes, covers)
-    if goal.costs is None and count > 1 and masks is None and covers.all() and pins.max() < 0:
+    counted = check_mask(mask, pixels)
+    covers = check_coverage(pixels, masks, counted)
+    pins = check_strokes(strokes, covers, counted)
+    is_unguided = (
+        masks is None and pins.max() < 0 and covers.all(where=True if counted is None else counted)
+    )
+    if goal.costs is None and count > 1 and is_unguided:
         raise ValueError(
             "objective='strokes' needs strokes, or coverage from masks or alpha, but no pixel is "
             "marked or left out. Mark some, or choose an objective such as 'sharpest' or 'median'"
         )
-    if objective == "median" and count == 2 and pins.max() < 0:
-        warnings.warn(
-            "the median of two photos prefers neither: add a third, or strokes", stacklevel=2
+    if objective == "median" and count == 2 and pins.max() < 0 and _differ(pixels, covers):
+        raise ValueError(
+            "objective='median' cannot tell which of two photos shows the background: add a "
+            "third photo, or mark what to keep with strokes"
         )
 
     n_steps = count_steps((height, width)) + 2
@@ -153,11 +176,13 @@ def photomontage(
         progress_bar("montage", n_steps, progress) as advance,
         np.errstate(over="ignore", under="ignore"),
     ):
-        stack = make_stack(pixels, covers)
+        stack = make_stack(pixels, covers, limits)
         if align:
-            stack = align_to_first(stack)
+            stack, costs = _aligned_with_costs(stack, goal, counted)
             pins[pinned_outside(pins, stack.covers)] = -1
-        costs = pixel_costs(stack, goal)
+        else:
+            costs = objective_costs(stack, goal)
+        finish_costs(costs, stack)
         advance()
         energy = Energy(stack, costs, pins, goal, multiplier)
         labels = choose_labels(energy, backend, advance)
@@ -174,6 +199,21 @@ def photomontage(
         energy=total,
         backend=backend,
     )
+
+
+def _differ(pair: list[Array], covers: Array) -> bool:
+    return bool((pair[0] != pair[1])[covers.all(axis=0)].any())
+
+
+def _aligned_with_costs(stack: Stack, goal: Objective, mask: Array | None) -> tuple[Stack, Array]:
+    warps = find_warps(stack)
+    aligned = warp_stack(stack, warps, mask)
+    if not goal.precedes_alignment:
+        return aligned, objective_costs(aligned, goal)
+    costs = objective_costs(stack, goal)
+    for plane, warp in zip(costs, warps, strict=True):
+        plane[...] = warp_nearest(warp, plane)[0]
+    return aligned, costs
 
 
 def _composite(stack: Stack, labels: Array) -> Array:

@@ -8,9 +8,13 @@ import numpy as np
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.imaging.grey import channels_last
+from latticemrf.imaging.masks import take_image, take_mask
+from latticemrf.imaging.montage.tones import Scale, find_scale
+from latticemrf.imaging.value_range import DataRange, ValueRange, find_shared_range
 
 Region = tuple[slice, slice]
 _RGBA = 4
+_FINITE_RULE = "it must be finite, or left out with mask=, or with masks= for one photo"
 # An array this large in its first two axes, and 3 or 4 long in its last, is one colour photo.
 _SURELY_ONE_PHOTO = 16
 
@@ -21,8 +25,9 @@ class Stack:
 
     photos: list[Array]
     covers: Array  # bool (L, H, W)
-    darkest: float  # of the covered colour values
-    brightest: float
+    usable: Array  # bool (L, H, W): covered, and not an outlier
+    values: ValueRange  # of the covered colours
+    scale: Scale
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -36,20 +41,27 @@ class Stack:
     def n_colours(self) -> int:
         return int(self.photos[0].shape[2]) - self.has_alpha
 
-    @property
-    def half_span(self) -> float:
-        """Half the range of the colours, since the full range may overflow."""
-        return self.brightest / 2 - self.darkest / 2 or 0.5
+    def planes(self, label: int, where: Region | tuple[Array, Array]) -> Array:
+        """Return the colour values of part of a photo, with the colour axis first."""
+        return np.moveaxis(self.photos[label][where], -1, 0)[: self.n_colours]
 
-    def colours(self, label: int, where: Region | tuple[Array, Array]) -> Array:
-        """Return part of a photo as float32 planes from 0 to 1, with the colour axis first."""
-        pixels = np.moveaxis(self.photos[label][where], -1, 0)[: self.n_colours]
-        planes = pixels.astype(np.result_type(pixels.dtype, np.float32), order="C")
-        planes *= 0.5
-        planes -= self.darkest / 2
-        planes *= self.covers[label][where]
-        planes /= self.half_span
-        return planes.astype(np.float32, copy=False)
+    def colours(self, label: int, where: Region) -> Array:
+        """Return `planes` as float32 tones, which are 0 where the photo does not cover."""
+        tones = self.scale.tones(self.planes(label, where))
+        tones *= self.covers[label][where]
+        return tones
+
+    def measured(self, label: int, where: Region) -> Array:
+        """Return where a photo shows the scene, and neither padding nor a broken pixel.
+
+        An outlier within the standard range, such as 0 to 255, may be a real glint.
+        """
+        usable, covers = self.usable[label][where], self.covers[label][where]
+        if not (self.values.has_outliers and self.values.is_clear):
+            return usable
+        planes = self.planes(label, where)
+        black, white = np.float64(self.values.black), np.float64(self.values.white)
+        return usable | covers & ((planes > black) & (planes <= white)).all(axis=0)
 
     def as_pixels(self, values: Array) -> Array:
         """Round and clip values in the photos' units to their dtype.
@@ -61,7 +73,7 @@ class Stack:
             return values > 0.5
         if dtype.kind == "f":
             largest = np.finfo(dtype).max
-            is_unit = self.darkest >= 0 and self.brightest <= 1
+            is_unit = self.values.low >= 0 and self.values.high <= 1
             return np.clip(values, *((0, 1) if is_unit else (-largest, largest))).astype(dtype)
         limits = np.iinfo(dtype)
         # As a float, the largest 64-bit integer rounds up and out of range.
@@ -73,7 +85,7 @@ def check_photos(photos: ArrayLike, channel_axis: int | None) -> tuple[list[Arra
     """Return host photos of shape ``(H, W, C)``, their origin, and whether they had channels."""
     if hasattr(photos, "shape"):
         _require_stack(tuple(photos.shape))
-    taken = [arrays.take_in(photo, f"photos[{k}]") for k, photo in _numbered(photos, "photos")]
+    taken = [take_image(photo, f"photos[{k}]") for k, photo in _numbered(photos, "photos")]
     if not taken:
         raise ValueError("photos is empty: give at least one photo")
     first, origin = taken[0]
@@ -94,10 +106,29 @@ def check_photos(photos: ArrayLike, channel_axis: int | None) -> tuple[list[Arra
     return checked, origin, first.ndim == 3
 
 
-def check_coverage(photos: list[Array], masks: ArrayLike | None) -> Array:
-    """Return where each photo has pixels, by its mask and its alpha."""
+def check_mask(mask: ArrayLike | None, photos: list[Array]) -> Array | None:
+    """Return where the result's pixels count, or None if all do."""
+    if mask is None:
+        return None
+    shape = photos[0].shape[:2]
+    is_list_of_planes = isinstance(mask, list | tuple) and mask and getattr(mask[0], "ndim", 0) == 2
+    if is_list_of_planes or arrays.take_in(mask, "mask")[0].shape[1:] == shape:
+        raise ValueError(
+            f"mask must be one array of shape {shape}, which all the photos share. "
+            "Pass one mask for each photo as masks="
+        )
+    return take_mask(mask, shape, photos[0])
+
+
+def check_coverage(photos: list[Array], masks: ArrayLike | None, mask: Array | None) -> Array:
+    """Return where each photo has pixels, by its own mask, the shared one and its alpha."""
     shape = photos[0].shape[:2]
     covers = np.ones((len(photos), *shape), bool)
+    if getattr(masks, "shape", None) == shape:
+        raise ValueError(
+            f"masks must hold one mask for each of the {len(photos)} photos. "
+            "Pass a mask that they share as mask="
+        )
     if masks is not None:
         numbered = _numbered(masks, "masks")
         if len(numbered) != len(photos):
@@ -105,8 +136,10 @@ def check_coverage(photos: list[Array], masks: ArrayLike | None) -> Array:
                 f"masks must hold one mask for each of the {len(photos)} photos, "
                 f"not {len(numbered)}"
             )
-        for k, mask in numbered:
-            covers[k] = _plane(mask, f"masks[{k}]", shape) != 0
+        for k, own in numbered:
+            covers[k] = _plane(own, f"masks[{k}]", shape) != 0
+    if mask is not None:
+        covers &= mask
     for k, photo in enumerate(photos):
         if photo.dtype.kind == "f" and not np.isfinite(photo).all():
             if photo.shape[2] == _RGBA:
@@ -114,17 +147,19 @@ def check_coverage(photos: list[Array], masks: ArrayLike | None) -> Array:
             bad = ~np.isfinite(photo) & covers[k, ..., None]
             if photo.shape[2] == 1:
                 bad, photo = bad[..., 0], photo[..., 0]
-            checks.refuse_where(bad, photo, f"photos[{k}]", "it must be finite, or masked out")
+            checks.refuse_where(bad, photo, f"photos[{k}]", _FINITE_RULE)
         if photos[k].shape[2] == _RGBA:
             covers[k] &= photos[k][..., -1] > 0
     return covers
 
 
-def check_strokes(strokes: ArrayLike | None, covers: Array) -> Array:
-    """Return the label that each pixel is pinned to, or -1."""
+def check_strokes(strokes: ArrayLike | None, covers: Array, mask: Array | None) -> Array:
+    """Return the label that each pixel is pinned to, or -1. Left-out pixels have none."""
     if strokes is None:
         return np.full(covers.shape[1:], -1, np.int32)
     marks, count = _plane(strokes, "strokes", covers.shape[1:]), len(covers)
+    if mask is not None:
+        marks = marks * mask
     unknown = (marks < 0) | (marks > count)
     if marks.dtype.kind == "f":
         unknown |= np.floor(marks) != marks
@@ -143,19 +178,24 @@ def pinned_outside(pins: Array, covers: Array) -> Array:
     return outside
 
 
-def make_stack(photos: list[Array], covers: Array) -> Stack:
-    """Set uncovered pixels to 0, and find the range of the covered ones."""
+def make_stack(photos: list[Array], covers: Array, data_range: DataRange | None) -> Stack:
+    """Set uncovered pixels to 0, and find the range and the outliers of the covered ones."""
     n_colours = 3 if photos[0].shape[2] == _RGBA else None
-    blanked, ends = [], []
+    blanked, parts = [], []
     for photo, cover in zip(photos, covers, strict=True):
-        seen = photo[..., :n_colours]
-        if not cover.all():
-            seen, photo = seen[cover], photo.copy()
+        is_whole = cover.all()
+        if not is_whole:
+            photo = photo.copy()
             photo[~cover] = 0
-        if seen.size:
-            ends += [float(seen.min()), float(seen.max())]
+        if cover.any():
+            parts.append((photo[..., :n_colours], None if is_whole else cover))
         blanked.append(photo)
-    return Stack(blanked, covers, min(ends, default=0.0), max(ends, default=0.0))
+    values = find_shared_range(parts or [(np.zeros((1, 1, 1)), None)], data_range)
+    colours, usable = [photo[..., :n_colours] for photo in blanked], covers
+    if values.has_outliers:
+        usable = covers & ~np.stack([values.outliers(photo) for photo in colours])
+    scale = Scale(*data_range) if data_range else find_scale(colours, usable, values)
+    return Stack(blanked, covers, usable, values, scale)
 
 
 def _require_stack(shape: tuple[int, ...]) -> None:

@@ -13,11 +13,6 @@ PHOTOS = np.random.default_rng(0).integers(0, 256, (3, 12, 14, 3), np.uint8)
 PHOTOS.flags.writeable = False
 
 
-def test_the_median_of_two_gets_a_warning():
-    with pytest.warns(UserWarning, match="add a third"):
-        lm.photomontage(PHOTOS[:2], objective="median")
-
-
 def chosen_pixels(photos, labels):
     return np.asarray(photos)[labels, *np.indices(labels.shape)]
 
@@ -140,6 +135,15 @@ BAD_CALLS = [
     ({"strokes": BLANK + 2, "masks": changed(FULL, (1, 5, 6), 0)}, r"\(5, 6\).*does not cover"),
     ({"masks": FULL[1:]}, "one mask for each of the 3 photos"),
     ({"masks": FULL[:, 1:]}, r"masks\[0\] must have the photos' size"),
+    ({"masks": FULL[0]}, "Pass a mask that they share as mask="),
+    ({"mask": FULL}, "one mask for each photo as masks="),
+    ({"mask": list(FULL)}, "one mask for each photo as masks="),
+    ({"mask": FULL[0, 1:]}, "mask must have one value for each pixel"),
+    ({"mask": BLANK}, "mask leaves out every pixel"),
+    ({"objective": "strokes", "mask": np.eye(12, 14)}, "needs strokes, or coverage"),
+    ({"photos": PHOTOS * np.nan}, "left out with mask=, or with masks="),
+    ({"photos": PHOTOS[:2]}, "add a third photo"),
+    ({"data_range": (1, 0)}, "white above black"),
     ({"smoothness": -1}, "smoothness must be from 0"),
     ({"blend": "no"}, "blend must be True or False"),
     ({"channel_axis": None}, "channel_axis=None"),

@@ -1,7 +1,5 @@
 """What photomontage makes of stacks whose truth is known."""
 
-import itertools
-
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -10,30 +8,9 @@ from skimage import data, transform
 import latticemrf as lm
 from latticemrf.imaging.montage import labeling, windows
 from latticemrf.io import read_image
+from tests.imaging.montage.stacks import focus_stack, noisy, psnr, scene
 
 OBJECTIVES = ["sharpest", "median", "brightest", "darkest"]
-
-
-def psnr(image, truth):
-    return 10 * np.log10(255**2 / max(np.mean((image.astype(float) - truth) ** 2), 1e-9))
-
-
-def noisy(photos, sigma):
-    noise = np.random.default_rng(0).normal(0, sigma, np.shape(photos))
-    return np.clip(np.rint(photos + noise), 0, 255).astype(np.uint8)
-
-
-def focus_stack(truth, count, sigma):
-    """Each photo is sharp in one of `count` rings."""
-    y, x = np.indices(truth.shape[:2]) / np.reshape(truth.shape[:2], (2, 1, 1))
-    rings = np.minimum(np.hypot(y - 0.4, x - 0.3) * 1.4 * count, count - 1).astype(int)
-    photos = np.stack([ndimage.gaussian_filter(truth, sigma, axes=(0, 1))] * count)
-    photos[rings, *np.indices(rings.shape)] = truth
-    return photos
-
-
-def scene(height=48, width=64):
-    return data.astronaut()[80 : 80 + height, 150 : 150 + width]
 
 
 @pytest.fixture(params=["whole", "coarse to fine"])
@@ -168,39 +145,27 @@ def test_blending_removes_an_exposure_step(has_hole):
     assert not blended.image[~covered].any()
 
 
+def test_blending_goes_round_a_long_slit():
+    truth, (y, x) = data.camera()[:150, :200].astype(float), np.indices((150, 200))
+    mask = (y != 75) | (x > 190)
+    masks = [x < 130, x > 70]
+    image = lm.photomontage([truth, truth + 40], masks=masks, mask=mask, blend=True).image
+    assert np.ptp((image - truth)[mask]) < 1
+
+
+def test_blending_leaves_a_separate_piece_alone():
+    truth, (y, x) = data.camera()[:60, :90].astype(float), np.indices((60, 90))
+    masks = [(x < 60) | (y > 30), (x > 30) & (y < 30)]
+    image = lm.photomontage([truth, truth + 40], masks=masks, mask=y != 30, blend=True).image
+    assert np.ptp((image - truth)[:30]) < 0.1
+    assert np.allclose(image[31:], truth[31:], atol=0.1)
+
+
 def test_blending_saturates_and_does_not_wrap():
     photos = np.array([[[200, 254, 254, 254]], [[0, 0, 0, 255]]], np.uint8)
     image = lm.photomontage(photos, strokes=[[1, 1, 2, 2]], blend=True).image
     assert image[0, 3] == 255
     assert image[0, 1] == image[0, 2]
-
-
-@pytest.mark.parametrize("objective", ["sharpest", "median"])
-def test_alignment_undoes_whole_shifts(objective):
-    wide = data.coffee()[60:260, 200:440]
-    views = focus_stack(wide, 3, 2) if objective == "sharpest" else np.stack([wide] * 3)
-    if objective == "median":
-        for k, view in enumerate(views):
-            view[60:130, 40 + 55 * k : 80 + 55 * k] = 255 * (k % 2)
-    shifts = [(0, 0), (7, -12), (-9, 4)]
-    photos = [np.roll(v, s, (0, 1))[20:-20, 20:-20] for v, s in zip(views, shifts, strict=True)]
-    result = lm.photomontage(photos, objective=objective, align=True)
-    assert result.labels.min() >= 0
-    assert psnr(result.image[12:-12, 12:-12], wide[32:-32, 32:-32]) > 40
-
-
-def test_alignment_undoes_a_fractional_shift_despite_the_exposure():
-    truth = ndimage.gaussian_filter(data.camera()[100:260, 180:340].astype(float), 1)
-    photos = [truth / 3, ndimage.shift(truth, (2.4, -5.5), mode="nearest")]
-    result = lm.photomontage(photos, strokes=np.full(truth.shape, 2), align=True)
-    assert psnr(result.image[10:-10, 10:-10], truth[10:-10, 10:-10]) > 45
-    assert (result.labels[:, :5] == 0).all()  # the stroke's photo has moved away
-
-
-def test_alignment_leaves_unrelated_photos_alone():
-    for photos in itertools.pairwise(f()[:200, :200] for f in (data.camera, data.grass, data.moon)):
-        result = lm.photomontage(photos, strokes=np.full((200, 200), 2), align=True)
-        assert np.array_equal(result.image, photos[1])
 
 
 def test_threads_do_not_change_a_result(monkeypatch):

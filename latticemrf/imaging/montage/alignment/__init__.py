@@ -1,0 +1,1 @@
+"""Bring photos that are shifted, zoomed or turned into the frame of the first."""
