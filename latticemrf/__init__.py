@@ -16,6 +16,7 @@ from latticemrf.grid.tree_reweighted.solver import tree_reweighted
 from latticemrf.imaging.binarizing.binarize import binarize
 from latticemrf.imaging.denoising.denoise import denoise
 from latticemrf.imaging.denoising.labels import denoise_labels
+from latticemrf.imaging.matting.solver import matte
 from latticemrf.imaging.montage.photomontage import Montage, photomontage
 from latticemrf.imaging.refinement.solver import refine
 from latticemrf.imaging.segmentation.classes import segment
@@ -43,6 +44,7 @@ __all__ = [
     "gibbs",
     "graph_cut",
     "icm",
+    "matte",
     "max_product",
     "mean_field",
     "minimize",
