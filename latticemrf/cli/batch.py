@@ -11,7 +11,9 @@ import typer
 
 from latticemrf.cli.output import ARRAY_SUFFIX, Inputs, Target, check_output, is_output_name
 from latticemrf.cli.terminal import complain, describe_error
-from latticemrf.io.formats import TIFF_SUFFIXES, is_tiff
+from latticemrf.io.formats import SUFFIXES, TIFF_SUFFIXES, is_tiff
+
+_INPUT_SUFFIXES = (*SUFFIXES, ".avif", ".jfif", ".jp2", ".j2k", ".pnm", ".tga")
 
 
 class Companions:
@@ -37,6 +39,21 @@ class Companions:
         return found[0]
 
 
+def list_images(sources: Sequence[Path]) -> list[Path]:
+    """Replace each folder by the images that lie directly in it, except hidden ones."""
+    images = []
+    for source in sources:
+        found = sorted(filter(_is_image, source.iterdir())) if source.is_dir() else [source]
+        if not found:
+            raise ValueError(f"{source} is a folder with no images in it")
+        images += found
+    return images
+
+
+def _is_image(path: Path) -> bool:
+    return path.suffix.lower() in _INPUT_SUFFIXES and path.name[0] != "." and not path.is_dir()
+
+
 def convert_each(
     sources: Sequence[Path],
     output: str,
@@ -47,15 +64,16 @@ def convert_each(
     alpha: bool = False,
     array: bool = False,
 ) -> None:
-    """Call `convert(source, target)` for each source. `output` names a file or a folder.
+    """Call `convert(source, target)` for each image. `output` names a file or a folder.
 
     A file in that folder is replaced only with `overwrite`, since the user did not name it.
     """
+    has_folder, sources = any(source.is_dir() for source in sources), list_images(sources)
     inputs, path = Inputs([*sources, *other_inputs]), Path(output)
     if not output:
         raise ValueError("--output is empty")
     if not (path.is_dir() or output.endswith(("/", os.sep))):
-        if len(sources) == 1:
+        if len(sources) == 1 and (is_output_name(path) or not has_folder):
             check_output(Target(path), inputs, alpha=alpha, array=array)
             convert(sources[0], Target(path))
             return
@@ -84,17 +102,17 @@ def _make_folder(folder: Path) -> None:
         raise ValueError(f"cannot write in {folder}: permission denied")
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     """Normalise case and Unicode, which some file systems ignore when they compare names."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
 def _name_outputs(sources: list[Path], array: bool) -> dict[Path, str]:
     """Name each output after its input, and keep the old extension if two names could clash."""
-    stems = Counter(_folded(source.stem) for source in sources)
+    stems = Counter(folded(source.stem) for source in sources)
     names = {}
     for source in sources:
-        stem = source.stem if stems[_folded(source.stem)] == 1 else source.name
+        stem = source.stem if stems[folded(source.stem)] == 1 else source.name
         if array:
             names[source] = stem + ARRAY_SUFFIX
         elif source.suffix.lower() in TIFF_SUFFIXES:
@@ -116,7 +134,7 @@ def _find_faults(targets: dict[Path, Target], inputs: Inputs, array: bool) -> di
     faults = {}
     owners: dict[str, Path] = {}
     for source, target in targets.items():
-        owner = owners.setdefault(_folded(os.path.realpath(target.path)), source)
+        owner = owners.setdefault(folded(os.path.realpath(target.path)), source)
         if owner != source:
             faults[source] = f"{source}: {target.path} is already the output of {owner}"
             continue

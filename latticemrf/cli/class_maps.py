@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 import latticemrf as lm
 from latticemrf.cli.output import Target, check_exact, check_output
+from latticemrf.cli.reading import finite_pixels
 from latticemrf.cli.terminal import wants_progress
 from latticemrf.imaging.denoising.class_maps import rank_colours
 from latticemrf.imaging.grey import LUMA
+from latticemrf.imaging.masks import fill_left_out
 from latticemrf.io.picture import Picture
 from latticemrf.io.raster import Raster
 
@@ -40,8 +42,12 @@ def clean_class_map(picture: Picture, source: Path, target: Target, backend: str
     check_exact(target, pixels.dtype)
     if picture.alpha is not None:
         check_output(target, alpha=True)
-    colours, labels = rank_colours(pixels)
-    image = colours[lm.denoise_labels(labels, progress=wants_progress(), backend=backend)]
+    mask = finite_pixels(picture)
+    colours, labels = rank_colours(fill_left_out(pixels, mask))
+    cleaned = lm.denoise_labels(labels, mask=mask, progress=wants_progress(), backend=backend)
+    image = (
+        colours[cleaned] if mask is None else np.where(mask[..., None], colours[cleaned], pixels)
+    )
     return Raster(image[..., 0] if image.shape[2] == 1 else image, picture.metadata)
 
 

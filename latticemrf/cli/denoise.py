@@ -10,9 +10,16 @@ import latticemrf as lm
 from latticemrf.cli import stores
 from latticemrf.cli.batch import convert_each
 from latticemrf.cli.class_maps import clean_class_map, hides_classes, in_two_levels
-from latticemrf.cli.options import BackendOption, OutputOption, OverwriteOption, check_backend
+from latticemrf.cli.options import (
+    BackendOption,
+    DataRangeOption,
+    OutputOption,
+    OverwriteOption,
+    check_backend,
+)
 from latticemrf.cli.output import Target
 from latticemrf.cli.pages import convert_pages
+from latticemrf.cli.reading import finite_pixels
 from latticemrf.cli.terminal import wants_progress
 from latticemrf.imaging.denoising.class_maps import ClassMapError
 from latticemrf.imaging.denoising.methods import DEFAULT_METHOD, METHODS
@@ -43,6 +50,7 @@ def denoise(
     labels: Annotated[
         bool, typer.Option("--labels", help="Take every input for a class map.")
     ] = False,
+    data_range: DataRangeOption = None,
     backend: BackendOption = None,
     seed: Annotated[int, typer.Option(min=0, help="The seed of a solver that samples.")] = 0,
     channel_axis: Annotated[
@@ -57,6 +65,7 @@ def denoise(
         "noise": noise,
         "smoothness": smoothness,
         "method": method,
+        "data_range": data_range,
         "rng": seed,
         "backend": backend,
     }
@@ -64,7 +73,12 @@ def denoise(
     def clean(picture: Picture, source: Path, target: Target) -> Raster:
         if not (labels or (hides_classes(picture) and not has_options)):
             with suppress(ClassMapError):
-                bright = lm.denoise(picture.on_white(), progress=wants_progress(), **options)
+                bright = lm.denoise(
+                    picture.on_white(),
+                    mask=finite_pixels(picture),
+                    progress=wants_progress(),
+                    **options,
+                )
                 return in_two_levels(bright, picture)
         if has_options:
             raise ValueError(f"{source}: a class map takes no --noise, --smoothness or --method")

@@ -5,20 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from latticemrf.io.picture import Picture, rescaled, white_of
+from latticemrf.io.picture import Picture
 
 _TINT = 0.45
 _PIXELS_PER_LINE_WIDTH = 1000
 # Class 0 is darkened, and class 1 is left as it is.
 _OBJECT_TINTS = np.array([[0, 0, 0, 0.6], [0, 0, 0, 0]], np.float32)
 _OBJECT_OUTLINE = (255, 255, 0)
-
-
-def cut_out(photo: Picture, mask: NDArray[np.bool_]) -> NDArray[Any]:
-    """Return the photo at its own bit depth, with an alpha of 0 outside the mask."""
-    colours = rescaled(photo.colours, np.uint8) if photo.colours.dtype == bool else photo.colours
-    opacity = white_of(colours.dtype) if photo.alpha is None else photo.alpha
-    return np.dstack([colours, np.where(mask, opacity, 0).astype(colours.dtype)])
 
 
 def overlay_object(photo: Picture, mask: NDArray[np.bool_]) -> NDArray[np.uint8]:

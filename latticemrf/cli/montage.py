@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 import latticemrf as lm
 from latticemrf.cli.colours import label_palette
-from latticemrf.cli.options import BackendOption, check_backend
+from latticemrf.cli.options import BackendOption, DataRangeOption, check_backend
 from latticemrf.cli.output import Inputs, Target, check_output, write_image
 from latticemrf.cli.photo_stack import in_one_format, shared_metadata
-from latticemrf.cli.reading import read_quietly, size_of
+from latticemrf.cli.reading import finite_pixels, read_quietly, size_of
 from latticemrf.cli.roles import choose_photos
 from latticemrf.cli.strokes import read_strokes
 from latticemrf.cli.terminal import say, wants_progress
@@ -56,6 +56,7 @@ def montage(
     labels: Annotated[
         Path | None, typer.Option(help="Also write each pixel's photo, counted from 1, here.")
     ] = None,
+    data_range: DataRangeOption = None,
     backend: BackendOption = None,
 ) -> None:
     """Combine photos of one scene: stack focus, remove passers-by, or take what strokes mark."""
@@ -66,8 +67,9 @@ def montage(
     check_backend(backend)
     _check_outputs(output, labels, Inputs([*sources, *([strokes] if strokes else [])]))
     pictures = _read_photos(sources)
-    has_alpha = any(picture.alpha is not None for picture in pictures)
-    if objective == "strokes" and strokes is None and not has_alpha:
+    masks = _finite_masks(pictures)
+    has_gaps = masks is not None or any(picture.alpha is not None for picture in pictures)
+    if objective == "strokes" and strokes is None and not has_gaps:
         raise ValueError(
             "nothing says which photo to take where. Give --strokes, or an --objective: "
             + ", ".join(name for name in OBJECTIVES if name != "strokes")
@@ -81,6 +83,8 @@ def montage(
         photos,
         strokes=marks,
         objective=objective,
+        masks=masks,
+        data_range=data_range,
         smoothness=smoothness,
         blend=blend,
         align=align,
@@ -113,6 +117,14 @@ def _read_photos(sources: list[Path]) -> list[Picture]:
                 f"and {source} is {size_of(pictures[-1])}"
             )
     return pictures
+
+
+def _finite_masks(pictures: list[Picture]) -> list[NDArray[np.bool_]] | None:
+    masks = [finite_pixels(picture) for picture in pictures]
+    if all(mask is None for mask in masks):
+        return None
+    whole = np.ones(pictures[0].colours.shape[:2], bool)
+    return [whole if mask is None else mask for mask in masks]
 
 
 def _read_marks(

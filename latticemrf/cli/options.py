@@ -6,6 +6,15 @@ import typer
 
 from latticemrf.backends.arrays import Origin
 from latticemrf.backends.selection import choose_backend
+from latticemrf.imaging.value_range import DataRange, check_data_range
+
+
+def _check_data_range(ends: DataRange | None) -> DataRange | None:
+    try:
+        return check_data_range(ends)
+    except ValueError as error:
+        raise typer.BadParameter(str(error).replace("data_range", "it")) from error
+
 
 # Not a Path, which would drop the final slash that marks a folder.
 OutputOption = Annotated[
@@ -23,6 +32,15 @@ OverwriteOption = Annotated[
 ]
 BackendOption = Annotated[
     str | None, typer.Option(help="cuda, numba or numpy.", show_default="the fastest")
+]
+DataRangeOption = Annotated[
+    tuple[float, float] | None,
+    typer.Option(
+        metavar="BLACK WHITE",
+        help="The values of black and white, for a signed or floating-point file.",
+        show_default="found from the values",
+        callback=_check_data_range,
+    ),
 ]
 
 

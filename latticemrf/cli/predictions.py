@@ -12,6 +12,7 @@ from latticemrf.cli import colours
 from latticemrf.cli.colours import Colour
 from latticemrf.cli.output import ARRAY_SUFFIX
 from latticemrf.cli.reading import TRANSPOSED_HINT, read_same_size
+from latticemrf.cli.terminal import say
 from latticemrf.io.picture import Picture, as_rgb, rescaled
 
 _MAX_CLASSES = 256
@@ -21,7 +22,8 @@ _VOID = 255  # what data sets such as PASCAL VOC and Cityscapes leave unlabelled
 _FEW_LEVELS = 64  # grey levels below this are numbers of classes, not shades
 
 TRANSPARENT: Final = "transparent"
-Unknown: TypeAlias = int | Colour | Literal["transparent"] | None
+NONE: Final = "none"
+Unknown: TypeAlias = int | Colour | Literal["transparent", "none"] | None
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,12 @@ def read_labels(path: Path, photo: Picture, confidence: float, unknown: Unknown)
     is_clear = np.zeros(len(found), bool)
     if picture.alpha is not None:
         is_clear = picture.alpha.ravel()[first] == 0
-    if isinstance(unknown, int):
+    if unknown is None and has_numbers and _ends_in_void(found, indexed):
+        unknown = _VOID
+        say(f"{path}: {_VOID} marks pixels with no label. If it is a class, add --unknown {NONE}")
+    if unknown is None or unknown == NONE:
+        is_class = np.ones(len(found), bool)
+    elif isinstance(unknown, int):
         if not has_numbers:
             raise ValueError(f"the labels in {path} are colours, so --unknown must be a colour")
         is_class = found != unknown
@@ -71,9 +78,6 @@ def read_labels(path: Path, photo: Picture, confidence: float, unknown: Unknown)
         is_class = ~is_clear
     else:
         is_class = (shades != unknown).any(axis=1) | (is_clear & (not indexed))
-    if unknown is None and has_numbers and _ends_in_void(found, indexed):
-        hint = f"If it marks pixels with no label, pass --unknown {_VOID}"
-        warnings.warn(f"{_VOID} in {path} was read as a class. {hint}", stacklevel=1)
     n_classes = int(is_class.sum())
     _check_classes(path, n_classes, indexed, confidence)
 

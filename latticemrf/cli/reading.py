@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from latticemrf.cli.terminal import decoders_muted
 from latticemrf.io.picture import Picture
 
@@ -36,6 +39,16 @@ def read_same_size(path: Path, photo: Picture) -> Picture:
             + (TRANSPOSED_HINT if is_transposed else "")
         )
     return picture
+
+
+def finite_pixels(picture: Picture) -> NDArray[np.bool_] | None:
+    """Return the `mask=` that leaves out NaN and infinite pixels, or None if there are none."""
+    if picture.colours.dtype.kind != "f":
+        return None
+    finite = np.atleast_3d(np.isfinite(picture.on_white())).all(axis=2)
+    if not finite.any():
+        raise ValueError("every pixel is NaN or infinite")
+    return None if finite.all() else np.asarray(finite)
 
 
 def size_of(picture: Picture) -> str:

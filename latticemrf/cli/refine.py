@@ -14,16 +14,23 @@ import latticemrf as lm
 from latticemrf.cli import drawing
 from latticemrf.cli.batch import Companions, convert_each
 from latticemrf.cli.colours import parse_colour
-from latticemrf.cli.options import BackendOption, OutputOption, OverwriteOption, check_backend
+from latticemrf.cli.options import (
+    BackendOption,
+    DataRangeOption,
+    OutputOption,
+    OverwriteOption,
+    check_backend,
+)
 from latticemrf.cli.output import Target, check_exact, check_output, write_array, write_image
 from latticemrf.cli.predictions import (
+    NONE,
     TRANSPARENT,
     Prediction,
     Unknown,
     read_labels,
     read_probabilities,
 )
-from latticemrf.cli.reading import read_quietly
+from latticemrf.cli.reading import finite_pixels, read_quietly
 from latticemrf.cli.terminal import wants_progress
 from latticemrf.io.metadata import Metadata
 from latticemrf.io.picture import Picture
@@ -72,7 +79,8 @@ def refine(
         str | None,
         typer.Option(
             metavar="LABEL",
-            help="The number or colour of pixels that have no label, or 'transparent'.",
+            help="The number or colour of pixels that have no label, 'transparent' or 'none'.",
+            show_default="255, if it stands apart from the other labels",
         ),
     ] = None,
     write: Annotated[Product, typer.Option(help="What to write.")] = Product.LABELS,
@@ -86,6 +94,7 @@ def refine(
     ] = 13,
     bilateral_weight: Annotated[float, typer.Option(help="How much like colours attract.")] = 10,
     max_iter: Annotated[int, typer.Option(min=1, help="The steps of mean-field.")] = 5,
+    data_range: DataRangeOption = None,
     backend: BackendOption = None,
     overwrite: OverwriteOption = False,
 ) -> None:
@@ -123,6 +132,8 @@ def refine(
         result = _refine(
             prediction.scores,
             photo.on_white(),
+            mask=finite_pixels(photo),
+            data_range=data_range,
             logits=logits,
             progress=wants_progress(),
             backend=backend,
@@ -172,6 +183,8 @@ def _parse_label(text: str | None) -> Unknown:
         return None
     if text.lower() == TRANSPARENT:
         return TRANSPARENT
+    if text.lower() == NONE:
+        return NONE
     digits = text.removeprefix("-")
     label = int(text) if digits.isdecimal() and len(digits) <= 5 else parse_colour(text)
     if label is None:

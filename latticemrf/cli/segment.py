@@ -9,16 +9,22 @@ import numpy as np
 import typer
 
 import latticemrf as lm
-from latticemrf.cli import drawing
-from latticemrf.cli.batch import Companions, convert_each
-from latticemrf.cli.options import BackendOption, OutputOption, OverwriteOption, check_backend
+from latticemrf.cli import cutouts, drawing
+from latticemrf.cli.batch import Companions, convert_each, list_images
+from latticemrf.cli.boxes import Boxes, check_box
+from latticemrf.cli.options import (
+    BackendOption,
+    DataRangeOption,
+    OutputOption,
+    OverwriteOption,
+    check_backend,
+)
 from latticemrf.cli.output import Target, write_image
-from latticemrf.cli.reading import read_quietly
+from latticemrf.cli.reading import finite_pixels, read_quietly
 from latticemrf.cli.roles import NO_OBJECT, Box, choose_object
 from latticemrf.cli.strokes import Strokes, read_strokes
 from latticemrf.cli.terminal import say, wants_progress
 from latticemrf.imaging.options import check_smoothness
-from latticemrf.imaging.segmentation.inputs import take_box
 from latticemrf.io.picture import Picture
 from latticemrf.io.raster import Raster
 
@@ -32,11 +38,21 @@ class Product(StrEnum):
 
 
 def segment(
-    sources: Annotated[list[Path], typer.Argument(metavar="PHOTO...", help="The photos.")],
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="PHOTO...", help="The photos, or a folder of them.")
+    ],
     output: OutputOption,
     box: Annotated[
         tuple[int, int, int, int] | None,
         typer.Option(metavar="TOP LEFT BOTTOM RIGHT", help="A box around the object, in pixels."),
+    ] = None,
+    boxes: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="CSV",
+            help="A box for each photo, in columns name, top, left, bottom and right, "
+            "or name, x, y, width and height.",
+        ),
     ] = None,
     strokes: Annotated[
         Path | None,
@@ -56,29 +72,39 @@ def segment(
         ),
     ] = None,
     write: Annotated[Product, typer.Option(help="What to write.")] = Product.MASK,
+    hard: Annotated[
+        bool, typer.Option("--hard", help="Give a cut-out the mask's edge, not a soft one.")
+    ] = False,
     smoothness: Annotated[
         float | None, typer.Option(help="More gives a simpler outline.", show_default="1")
     ] = None,
+    data_range: DataRangeOption = None,
     backend: BackendOption = None,
     overwrite: OverwriteOption = False,
 ) -> None:
     """Cut out an object from a box or strokes, or split photos into the strokes' classes."""
-    if box is None and strokes is None:
-        raise typer.BadParameter("give one or both", param_hint="--box or --strokes")
+    if box is None and boxes is None and strokes is None:
+        raise typer.BadParameter("give at least one", param_hint="--boxes, --box or --strokes")
+    if box is not None and boxes is not None:
+        raise typer.BadParameter("give only one of them", param_hint="--box or --boxes")
+    if hard and write is not Product.CUTOUT:
+        raise typer.BadParameter("it needs --write cutout", param_hint="--hard")
     if wanted is not None and strokes is None:
         raise typer.BadParameter("it needs --strokes", param_hint="--object")
     check_smoothness(smoothness)
     check_backend(backend)
     marks = None if strokes is None else Companions(strokes, "file of strokes")
-    options = {"smoothness": smoothness, "progress": wants_progress(), "backend": backend}
-    job = _Job(box, marks, wanted, write, options)
-    stroke_files = marks.files if marks else []
+    table = None if boxes is None else Boxes(boxes, list_images(sources))
+    if table is not None:
+        table.report_unused()
+    options = {"data_range": data_range, "progress": wants_progress(), "backend": backend}
+    job = _Job(table or box, marks, wanted, write, hard, smoothness, options)
     convert_each(
         sources,
         output,
         job.run,
         overwrite=overwrite,
-        other_inputs=stroke_files,
+        other_inputs=[*(marks.files if marks else []), *([boxes] if boxes else [])],
         alpha=write is Product.CUTOUT,
     )
 
@@ -87,53 +113,73 @@ def segment(
 class _Job:
     """The settings that all photos share. `options` are passed to the library."""
 
-    box: Box | None
+    boxes: Boxes | Box | None
     strokes: Companions | None
     wanted: str | None
     product: Product
+    hard: bool
+    smoothness: float | None
     options: dict[str, Any]
 
     def run(self, source: Path, target: Target) -> None:
         photo = read_quietly(source)
-        if self.box is not None:
-            take_box(self.box, photo.colours.shape[:2])
+        shape = photo.colours.shape[:2]
+        box = self.boxes.of(source, shape) if isinstance(self.boxes, Boxes) else self.boxes
+        if box is not None:
+            check_box(box, shape)
         if self.strokes is None:
-            self._write_object(photo, target)
+            self._write_object(photo, target, box)
             return
         strokes = read_strokes(self.strokes.of(source), [photo])
-        needs_object = self.box or self.wanted is not None or self.product is Product.CUTOUT
+        needs_object = box or self.wanted is not None or self.product is Product.CUTOUT
         if len(strokes.colours) > 2 and not needs_object:
             self._write_classes(photo, strokes, target)
             listed = ", ".join(f"{k} for {strokes.name(k)}" for k in strokes.colours)
             classes = strokes.describe(list(strokes.colours)) if strokes.numbered else listed
             say(f"{source}: the classes are {classes}")
             return
-        label, reason = choose_object(strokes, self.wanted, self.box)
+        label, reason = choose_object(strokes, self.wanted, box)
         others = [other for other in strokes.colours if other != label]
-        if label == NO_OBJECT and self.box is None:
+        if label == NO_OBJECT and box is None:
             raise ValueError(
                 f"there is no object stroke in {strokes.path}, only {strokes.describe(others)} "
                 "for the background. Add one, or give --box"
             )
         foreground = (strokes.labels == label) & (strokes.labels != 0)
         background = (strokes.labels != label) & (strokes.labels != 0)
-        self._write_object(photo, target, foreground=foreground, background=background)
+        self._write_object(photo, target, box, foreground=foreground, background=background)
         roles = [] if label == NO_OBJECT else [f"the object is {strokes.describe([label])}"]
         roles += [f"the background is {strokes.describe(others)}"] if others else []
         why = f", since {reason}. --object changes this" if reason else ""
         say(f"{source}: {' and '.join(roles)}{why}")
 
-    def _write_object(self, photo: Picture, target: Target, **marks: Any) -> None:
-        mask = lm.extract_foreground(photo.on_white(), box=self.box, **marks, **self.options)
-        if self.product is Product.CUTOUT:
-            write_image(target, Raster(drawing.cut_out(photo, mask), photo.metadata))
+    def _write_object(self, photo: Picture, target: Target, box: Box | None, **marks: Any) -> None:
+        mask = lm.extract_foreground(
+            photo.on_white(),
+            box=box,
+            **marks,
+            mask=finite_pixels(photo),
+            smoothness=self.smoothness,
+            **self.options,
+        )
+        if self.hard:
+            write_image(target, Raster(cutouts.hard_cutout(photo, mask), photo.metadata))
+        elif self.product is Product.CUTOUT:
+            cutout = cutouts.soft_cutout(photo, mask, **self.options)
+            write_image(target, Raster(cutout, photo.metadata))
         elif self.product is Product.OVERLAY:
             write_image(target, Raster(drawing.overlay_object(photo, mask), photo.metadata))
         else:
             write_image(target, Raster(mask, photo.metadata.without_profile()))
 
     def _write_classes(self, photo: Picture, strokes: Strokes, target: Target) -> None:
-        labels = lm.segment(photo.on_white(), strokes.labels, **self.options)
+        labels = lm.segment(
+            photo.on_white(),
+            strokes.labels,
+            mask=finite_pixels(photo),
+            smoothness=self.smoothness,
+            **self.options,
+        )
         palette = np.zeros((max(strokes.colours) + 1, 3), np.uint8)
         palette[list(strokes.colours)] = list(strokes.colours.values())
         if self.product is Product.OVERLAY:

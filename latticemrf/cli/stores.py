@@ -39,12 +39,28 @@ def denoise_store(source: Path, target: Path, channel_axis: int, options: dict[s
         draft.mkdir()
         _require_shared(client, source.resolve(), draft)
         try:
-            clean = denoising.denoise(noisy, channel_axis=channel_axis, **options)
+            clean = denoising.denoise(
+                noisy,
+                mask=_finite_pixels(noisy, channel_axis),
+                channel_axis=channel_axis,
+                **options,
+            )
             if len(chunks) == 3:
                 del chunks[channel_axis]
             _write(clean, draft, clean.chunksize if array.shards else tuple(chunks))
         except RuntimeError as error:  # a codec's, which does not name the store
             raise ValueError(f"cannot convert {source}: {error}") from error
+
+
+def _finite_pixels(noisy: Any, channel_axis: int) -> Any:
+    """Return the lazy `mask=` that leaves out NaN and infinite pixels, or None for integers."""
+    import dask.array
+
+    if noisy.dtype.kind != "f":
+        return None
+    lazy: Any = dask.array
+    finite = lazy.isfinite(lazy.asarray(noisy))
+    return finite.all(axis=channel_axis) if finite.ndim == 3 else finite
 
 
 def _require_shared(client: Any, *folders: Path) -> None:

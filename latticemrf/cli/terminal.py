@@ -8,6 +8,11 @@ from pathlib import Path
 from typing import TextIO
 
 _STDERR = 2
+# The cures in the library's messages, and their wording on the command line.
+_FLAGS = {
+    "data_range=(black, white)": "--data-range BLACK WHITE",
+    ", or left out with mask=": "",  # the commands leave out a photo's NaN pixels themselves
+}
 
 
 def say(text: str) -> None:
@@ -17,6 +22,8 @@ def say(text: str) -> None:
 
 def complain(kind: str, text: str) -> None:
     """Write an error or a warning to standard error, as one line."""
+    for cure, flag in _FLAGS.items():
+        text = text.replace(cure, flag)
     _write_line(f"latticemrf: {kind}: {text.strip()}", sys.stderr)
 
 

@@ -48,7 +48,7 @@ def refined(run, *options, output="out.png"):
 def test_the_defaults_are_the_librarys():
     ours, library = (inspect.signature(f).parameters for f in (refine, lm.refine))
     shared = ours.keys() & library.keys() - {"probabilities"}
-    assert len(shared) == 8
+    assert len(shared) == 9
     assert all(ours[name].default == library[name].default for name in shared)
 
 
@@ -147,6 +147,19 @@ def test_confidence_is_the_probability_of_a_given_label(run):
     np.testing.assert_allclose(found[[30, 90], 0], [[0.2, 0.6, 0.2], [1 / 3] * 3], atol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["l.png", "l.npy"])
+def test_255_beside_small_labels_is_unknown_unless_told_otherwise(run, name):
+    save(name, np.uint8(np.where(ROWS < 9, 255, 15 * ROUGH)))
+    result = run("refine", "photo.png", "--labels", name, "-o", "out.png")
+    assert (result.status, result.err) == (0, "")
+    assert "add --unknown none" in result.out
+    with Image.open("out.png") as image:
+        assert np.array_equal(image, 15 * DISC)
+    options = ("--labels", name, "--unknown", "none", "--write", "probabilities")
+    assert run("refine", "photo.png", *options, "-o", "out.npy").status == 0
+    assert np.load("out.npy").shape == (*SHAPE, 3)
+
+
 def test_a_mask_of_one_class_stays_as_it_is(run):
     save("l.png", np.full(SHAPE, 9, np.uint8))
     assert (refined(run, "--labels", "l.png") == 9).all()
@@ -175,7 +188,6 @@ def test_a_folder_pairs_files_by_name_and_one_failure_loses_nothing_else(run):
         ("--probabilities", np.uint8(ROUGH), "give it as --labels"),
         ("--probabilities", np.uint16(255 * OBJECT), "nearly black"),
         ("--labels", np.uint8(100 * OBJECT), "If it holds probabilities"),
-        ("--labels", np.uint8(np.where(ROWS == 9, 255, 15 * ROUGH)), "pass --unknown 255"),
     ],
 )
 def test_a_file_that_looks_like_the_other_kind_gets_a_warning(run, option, array, hint):

@@ -68,14 +68,31 @@ def test_options_reach_the_library(run):
     assert np.array_equal(pixels("mask.png") > 0, expected)
 
 
-def test_a_cutout_keeps_the_depth_and_the_photos_own_alpha(run):
+def test_a_hard_cutout_keeps_the_depth_and_the_photos_own_alpha(run):
     deep = np.dstack([PHOTO * np.uint16(256) + 7, np.full(DISC.shape, 65000, np.uint16)])
     Path("deep.png").write_bytes(imagecodecs.png_encode(deep))
-    assert run("segment", "deep.png", "-o", "cut.png", "--write", "cutout", *BOX).status == 0
+    assert (
+        run("segment", "deep.png", "-o", "cut.png", "--write", "cutout", "--hard", *BOX).status == 0
+    )
     cut = imagecodecs.png_decode(Path("cut.png").read_bytes())
     assert np.array_equal(cut[..., :3], deep[..., :3])
     assert set(np.unique(cut[..., 3])) == {0, 65000}
     assert is_disc(cut[..., 3])
+
+
+@pytest.mark.parametrize(("dtype", "opacity"), [(np.uint8, None), (np.uint16, 65000)])
+def test_a_cutout_has_a_soft_edge_in_the_objects_own_colour(run, dtype, opacity):
+    white, front, back = np.iinfo(dtype).max, np.array([0.8, 0.7, 0.2]), np.array([0.1, 0.3, 0.6])
+    alpha = np.clip((28 - np.hypot(scenes.ROWS - 48, scenes.COLUMNS - 64)) / 4, 0, 1)
+    photo = np.rint(white * (back + alpha[..., None] * (front - back))).astype(dtype)
+    if opacity:
+        photo = np.dstack([photo, np.full(alpha.shape, opacity, dtype)])
+    Path("soft.png").write_bytes(imagecodecs.png_encode(photo))
+    assert run("segment", "soft.png", "-o", "cut.png", "--write", "cutout", *BOX).status == 0
+    cut = imagecodecs.png_decode(Path("cut.png").read_bytes())
+    assert (cut.dtype, cut[..., 3].max()) == (dtype, opacity or white)
+    assert abs(cut[..., 3] / white - alpha).max() < 0.05
+    assert abs(cut[alpha > 0.1, :3] / white - front).max() < 0.05
 
 
 def test_an_overlay_changes_only_the_background(run):
@@ -108,6 +125,7 @@ def test_a_folder_of_strokes_is_matched_by_name(run):
     ("options", "message"),
     [
         ("", "--box or --strokes"),
+        ("--box 1 1 50 50 --hard", "it needs --write cutout"),
         ("--box 10 10 10 50", "is empty"),
         ("--box 10 10 200 50", "outside the image"),
         ("--box -5 10 20 50 --strokes painted.jpg", "outside the image"),
@@ -133,7 +151,10 @@ def test_values_on_their_own_scale_are_never_clipped(run, values):
     command = ("segment", "deep.tif", "--strokes", "labels.png", "--write")
     scenes.assert_refused(run, (*command, "cutout", "-o", "out.png"), "only TIFF can hold")
     assert run(*command, "cutout", "-o", "out.tif").status == 0
-    assert np.array_equal(tifffile.imread("out.tif")[..., :3], values)
+    cut = tifffile.imread("out.tif")
+    is_pure = np.isin(cut[..., 3], (0, cut[..., 3].max()))
+    assert np.array_equal(cut[is_pure, :3], values[is_pure])
+    assert is_disc(cut[..., 3] > cut[..., 3].max() / 2)
     assert run(*command, "overlay", "-o", "out.png").status == 0
     stretched = 255.0 * (PHOTO - PHOTO.min()) / np.ptp(PHOTO)
     assert abs(pixels("out.png") - stretched)[MARKS == 1].max() < 1
