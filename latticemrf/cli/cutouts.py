@@ -15,8 +15,13 @@ def hard_cutout(photo: Picture, mask: NDArray[np.bool_]) -> NDArray[Any]:
     return _with_alpha(_colours(photo), mask, photo)
 
 
-def soft_cutout(photo: Picture, mask: NDArray[np.bool_], **options: Any) -> NDArray[Any]:
-    """Return the object's own colours, with the alpha of `lm.matte`, which takes `options`."""
+def soft_cutout(
+    photo: Picture, mask: NDArray[np.bool_], settled: NDArray[np.bool_], **options: Any
+) -> NDArray[Any]:
+    """Return the object's own colours, with the alpha of `lm.matte`, which takes `options`.
+
+    The `settled` pixels keep the mask's value and the photo's colour.
+    """
     from scipy import ndimage  # slow to import, and `--help` does not need it
 
     colours, counted = _colours(photo), finite_pixels(photo)
@@ -25,6 +30,7 @@ def soft_cutout(photo: Picture, mask: NDArray[np.bool_], **options: Any) -> NDAr
         colours = colours[tuple(nearest)]
     image = colours if photo.alpha is None else np.dstack([colours, photo.alpha])
     alpha, foreground = lm.matte(image, mask, return_foreground=True, **options)
+    alpha[settled], foreground[settled] = mask[settled], image[settled]
     if photo.alpha is not None:
         foreground = foreground[..., :-1]
     return _with_alpha(foreground, alpha if counted is None else alpha * counted, photo)

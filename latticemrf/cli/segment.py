@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 import typer
+from numpy.typing import NDArray
 
 import latticemrf as lm
 from latticemrf.cli import cutouts, drawing
@@ -165,7 +166,7 @@ class _Job:
         if self.hard:
             write_image(target, Raster(cutouts.hard_cutout(photo, mask), photo.metadata))
         elif self.product is Product.CUTOUT:
-            cutout = cutouts.soft_cutout(photo, mask, **self.options)
+            cutout = cutouts.soft_cutout(photo, mask, _settled(mask, box, marks), **self.options)
             write_image(target, Raster(cutout, photo.metadata))
         elif self.product is Product.OVERLAY:
             write_image(target, Raster(drawing.overlay_object(photo, mask), photo.metadata))
@@ -187,3 +188,13 @@ class _Job:
             write_image(target, Raster(overlay, photo.metadata))
         else:
             write_image(target, Raster(labels, photo.metadata.without_profile(), palette))
+
+
+def _settled(mask: NDArray[np.bool_], box: Box | None, marks: dict[str, Any]) -> NDArray[np.bool_]:
+    """Mark what the user has decided: the strokes, and the background outside the box."""
+    top, left, bottom, right = box or (0, 0, *mask.shape)
+    settled = ~mask
+    settled[top:bottom, left:right] = False
+    for strokes in marks.values():
+        settled |= strokes
+    return settled

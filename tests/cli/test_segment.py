@@ -95,6 +95,18 @@ def test_a_cutout_has_a_soft_edge_in_the_objects_own_colour(run, dtype, opacity)
     assert abs(cut[alpha > 0.1, :3] / white - front).max() < 0.05
 
 
+def test_a_soft_edge_keeps_to_the_box_and_the_strokes(run):
+    marks = MARKS.copy()
+    marks[70:80, 60:68] = 2  # reaches into the disc
+    scenes.with_palette(marks).save("bite.png")
+    options = "--strokes bite.png --box 16 32 80 87 --write cutout -o cut.png"
+    assert run("segment", "photo.png", *options.split()).status == 0
+    alpha = pixels("cut.png")[..., 3]
+    assert not alpha[marks == 2].any()
+    assert not alpha[:, 87:].any()
+    assert (alpha[marks == 1] == 255).all()
+
+
 def test_an_overlay_changes_only_the_background(run):
     assert run("segment", "photo.png", "-o", "shown.png", "--write", "overlay", *BOX).status == 0
     assert is_disc((pixels("shown.png") == PHOTO).all(axis=2))
