@@ -1,52 +1,77 @@
-"""Score `binarize` beside Otsu's and Sauvola's thresholds on the DIBCO 2009 scans.
+"""Score and time `binarize` beside Otsu's and Sauvola's thresholds, and beside an older release.
 
-They are read from the folder that LATTICEMRF_DATA names.
+    python samples/benchmarks/binarization.py [CHECKOUT]
+
+The DIBCO scans are read from the folder that LATTICEMRF_DATA names. CHECKOUT holds another version
+of this library, which is run in a process of its own.
 """
 
+import json
 import os
+import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
 
 import numpy as np
-from skimage.color import rgb2gray
+from PIL import Image
 from skimage.filters import threshold_otsu, threshold_sauvola
-from skimage.util import img_as_float
 
 import latticemrf as lm
-from latticemrf.io import read_image
 
 METHODS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "binarize": lm.binarize,
+    "Sauvola": lambda grey: grey > threshold_sauvola(grey, window_size=25),
     "Otsu": lambda grey: grey > threshold_otsu(grey),
-    "Sauvola": lambda grey: grey > threshold_sauvola(grey, window_size=25, r=0.5),
 }
 
 
 def read_grey(path: Path) -> np.ndarray:
-    image = img_as_float(read_image(path))
-    return rgb2gray(image) if image.ndim == 3 else image
+    return np.asarray(Image.open(path).convert("L"))
 
 
 def f_measure(ink: np.ndarray, truth: np.ndarray) -> float:
     return float(200 * (ink & truth).sum() / (ink.sum() + truth.sum()))
 
 
+def measure(method: Callable[[np.ndarray], np.ndarray]) -> list[float]:
+    """Return the mean F-measure of three sets of scans, then the seconds for two large pages."""
+    folder = Path(os.environ["LATTICEMRF_DATA"])
+    whole, crops = (
+        sorted(folder.glob(f"{name}/*_source.png")) for name in ("dibco2009", "dibco_crops")
+    )
+    figures = []
+    for sources in (whole, crops[::2], crops[1::2]):
+        truths = (
+            read_grey(path.with_name(path.name.replace("source", "target"))) for path in sources
+        )
+        pairs = zip(sources, truths, strict=True)
+        figures.append(
+            np.mean([f_measure(~method(read_grey(path)), truth < 128) for path, truth in pairs])
+        )
+    page = np.tile(read_grey(whole[0]), (7, 1))[:2667]
+    for scan in (page, np.pad(page[50:-50, 50:-50], 50, constant_values=255)):
+        start = perf_counter()
+        method(scan)
+        figures.append(perf_counter() - start)
+    return [float(figure) for figure in figures]
+
+
 def main() -> None:
-    sources = sorted((Path(os.environ["LATTICEMRF_DATA"]) / "dibco2009").glob("*_source.png"))
-    lm.binarize(read_grey(sources[0]))  # compiles the cut
-    print(f"{'F-measure, seconds':20}", *(f"{name:>14}" for name in METHODS))
-    table = []
-    for source in sources:
-        grey, row = read_grey(source), []
-        truth = read_grey(source.with_name(source.name.replace("source", "target"))) < 0.5
-        for method in METHODS.values():
-            start = perf_counter()
-            paper = method(grey)
-            row.append((perf_counter() - start, f_measure(~paper, truth)))
-        table.append(row)
-        print(f"{source.stem[:-7]:20}", *(f"{score:8.1f}{seconds:6.2f}" for seconds, score in row))
-    print(f"{'mean':20}", *(f"{f:8.1f}{seconds:6.2f}" for seconds, f in np.mean(table, axis=0)))
+    if sys.argv[1:] == ["--json"]:
+        print(json.dumps(measure(lm.binarize)))
+        return
+    rows = {name: measure(method) for name, method in METHODS.items()}
+    for checkout in sys.argv[1:]:
+        environment = os.environ | {"PYTHONPATH": checkout}
+        output = subprocess.check_output([sys.executable, __file__, "--json"], env=environment)
+        rows[f"binarize in {checkout}"] = json.loads(output)
+    print(
+        "| Method | 2009 | Crops | Held-out crops | Seconds, 5.4 megapixels | With a white border |"
+    )
+    for name, figures in rows.items():
+        print(f"| {name} |", *(f"{figure:.2f} |" for figure in figures))
 
 
 if __name__ == "__main__":

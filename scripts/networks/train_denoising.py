@@ -18,6 +18,7 @@ from pictures import SIDE, Field, Fonts, Mask
 from latticemrf.imaging.denoising import network
 
 _PATCH, _BATCH = 88, 8
+_LOSS_POWER = 0.35
 # Of the examples: class maps, and pictures with their ink and paper swapped.
 _CLASS_MAP_SHARE, _INVERTED_SHARE = 0.15, 0.17
 # Of the pictures in the second stage.
@@ -96,7 +97,7 @@ def main() -> None:
 
     def loss_at(step: int) -> torch.Tensor:
         inputs, ink, inside = examples.batch(step % _STEPS_PER_STRIPS == 0)
-        return unet.loss_of(log_odds_of(model, inputs), ink, inside)
+        return unet.loss_of(log_odds_of(model, inputs), ink, inside, power=_LOSS_POWER)
 
     unet.train(model, loss_at, options)
 

@@ -85,11 +85,11 @@ def parse_options(description: str, architecture: Architecture, n_steps: int) ->
 
 
 def loss_of(
-    log_odds: torch.Tensor, ink: torch.Tensor, weights: torch.Tensor | None
+    log_odds: torch.Tensor, ink: torch.Tensor, weights: torch.Tensor | None = None, *, power: float
 ) -> torch.Tensor:
     """Take a root of each example's cross-entropy, so that heavy noise does not drown light."""
     terms = nn.functional.binary_cross_entropy_with_logits(log_odds, ink, weights, reduction="none")
-    return ((terms.sum(dim=(1, 2)) + 4) ** 0.35).mean()
+    return ((terms.sum(dim=(1, 2)) + 4) ** power).mean()
 
 
 def train(

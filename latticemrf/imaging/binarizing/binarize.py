@@ -5,49 +5,49 @@ import numpy as np
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.memory import require_memory
-from latticemrf.backends.progress import progress_bar
+from latticemrf.backends.pieces import pieces
 from latticemrf.backends.selection import choose_backend
-from latticemrf.grid.graph_cut.solver import graph_cut
-from latticemrf.grid.model import GridMRF
-from latticemrf.grid.pairwise import Potts
+from latticemrf.imaging import masks
 from latticemrf.imaging.grey import LUMA, channels_last
+from latticemrf.imaging.value_range import DataRange, check_data_range, find_range
 
-# A thinner stroke has no room for two edges, so a scan that is small enough is doubled in size.
-_THIN_STROKE, _MOST_PIXELS_DOUBLED = 2.5, 1 << 22
-# A pixel on a stroke's rim is paper if it lies this share of the way from the darkest pixel
-# near it to the brightest.
-_RIM = 0.7
-_BYTES_PER_PIXEL = 100
+_BYTES_PER_PIXEL = 90
 
 
 def binarize(
     scan: ArrayLike,
     *,
+    mask: ArrayLike | None = None,
+    data_range: ArrayLike | None = None,
     channel_axis: int | None = -1,
     progress: bool = False,
     backend: str | None = None,
 ) -> ArrayLike:
-    """Split a scan of dark ink on lighter paper into ink and paper.
+    """Split a scan into ink and paper.
 
-    Stains, shadows and ink that shows through from the back become paper. A graph cut
-    minimises, over four neighbours::
+    Stains, shadows, highlights and ink that shows through from the back become paper. Writing is
+    ink, whether it is darker or lighter than the page. A graph cut minimises, over four
+    neighbours::
 
-        E(x) = sum_p [x_p is paper] * laplacian(I)_p + sum_(p,q) w_pq [x_p != x_q]
+        E(x) = -sum_p log P(x_p | scan) + sum_(p,q) w_pq [x_p != x_q]
 
-    The Laplacian is positive in dark strokes. I is the scan with its lighting evened out. w is
-    constant, but 0 along Canny edges, whose threshold is the one at which the result changes least.
+    P comes from a small convolutional network. w is constant, but 0 along Canny edges.
 
     Parameters
     ----------
     scan : array_like of shape (H, W) or (H, W, C)
-        Grey or colour, in any real dtype. Invert a scan of light writing on a dark ground.
+        Grey or colour, in any real dtype.
+    mask : array_like of shape (H, W), optional
+        True where pixels count. The others may hold anything, NaN included, and become paper.
+    data_range : float or (float, float), optional
+        White, or black and white. By default they are found from the values.
     channel_axis : int or None
         The axis of the channels, if `scan` has three axes. The last of two or four is alpha,
         and what is transparent is paper.
     progress : bool
         Whether to draw a progress bar.
     backend : {"cuda", "numba", "numpy"}, optional
-        Where the cuts run. The filters run on the host.
+        Where the network and the cut run. The filters run on the host.
 
     Returns
     -------
@@ -68,81 +68,48 @@ def binarize(
     >>> int((~lm.binarize(scan)).sum())
     200
     """
-    progress = checks.flag(progress, "progress")
-    image, origin = arrays.take_in(scan, "scan")
-    with arrays.device_of(image):
-        pixels = channels_last(image, "scan", channel_axis)
-        height, width = pixels.shape[:2]
-        backend = choose_backend(backend, origin, 2 * height * width).name
-        require_memory(np, _BYTES_PER_PIXEL * height * width, f"a scan of {height}×{width} pixels")
-        checks.require_finite(image, "scan")
-    grey = _brightness(arrays.to_host(pixels))
-    darkest = grey == grey.min()
-    if grey.min() < 0.75 * grey.max() and (darkest | (grey == grey.max())).all():
-        return origin.give_back(~darkest)  # it is binary already
+    from latticemrf.imaging.binarizing.solver import find_paper  # SciPy is slow to import
 
-    return origin.give_back(_find_paper_at_best_size(grey, progress, backend))
+    progress, data_range = checks.flag(progress, "progress"), check_data_range(data_range)
+    image, origin = masks.take_image(scan, "scan")
+    height, width, _ = channels_last(image, "scan", channel_axis).shape
+    chosen = choose_backend(backend, origin, 16 * height * width)
+    require_memory(np, _BYTES_PER_PIXEL * height * width, f"a scan of {height}×{width} pixels")
+    image = arrays.to_host(image)
+    mask = masks.take_mask(mask, (height, width), image)
+    masks.require_finite_inside(image, "scan", mask, channel_axis)
+    pixels = masks.fill_left_out(channels_last(image, "scan", channel_axis), mask)
+    grey, mask = _brightness(pixels, mask, data_range)
+
+    darkest, brightest = grey.min(), grey.max()
+    is_binary = darkest < 0.75 * brightest and ((grey == darkest) | (grey == brightest)).all()
+    if is_binary or darkest == brightest:
+        return origin.give_back(masks.fill_left_out(grey == brightest, mask, True))
+    return origin.give_back(find_paper(grey, mask, chosen, progress))
 
 
-def _brightness(pixels: Array) -> Array:
-    """Return float32 brightness with typical paper at 1, so that the dtype does not matter."""
-    n_channels = pixels.shape[2]
-    shares = {2: (1.0,), 3: LUMA, 4: LUMA}.get(n_channels, (1 / n_channels,) * n_channels)
-    grey: Array = sum(share * pixels[..., k].astype(np.float64) for k, share in enumerate(shares))
-    if grey.min() < 0:  # the minimum is black, unless it is an outlier such as "no data"
-        rest = grey[grey > grey.min()]
-        is_far = rest.size and rest.min() - grey.min() > 4 * np.ptp(rest) > 0
-        grey = np.maximum(grey - min((rest if is_far else grey).min(), 0), 0)
-    if n_channels in (2, 4) and (alpha := pixels[..., -1]).min() < (opaque := alpha.max()) > 0:
-        white = max(grey.max(), float(opaque))
-        grey = white - (white - grey) * (alpha.clip(0) / float(opaque))
-    paper = np.quantile(grey, 0.9) or grey.max() or 1.0
+def _brightness(
+    pixels: Array, mask: Array | None, data_range: DataRange | None
+) -> tuple[Array, Array | None]:
+    """Return float32 brightness from black at 0 to white at 1, and the pixels that hold data."""
+    n_colours = {2: 1, 4: 3}.get(pixels.shape[2], pixels.shape[2])
+    colours, alpha = pixels[..., :n_colours], pixels[..., n_colours:]
+    found = find_range(colours, mask, data_range)
+    black, white = found.black, found.white
+    if not found.is_clear:
+        black, white = min(found.low, 0), found.high
+    if found.has_outliers:
+        # Dark outliers that are no darker than black are ink on a clean page.
+        has_data = ~(found.outliers(colours) & ((colours < black) | (colours > white)).any(axis=2))
+        mask = has_data if mask is None else mask & has_data
+        colours = masks.fill_left_out(colours, mask)
+
+    half_span, grey = (white / 2 - black / 2) or 1.0, np.zeros(colours.shape[:2], np.float32)
+    for rows in pieces(grey, grey.shape[:1], grey.shape[1]):
+        for channel, share in enumerate(LUMA if n_colours == 3 else [1 / n_colours] * n_colours):
+            values = np.multiply(colours[rows][..., channel], 0.5, dtype=np.float64)
+            grey[rows] += np.clip((values - black / 2) / half_span, 0, 2) * share
+    if alpha.size and alpha.min() < (opaque := float(alpha.max())) > 0:
+        grey = 1 - (1 - grey) * (alpha[..., 0].clip(0) / opaque).astype(np.float32)
     # Rounding gives a float scan the same result as the same scan in integers.
-    return (np.rint(np.minimum(grey, 4 * paper) / paper * 2**13) / 2**13).astype(np.float32)
-
-
-def _find_paper_at_best_size(grey: Array, progress: bool, backend: str) -> Array:
-    from skimage.transform import resize  # both imports are slow
-
-    from latticemrf.imaging.binarizing import ink_scale
-
-    factor, (height, width) = ink_scale.shrink_factor(grey), grey.shape
-    if factor == 1:
-        paper = _find_paper(grey, progress, backend)
-        if _stroke_width(paper) < _THIN_STROKE and grey.size <= _MOST_PIXELS_DOUBLED:
-            doubled = resize(grey, (2 * height, 2 * width), 3, "edge")
-            paper = _find_paper(doubled, progress, backend)
-            return paper.reshape(height, 2, width, 2).sum(axis=(1, 3)) >= 2
-        # Grain can hide soft strokes until it is averaged away.
-        if not paper.all() or (factor := ink_scale.shrink_factor(grey, least=4)) == 1:
-            return paper
-    paper = _find_paper(ink_scale.shrink(grey, factor), progress, backend, is_shrunk=True)
-    return ink_scale.enlarge(paper, grey, factor)
-
-
-def _find_paper(
-    brightness: Array, progress: bool, backend: str, *, is_shrunk: bool = False
-) -> Array:
-    from scipy import ndimage  # both imports are slow
-
-    from latticemrf.imaging.binarizing import ink_costs
-
-    grey = brightness * np.float32(ink_costs.PAPER)
-    even = ink_costs.even_out_light(grey)
-    unary, potts = ink_costs.unary_costs(grey, even), Potts(ink_costs.SMOOTHNESS)
-    previous, best, least = None, np.ones(grey.shape, bool), np.inf
-    with progress_bar("binarize", len(ink_costs.HIGH_THRESHOLDS), progress) as advance:
-        for weights in ink_costs.weights_per_threshold(grey, even, is_shrunk):
-            paper = graph_cut(GridMRF(unary, potts, weights=weights), backend=backend).labels == 0
-            if previous is not None and (change := int((paper != previous).sum())) < least:
-                best, least = previous, change
-            previous = paper
-            advance()
-    darkest, brightest = ndimage.minimum_filter(even, 5), ndimage.maximum_filter(even, 5)
-    return best | (ndimage.binary_dilation(best) & (even > darkest + _RIM * (brightest - darkest)))
-
-
-def _stroke_width(paper: Array) -> float:
-    """Return twice the ink's area divided by its outline's length, or infinity if that is 0."""
-    outline = sum(np.count_nonzero(np.diff(paper, axis=axis)) for axis in (0, 1))
-    return float(2 * np.count_nonzero(~paper) / outline) if outline else np.inf
+    return np.rint(grey * 65535) / 65535, mask

@@ -10,9 +10,7 @@ from latticemrf.imaging.network.filters import Filters
 
 __all__ = ["convolve", "lay_out"]
 
-_CONVOLVE = Kernel(
-    "imaging/network", "convolve", "float32* " * 4 + "int32 " * 7 + "float32"
-)
+_CONVOLVE = Kernel("imaging/network", "convolve", "float32* " * 4 + "int32 " * 7 + "float32")
 _THREADS, _PIXELS = 128, 4
 
 

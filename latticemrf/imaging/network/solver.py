@@ -82,8 +82,9 @@ class UNet:
 
     def outputs(self, inputs: Sequence[Array | float]) -> Array:
         """Return ``(H, W, outputs)`` for planes ``(H, W)``. All but the first may be numbers."""
-        height, width = shape = np.shape(inputs[0])
-        sides = (side + -side % self._architecture.stride + 2 for side in shape)
+        first: Array = inputs[0]
+        height, width = first.shape
+        sides = (side + -side % self._architecture.stride + 2 for side in first.shape)
         features = self._xp.zeros((*sides, len(inputs)), np.float32)
         image = np.s_[1 : 1 + height, 1 : 1 + width]
         for channel, plane in enumerate(inputs):

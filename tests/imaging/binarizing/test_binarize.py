@@ -165,3 +165,83 @@ def test_dibco_2009(public_data):
         scores.append(f_measure(lm.binarize(read_image(source)), np.atleast_3d(truth)[..., 0] == 0))
     assert len(scores) == 10
     assert np.mean(scores) >= 94
+
+
+@pytest.mark.slow
+def test_dibco_2011_to_2014(public_data):
+    scores = []
+    for source in sorted((public_data / "dibco_crops").glob("*_source.png")):
+        truth = read_image(source.with_name(source.name.replace("source", "target")))
+        scores.append(f_measure(lm.binarize(read_image(source)), np.atleast_3d(truth)[..., 0] == 0))
+    assert len(scores) == 16
+    assert np.mean(scores) >= 93
+
+
+@pytest.mark.parametrize("darkness", [45, 90])
+def test_pale_writing_survives_beside_dark(darkness):
+    strength = np.where(np.arange(SHAPE[0]) < 48, 205, darkness)[:, None]
+    scan = 220 - ndimage.gaussian_filter(strength * INK, 0.8) + grain(2)
+    assert f_measure(lm.binarize(scan)[48:], INK[48:] > 0.5) > 80
+
+
+@pytest.mark.parametrize("colour", [(255, 80, 200), (0, 200, 255), (255, 140, 0), (90, 220, 60)])
+def test_a_highlight_is_paper(colour):
+    paper = np.full((*SHAPE, 3), 255.0)
+    paper[8:52, 4:240] = colour
+    assert f_measure(lm.binarize(paper * (1 - INK[..., None])), INK > 0.5) > 90
+
+
+@pytest.mark.parametrize(("ground", "ink"), [(10, 240), (60, 130), (150, 255)])
+def test_light_writing_is_ink(ground, ink):
+    assert f_measure(lm.binarize(ground + (ink - ground) * INK + grain(2)), INK > 0.5) > 90
+
+
+@pytest.mark.parametrize("level", [20, 110, 190])
+def test_white_writing_on_a_bar_stays_readable(level):
+    bar = np.pad(level + (250 - level) * INK[:50], ((0, 0), (10, 300)), constant_values=level)
+    black_print = np.tile(250 - 240 * INK, (1, 3))[:, :570]
+    page = np.pad(np.vstack([bar, np.full((20, 570), 250), black_print]), 20, constant_values=250)
+    paper, letters = lm.binarize(page)[22:68, 22:588], bar[2:48, 2:568] > (250 + level) / 2
+    # A solid bar stays ink, and a grey one becomes paper.
+    assert f_measure(~paper if level == 20 else paper, letters) > 95
+
+
+def test_a_bold_grey_letter_is_not_taken_for_a_bar():
+    ink = np.zeros(SHAPE, bool)
+    ink[10:110, 100:150] = True
+    ink[25:95, 120:130] = False
+    assert f_measure(lm.binarize(220 - 150 * ink + grain(2)), ink) > 95
+
+
+def test_small_print_keeps_its_thin_strokes():
+    ink = 1 - pictures.grey_text(11, (90, 260), n_lines=5) / 255
+    assert f_measure(lm.binarize((220 - 170 * ink) * SHADOW), ink > 0.4) > 85
+
+
+@pytest.mark.parametrize("angle", [0, 4])
+def test_a_white_border_changes_next_to_nothing(angle):
+    def bordered(image, white):
+        padded = np.pad(image, 30, constant_values=white)
+        return ndimage.rotate(padded, angle, order=0, cval=white)
+
+    assert f_measure(lm.binarize(bordered(SCAN, 255)), bordered(INK, 0) > 0.5) > 90
+
+
+def test_left_out_pixels_are_paper_whatever_they_hold():
+    mask = np.hypot(*(np.indices(SHAPE).T - (40, 60)).T) > 25
+    found = [lm.binarize(np.where(mask, SCAN, value), mask=mask) for value in (np.nan, 0, 1e9)]
+    assert_array_equal(found[0], found[1])
+    assert_array_equal(found[0], found[2])
+    assert f_measure(found[0], mask & (INK > 0.5)) > 93
+
+
+@pytest.mark.parametrize("factor", [4, 16, 1 / 255])
+def test_the_depth_and_a_hot_pixel_do_not_matter(factor):
+    scan = SCAN * np.float64(factor)
+    scan[3, 200] = 1e6
+    assert (lm.binarize(scan) != lm.binarize(SCAN)).mean() < 1e-3
+
+
+def test_data_range_says_what_black_is():
+    found = lm.binarize(SCAN + 30_000.0, data_range=(30_000, 30_255))
+    assert_array_equal(found, lm.binarize(SCAN))
