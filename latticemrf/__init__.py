@@ -6,6 +6,7 @@ from latticemrf.grid.contrast import contrast_weights
 from latticemrf.grid.gibbs.anneal import anneal
 from latticemrf.grid.gibbs.icm import icm
 from latticemrf.grid.gibbs.solver import gibbs, sample
+from latticemrf.grid.graph_cut.incremental import IncrementalCut
 from latticemrf.grid.graph_cut.solver import graph_cut
 from latticemrf.grid.mean_field.solver import mean_field
 from latticemrf.grid.minimize import minimize
@@ -20,13 +21,16 @@ from latticemrf.imaging.matting.solver import matte
 from latticemrf.imaging.montage.photomontage import Montage, photomontage
 from latticemrf.imaging.refinement.solver import refine
 from latticemrf.imaging.segmentation.classes import segment
+from latticemrf.imaging.segmentation.cutout import Cutout
 from latticemrf.imaging.segmentation.foreground import extract_foreground
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Cutout",
     "EdgeTables",
     "GridMRF",
+    "IncrementalCut",
     "Labeling",
     "Marginals",
     "Montage",

@@ -18,6 +18,7 @@ Piece: TypeAlias = tuple[slice, ...]
 
 _VALUES = 1 << 16  # per piece, unless one row has more
 _ALL = slice(None)
+_MOST_RUNS = 16  # each costs its caller some work in Python
 
 
 def pieces(like: Array, rows: tuple[int, ...], row_size: int) -> Iterator[Piece]:
@@ -58,3 +59,15 @@ def planes_first(array: Array, n_axes: int = 1) -> Array:
     first = array.ndim - n_axes
     moved = array.transpose(*range(first, array.ndim), *range(first))
     return moved if on_gpu(array) else np.ascontiguousarray(moved)
+
+
+def runs_of(marked: Array) -> list[tuple[int, int]]:
+    """Cover the True entries of a host vector with a few spans ``(first, stop)``."""
+    places = np.flatnonzero(marked)
+    if not len(places):
+        return []
+    gaps = np.diff(places)
+    widest = np.sort(np.argsort(gaps, kind="stable")[-_MOST_RUNS + 1 :])
+    breaks = widest[gaps[widest] > 1]
+    firsts, lasts = places[np.append(0, breaks + 1)], places[np.append(breaks, -1)]
+    return list(zip(firsts.tolist(), (lasts + 1).tolist(), strict=True))

@@ -49,7 +49,9 @@ def montage(
         ),
     ] = None,
     blend: Annotated[bool, typer.Option("--blend", help="Hide steps in exposure.")] = False,
-    align: Annotated[bool, typer.Option("--align", help="Undo hand-held shifts.")] = False,
+    align: Annotated[
+        bool, typer.Option("--align", help="Undo small shifts, zooms and turns.")
+    ] = False,
     smoothness: Annotated[
         float | None, typer.Option(help="More gives fewer, larger pieces.", show_default="1")
     ] = None,

@@ -138,15 +138,21 @@ class Call(Loop):
         return self.backend.asarray(labels.reshape(-1, *terms.shape[-2:]))
 
     def result(
-        self, labels: Array, outcome: Outcome, bound: Callable[[Array], Array] | None = None
+        self,
+        labels: Array,
+        outcome: Outcome,
+        bound: Callable[[Array], Array] | None = None,
+        energy: Array | None = None,
     ) -> Labeling:
         """Build a result from labels ``(batch, height, width)``.
 
-        `bound` maps the host energies, one per item, to their lower bounds.
+        `bound` maps the host energies, one per item, to their lower bounds. `energy` is given
+        if it is known.
         """
         terms, lower_bound = self.terms, None
         labels = arrays.beside(labels, terms.unary)
-        energy = energy_of(terms, labels.reshape(terms.shape)).reshape(-1)
+        if energy is None:
+            energy = energy_of(terms, labels.reshape(terms.shape)).reshape(-1)
         if bound is not None:
             energies = arrays.to_host(energy)
             lower_bound = self.give_back(np.minimum(bound(energies), energies))

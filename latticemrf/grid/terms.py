@@ -149,7 +149,14 @@ def edge_shapes(
 
 
 def _check_unary(unary: Array) -> Array:
-    unary, xp = checks.exact_copy(unary, "unary"), arrays.namespace(unary)
+    unary = checks.exact_copy(unary, "unary")
+    require_valid_unary(unary)
+    return unary
+
+
+def require_valid_unary(unary: Array) -> None:
+    """Raise about NaN, -inf, or a pixel with no label left."""
+    xp = arrays.namespace(unary)
     if not float(unary.min()) > -math.inf:
         rule = "a cost is a number, or +inf to forbid a label"
         checks.refuse_where(~(unary > -math.inf), unary, "unary", rule)
@@ -161,7 +168,6 @@ def _check_unary(unary: Array) -> Array:
         pixel = arrays.first_index(all_forbidden)
         if pixel is not None:
             raise ValueError(f"unary forbids every label of pixel {pixel}: all its costs are +inf")
-    return unary
 
 
 def _check_pairwise(

@@ -8,7 +8,7 @@ import numpy as np
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
 
-FINITE_RULE = "it must be finite, or left out with mask="
+FINITE_RULE = "it must be finite, or left out with {}="
 
 
 def take_image(value: ArrayLike, name: str) -> tuple[Array, Origin]:
@@ -21,31 +21,37 @@ def take_image(value: ArrayLike, name: str) -> tuple[Array, Origin]:
     return arrays.take_in(value, name)
 
 
-def take_mask(mask: ArrayLike | None, shape: tuple[int, ...], like: Array) -> Array | None:
+def take_mask(
+    mask: ArrayLike | None, shape: tuple[int, ...], like: Array, name: str = "mask"
+) -> Array | None:
     """Return where pixels count, on the device of `like`. `shape` is that of the spatial axes."""
     if mask is None:
         return None
-    given, _ = arrays.take_in(mask, "mask")
-    require_mask_shape(given.shape, shape)
+    given, _ = arrays.take_in(mask, name)
+    require_mask_shape(given.shape, shape, name)
     with arrays.device_of(given):
-        checks.require_finite(given, "mask")
+        checks.require_finite(given, name)
         counted = given != 0
-        require_some_pixel(bool(counted.any()))
+        require_some_pixel(bool(counted.any()), name)
         return None if bool(counted.all()) else arrays.beside(counted, like)
 
 
-def require_mask_shape(found: tuple[int, ...], shape: tuple[int, ...]) -> None:
+def require_mask_shape(found: tuple[int, ...], shape: tuple[int, ...], name: str = "mask") -> None:
     if tuple(found) != tuple(shape):
-        raise ValueError(f"mask must have one value for each pixel, shape {shape}, not {found}")
+        raise ValueError(f"{name} must have one value for each pixel, shape {shape}, not {found}")
 
 
-def require_some_pixel(has_pixel: bool) -> None:
+def require_some_pixel(has_pixel: bool, name: str = "mask") -> None:
     if not has_pixel:
-        raise ValueError("mask leaves out every pixel: it must be True where pixels count")
+        raise ValueError(f"{name} leaves out every pixel: it must be True where pixels count")
 
 
 def require_finite_inside(
-    image: Array, name: str, mask: Array | None, channel_axis: int | None = -1
+    image: Array,
+    name: str,
+    mask: Array | None,
+    channel_axis: int | None = -1,
+    mask_name: str = "mask",
 ) -> None:
     """Raise about the first NaN or infinity that counts.
 
@@ -56,7 +62,7 @@ def require_finite_inside(
     bad = ~arrays.namespace(image).isfinite(image)
     if mask is not None:
         bad &= _over_channels(mask, image, channel_axis)
-    checks.refuse_where(bad, image, name, FINITE_RULE)
+    checks.refuse_where(bad, image, name, FINITE_RULE.format(mask_name))
 
 
 def fill_left_out(

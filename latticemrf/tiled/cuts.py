@@ -16,8 +16,8 @@ from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.selection import Backend
 from latticemrf.grid.graph_cut.binary_cut import binary_cut, check_couplings, edge_couplings
-from latticemrf.grid.graph_cut.move_model import MAX_ARC, Cut
-from latticemrf.grid.graph_cut.moves import FINAL_FLOW, Moves
+from latticemrf.grid.graph_cut.move_model import FINAL_FLOW, MAX_ARC, Cut
+from latticemrf.grid.graph_cut.moves import Moves
 from latticemrf.grid.terms import Terms
 from latticemrf.tiled.lazy import warn
 from latticemrf.tiled.models import cropped

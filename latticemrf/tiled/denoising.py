@@ -99,7 +99,9 @@ def denoise(
         inside = True if counted is None else counted
         if counted is not None and image.ndim == 3:
             inside = da.expand_dims(counted, channel_axis)
-        _refuse_where(~da.isfinite(image) & inside, image, "noisy", masks.FINITE_RULE)
+        _refuse_where(
+            ~da.isfinite(image) & inside, image, "noisy", masks.FINITE_RULE.format("mask")
+        )
     refuse_volume(image, "noisy", channel_axis, counted)
 
     pixels = in_chunks(pixels, tuple(bounded(sides, _LEAST_SIDE, _MOST_SIDE) for sides in chunks))

@@ -93,11 +93,17 @@ def sum_product(
         labels = None if init is None else lattice.pack_labels(call.initial_labels(init))
         messages, per_site = _initial_messages(call, labels, levels, soft=True), lattice.zeros()
         probabilities = lattice.zeros(lattice.n_labels)
+        shorter, longer = sorted((lattice.height, lattice.width))
+        chain_sweeps = longer // 2 + 1 if shorter == 1 else 0
 
         def iteration(n_iter: int, check: bool) -> Array | None:
             call.sweep(steps.send_messages, messages, True, damping, per_site if check else None)
-            # Log messages that move by d move a probability by at most d / 2 each.
-            return call.largest(per_site) * lattice.n_directions / 2 if check else None
+            # Log messages that move by d move a probability by at most d / 2 each. Along a stiff
+            # chain, weak evidence adds up until it has come from both ends.
+            sweeps_left = max(chain_sweeps - n_iter, 1)
+            return (
+                call.largest(per_site) * lattice.n_directions / 2 * sweeps_left if check else None
+            )
 
         def likeliest_labels() -> Array:
             call.sweep(steps.beliefs, messages, probabilities, per_site)

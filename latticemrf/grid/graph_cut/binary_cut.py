@@ -16,8 +16,15 @@ class NotSubmodularError(ValueError):
 def binary_cut(moves: Moves, batch_shape: tuple[int, ...]) -> tuple[Array, Array]:
     """Return the smallest optimum as int32, and how far rounding may have raised its energy."""
     largest, overstated = check_couplings(moves, batch_shape)
-    switched, rounding = moves.cut(moves.constant(0), moves.constant(1), largest)
+    switched, rounding = moves.cut(moves.model.constant(0), moves.model.constant(1), largest)
     return switched.astype(np.int32), rounding + overstated
+
+
+def bound_after_rounding(rounding: Array, energy: Array) -> Array:
+    """Return a lower bound on any energy, given that of a cut's labels."""
+    # The second term covers float64's own rounding, in forming the network and the energy.
+    inexact = (rounding > 0) | (abs(energy) >= 2.0**53)
+    return energy - np.where(inexact, rounding + abs(energy) * 2.0**-46, 0)
 
 
 def check_couplings(moves: Moves, batch_shape: tuple[int, ...]) -> tuple[Array, Array]:
@@ -56,7 +63,7 @@ def _coupling(moves: Moves, kind: int, shared: Array | None) -> tuple[Array, Arr
         table = shared if shared.ndim == 2 else np.stack([shared, shared[::-1]])
         tables = np.broadcast_to(table, (1, min(rows, 1), min(columns, 1), 2, 2))
     elif isinstance(terms.pairwise, Seam):
-        zero, one = (moves.constant(label)[:, :rows, :columns] for label in (0, 1))
+        zero, one = (moves.model.constant(label)[:, :rows, :columns] for label in (0, 1))
         return 2 * terms.unweighted_costs(kind, zero, one), np.float64(0)
     else:
         tables = moves.model.edge_tables[kind]

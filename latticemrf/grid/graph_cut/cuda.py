@@ -8,10 +8,11 @@ from latticemrf.backends.arrays import Array, to_host
 from latticemrf.backends.cuda.launcher import Kernel
 from latticemrf.grid.energy.cuda import pixels
 from latticemrf.grid.energy.cuda.exact_costs import ExactCosts, cost_arguments, cost_kernel
-from latticemrf.grid.graph_cut.move_model import Cut, MoveModel
+from latticemrf.grid.graph_cut.move_model import Changes, Cut, MoveModel
+from latticemrf.grid.graph_cut.reference import KeptFlow, keep_network
 from latticemrf.maxflow.cuda import min_cut
 
-__all__ = ["cut_move", "move_gains"]
+__all__ = ["cut_again", "cut_move", "keep_network", "move_gains"]
 
 _LABELINGS = "struct int32* struct int32*"
 _BUILD = cost_kernel(
@@ -43,6 +44,10 @@ def cut_move(
     grid = pixels.grid_argument(model.shape)
     pixels.launch_runs(_READ, (), [grid, model.neighbourhood.n_kinds, *network, flows], totals[0])
     return Cut(switched, *to_host(totals.sum(axis=2)))
+
+
+def cut_again(model: MoveModel, kept: KeptFlow, changes: Changes) -> Cut:
+    return cut_move(model, model.constant(0), model.constant(1), kept.scales, kept.flows)
 
 
 def move_gains(model: MoveModel, current: Array, proposal: Array, switched: Array) -> Array:

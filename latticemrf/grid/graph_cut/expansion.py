@@ -39,9 +39,8 @@ class Expansion:
             return np.zeros_like(self.excess)
         model = self.moves.model
         if label not in self._flows:
-            shape = (model.shape[0], model.neighbourhood.n_kinds, *model.shape[1:])
-            self._flows[label] = model.xp.zeros(shape, np.int32)
-        gains = self.fuse(self.moves.constant(label), self._flows[label])
+            self._flows[label] = model.zero_flows()
+        gains = self.fuse(model.constant(label), self._flows[label])
         if not gains.any():
             self._settled.add(label)
         return gains

@@ -10,12 +10,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from latticemrf.backends.arrays import Array
 from latticemrf.grid.neighbourhood import Neighbourhood
 
 # Arcs saturate here. An edge's two arcs, summed over eight edges and then doubled for the
 # terminal, stay below 2**31.
 MAX_ARC = (1 << 26) - 1
+# A cut is redone only at a scale that is at least this much finer.
+WORTH_REDOING = 16
+# So a cut whose scaled value is at least this is never redone.
+FINAL_FLOW = MAX_ARC / (2 * WORTH_REDOING)
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,28 @@ class MoveModel:
     photos: Array | None  # (height, width, labels, channels)
     unary_costs: Callable[[Array], Array]  # of labels
     pair_costs: Callable[[int, Array, Array], Array]  # of (kind, first, second), weighted
+
+    def constant(self, label: int) -> Array:
+        """Return a labeling with `label` everywhere, broadcast so that it takes no memory."""
+        return self.xp.broadcast_to(self.xp.full((1, 1, 1), label, np.int32), self.shape)
+
+    def zero_flows(self) -> Array:
+        batch, *sides = self.shape
+        return self.xp.zeros((batch, self.neighbourhood.n_kinds, *sides), np.int32)
+
+
+@dataclass
+class Changes:
+    """What has happened to the unary costs since a network was last cut."""
+
+    rows: Array  # on the host, True for each row of the whole batch in which costs have changed
+    n_costs: int = 0  # how many have
+    is_afresh: bool = False  # whether so much has changed that the old flow would be in the way
+
+    def add(self, later: "Changes") -> None:
+        self.rows |= later.rows
+        self.n_costs += later.n_costs
+        self.is_afresh |= later.is_afresh
 
 
 @dataclass(frozen=True)

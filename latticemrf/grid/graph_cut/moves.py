@@ -1,6 +1,7 @@
 """Optimal binary moves on a model's exact costs: one cut, expansions and fusions."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,16 +10,12 @@ from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.selection import Backend
-from latticemrf.grid.graph_cut.move_model import MAX_ARC, Cut, MoveModel
+from latticemrf.grid.graph_cut.move_model import MAX_ARC, WORTH_REDOING, Cut, MoveModel
 from latticemrf.grid.pairwise import Seam, Truncated
 from latticemrf.grid.terms import Terms
 
 # Bytes per pixel, and more per kind of edge, for the network and for building and solving it.
 _NETWORK_BYTES = {"numba": (32, 8), "cuda": (16, 24), "numpy": (0, 240)}
-# A cut is redone only at a scale that is at least this much finer.
-_WORTH_REDOING = 16
-# So a cut whose scaled value is at least this is never redone.
-FINAL_FLOW = MAX_ARC / (2 * _WORTH_REDOING)
 
 
 class Moves:
@@ -29,11 +26,6 @@ class Moves:
         self.model = _move_model(self.terms, backend)
         self.steps = backend.steps("grid.graph_cut")
 
-    def constant(self, label: int) -> Array:
-        """Return a labeling with `label` everywhere, broadcast so that it takes no memory."""
-        xp = self.backend.xp
-        return xp.broadcast_to(xp.full((1, 1, 1), label, np.int32), self.model.shape)
-
     def cut(
         self, current: Array, proposal: Array, largest_arcs: Array, flows: Array | None = None
     ) -> tuple[Array, Array]:
@@ -41,21 +33,32 @@ class Moves:
 
         No two opposite arcs of an item sum to more than its entry in `largest_arcs`.
         """
-        scales = _scales_for(largest_arcs)
-        while True:
-            cut = self.steps.cut_move(self.model, current, proposal, scales, flows)
-            # An arc larger than the whole cut is never cut, so it may saturate at a finer scale.
-            finer = _scales_for(2 * (cut.value + cut.rounding) / scales)
-            redo = (cut.rounding > 0) & (finer >= _WORTH_REDOING * scales)
-            if not redo.any():
-                return cut.switched, cut.rounding / scales
-            scales, flows = np.where(redo, finer, scales), None
+
+        def cut_at(scales: Array, attempt: int) -> Cut:
+            reused = None if attempt else flows
+            cut: Cut = self.steps.cut_move(self.model, current, proposal, scales, reused)
+            return cut
+
+        return cut_finely(cut_at, largest_arcs)
 
     def cut_at_one_scale(self, largest_arcs: Array) -> Cut:
         """Cut between labels 0 and 1, at a scale that does not depend on the cut's value."""
-        moves = self.constant(0), self.constant(1)
+        moves = self.model.constant(0), self.model.constant(1)
         cut: Cut = self.steps.cut_move(self.model, *moves, _scales_for(largest_arcs), None)
         return cut
+
+
+def cut_finely(cut_at: Callable[[Array, int], Cut], largest_arcs: Array) -> tuple[Array, Array]:
+    """Call ``cut_at(scales, attempt)`` at ever finer scales, and return what `Moves.cut` does."""
+    scales, attempt = _scales_for(largest_arcs), 0
+    while True:
+        cut = cut_at(scales, attempt)
+        # An arc larger than the whole cut is never cut, so it may saturate at a finer scale.
+        finer = _scales_for(2 * (cut.value + cut.rounding) / scales)
+        redo = (cut.rounding > 0) & (finer >= WORTH_REDOING * scales)
+        if not redo.any():
+            return cut.switched, cut.rounding / scales
+        scales, attempt = np.where(redo, finer, scales), attempt + 1
 
 
 def pixel_bytes(terms: Terms, backend: Backend) -> int:

@@ -1,12 +1,19 @@
 """Find the best binary move by a minimum cut."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from latticemrf.backends.arrays import Array, beside, namespace, sum_items, to_host
-from latticemrf.grid.graph_cut.move_model import MAX_ARC, Cut, MoveModel
+from latticemrf.grid.graph_cut.move_model import MAX_ARC, Changes, Cut, MoveModel
 from latticemrf.maxflow.reference import min_cut
 
-__all__ = ["cut_move", "move_gains"]
+__all__ = ["cut_again", "cut_move", "keep_network", "move_gains"]
+
+
+class KeptFlow(NamedTuple):
+    scales: Array
+    flows: Array
 
 
 def cut_move(
@@ -34,6 +41,20 @@ def cut_move(
         flows -= capacities[:, ::2]
     value = sum_items(xp.minimum(terminals, 0)) - deficit
     return Cut(switched, to_host(value), to_host(rounding))
+
+
+def keep_network(model: MoveModel, scales: Array) -> KeptFlow:
+    """Prepare `cut_again` for a model with two labels. What it returns is the backend's own."""
+    return KeptFlow(scales, model.zero_flows())
+
+
+def cut_again(model: MoveModel, kept: KeptFlow, changes: Changes) -> Cut:
+    """Cut between labels 0 and 1, starting from what the last call left in `kept`.
+
+    Since then, only unary costs have changed. The cut's value may be understated, but not to
+    less than `FINAL_FLOW`.
+    """
+    return cut_move(model, model.constant(0), model.constant(1), kept.scales, kept.flows)
 
 
 def move_gains(model: MoveModel, current: Array, proposal: Array, switched: Array) -> Array:

@@ -1,11 +1,13 @@
 """Labeling by minimum cuts."""
 
+from functools import partial
+
 import numpy as np
 
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.grid.call import Call, Callback, Outcome, check_stopping, open_call, relative
 from latticemrf.grid.energy.totals import energy_of
-from latticemrf.grid.graph_cut.binary_cut import binary_cut
+from latticemrf.grid.graph_cut.binary_cut import binary_cut, bound_after_rounding
 from latticemrf.grid.graph_cut.expansion import Expansion
 from latticemrf.grid.graph_cut.moves import Moves
 from latticemrf.grid.model import GridMRF
@@ -127,10 +129,5 @@ def cut_once(
         progress=progress,
     )
     labels, rounding = found
-
-    def bound(energy: Array) -> Array:
-        # The second term covers float64's own rounding, in forming the network and the energy.
-        inexact = (rounding > 0) | (abs(energy) >= 2.0**53)
-        return energy - np.where(inexact, rounding + abs(energy) * 2.0**-46, 0)
-
-    return call.result(labels, Outcome(1, np.ones(len(rounding), bool)), bound)
+    outcome = Outcome(1, np.ones(len(rounding), bool))
+    return call.result(labels, outcome, partial(bound_after_rounding, rounding))

@@ -1,6 +1,7 @@
 """Enlarge labels from a thumbnail to full size, cutting again only near their boundaries."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -23,21 +24,43 @@ _RELABEL_COST = 6.0  # the cost of changing a label, which keeps a boundary wher
 Window = tuple[slice, slice]
 
 
+def pyramid(image: ByteImage, coarsest: tuple[int, int]) -> list[ByteImage]:
+    """Return the image at each size that `sharpen` visits after `coarsest`, ending with its own."""
+    levels = [image]
+    for shape in reversed(scales(coarsest, image.shape)[:-1]):
+        levels.insert(0, levels[0].shrink(shape))
+    return levels
+
+
 def sharpen(
-    image: ByteImage,
+    levels: Sequence[ByteImage],
     labels: Array,
     marks: Marks,
     cutter: Cutter,
     box: Window | None = None,
+    zone: Array | None = None,
 ) -> Array:
-    """Return `labels` at the image's size, in agreement with `marks`, and 0 outside `box`."""
+    """Return `labels` at the last level's size, in agreement with `marks`, and 0 outside `box`.
+
+    Given a `zone` of the shape of `labels`, only the boundaries in it are cut again.
+    """
     labels = labels.astype(marks.labels.dtype)
-    for shape in scales(labels.shape, image.shape):
-        fixed = marks.image(shape)
+    for image in levels:
+        fixed = marks.image(image.shape)
         if box is not None:
-            fixed[~box_mask(box, image.shape, shape)] = 0
-        labels = _recut_boundaries(image.shrink(shape), labels, fixed, marks.n_labels, cutter)
+            fixed[~box_mask(box, marks.shape, image.shape) & (fixed == UNMARKED)] = 0
+        labels = _recut_boundaries(image, labels, fixed, marks.n_labels, cutter, zone)
     return labels
+
+
+def bounds(mask: Array, margin: int = 0) -> Window:
+    """Return the window around a mask that is not empty, as far as it lies in the image."""
+    rows, columns = (
+        slice(max(int(index[0]) - margin, 0), min(int(index[-1]) + 1 + margin, side))
+        for axis, side in zip((1, 0), mask.shape, strict=True)
+        for index in [np.flatnonzero(mask.any(axis=axis))]
+    )
+    return rows, columns
 
 
 def scales(start: tuple[int, int], full: tuple[int, int]) -> list[tuple[int, int]]:
@@ -54,12 +77,13 @@ def box_mask(box: Window, full: tuple[int, int], shape: tuple[int, int]) -> Arra
     """Return the cells of a shrunken image that hold a part of `box`."""
     rows, columns = (cell_of(*sizes)[side] for *sizes, side in zip(full, shape, box, strict=True))
     mask = np.zeros(shape, bool)
-    mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] = True
+    if len(rows) and len(columns):
+        mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] = True
     return mask
 
 
 def _recut_boundaries(
-    image: ByteImage, coarse: Array, fixed: Array, n_labels: int, cutter: Cutter
+    image: ByteImage, coarse: Array, fixed: Array, n_labels: int, cutter: Cutter, zone: Array | None
 ) -> Array:
     """Enlarge `coarse` to the image, and solve the tiles that a boundary crosses."""
     from scipy import ndimage
@@ -77,6 +101,8 @@ def _recut_boundaries(
     unsure[*(cell[index] for cell, index in zip(cells, wrong, strict=True))] = True
     labels[wrong] = fixed[wrong]
     unsure = ndimage.maximum_filter(unsure, 2 * _REACH + 1)
+    if zone is not None:
+        unsure &= resample(zone, coarse.shape)
     free = resample(unsure, image.shape) & (fixed == UNMARKED)
     if image.counted is not None:
         free &= image.counted

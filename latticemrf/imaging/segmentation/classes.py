@@ -9,7 +9,7 @@ from latticemrf.backends.progress import progress_bar
 from latticemrf.imaging.masks import fill_left_out
 from latticemrf.imaging.options import check_smoothness
 from latticemrf.imaging.segmentation import inputs
-from latticemrf.imaging.segmentation.boundary import sharpen
+from latticemrf.imaging.segmentation.boundary import pyramid, sharpen
 from latticemrf.imaging.segmentation.colours import to_byte_image
 from latticemrf.imaging.segmentation.from_strokes import absorb_doubtful_islands, grow_strokes
 from latticemrf.imaging.segmentation.marks import Marks, shape_within
@@ -109,10 +109,10 @@ def segment(
         require_memory(np, n_bytes, f"segmenting into the {len(values):,} classes of seeds")
         image = to_byte_image(pixels, counted, given_range, marks.places())
         with progress_bar("segment", 2, progress) as advance:
-            thumbnail = Thumbnail(image.shrink(shape))
+            thumbnail = Thumbnail(image.shrink(shape), cutter.on_host)
             labels = grow_strokes(thumbnail, marks.masks(shape), cutter, absorb_doubtful_islands)
             advance()
-            labels = sharpen(image, labels, marks, cutter)
+            labels = sharpen(pyramid(image, shape), labels, marks, cutter)
             advance()
         return origin.give_back(fill_left_out(values[labels], counted, 0))
 

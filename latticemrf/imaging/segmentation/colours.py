@@ -46,6 +46,9 @@ class ByteImage:
         masks = (None if mask is None else read(mask) for mask in (self.counted, self.usual))
         return ByteImage(read(self.pixels), self.is_rgb, *masks)
 
+    def crop(self, window: tuple[slice, slice]) -> "ByteImage":
+        return self.select(lambda layer: layer[window])
+
     def shrink(self, shape: tuple[int, int]) -> "ByteImage":
         """Average the counted pixels down to `shape`."""
         if shape == self.shape:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.selection import Backend, failure
 from latticemrf.grid.contrast import edges_within, squared_differences, weights_of
+from latticemrf.grid.graph_cut.incremental import IncrementalCut
 from latticemrf.grid.graph_cut.solver import graph_cut
 from latticemrf.grid.model import GridMRF
-from latticemrf.grid.neighbourhood import Neighbourhood
+from latticemrf.grid.neighbourhood import FOUR_NEIGHBOURS, Neighbourhood
 from latticemrf.grid.pairwise import Potts
 from latticemrf.imaging.segmentation.colours import ByteImage
 
@@ -53,6 +55,21 @@ class Cutter:
     smoothness: float
     backend: str | None
 
+    @property
+    def on_host(self) -> Backend:
+        """The backend for the steps that no GPU runs."""
+        has_numba = self.backend != "numpy" and failure("numba") is None
+        return Backend("numba" if has_numba else "numpy")
+
+    def potts_weight(self, connectivity: int, potts_factor: float) -> float:
+        return _POTTS_WEIGHTS[connectivity] * potts_factor * self.smoothness
+
+    def model(self, costs: Array, weights: list[Array], potts_factor: float) -> GridMRF:
+        """Return the model of `costs` ``(L, ..., H, W)``."""
+        connectivity = 2 * len(weights)
+        potts = Potts(self.potts_weight(connectivity, potts_factor))
+        return GridMRF(np.moveaxis(costs, 0, -1), potts, weights=weights, connectivity=connectivity)
+
     def cut(
         self,
         costs: Array,
@@ -61,8 +78,30 @@ class Cutter:
         init: Array | None = None,
     ) -> Array:
         """Return labels ``(..., H, W)`` for `costs` ``(L, ..., H, W)``."""
-        connectivity = 2 * len(weights)
-        potts = Potts(_POTTS_WEIGHTS[connectivity] * potts_factor * self.smoothness)
-        mrf = GridMRF(np.moveaxis(costs, 0, -1), potts, weights=weights, connectivity=connectivity)
-        init = init if len(costs) > 2 else None
+        mrf, init = self.model(costs, weights, potts_factor), init if len(costs) > 2 else None
         return graph_cut(mrf, init=init, max_iter=_EXPANSION_PASSES, backend=self.backend).labels
+
+
+class RepeatedCut:
+    """Cuts between two labels that all have the same edges, each starting from the last flow."""
+
+    def __init__(self, cutter: Cutter, weights: list[Array], potts_factor: float = 1.0) -> None:
+        shape = (2, len(weights[0]), weights[1].shape[1])
+        mrf = cutter.model(np.zeros(shape, np.float32), weights, potts_factor)
+        self._cut = IncrementalCut(mrf, backend=cutter.backend)
+        self._weights, self._potts = weights, cutter.potts_weight(4, potts_factor)
+
+    def outline_costs(self, region: Array) -> Array:
+        """Return what each pixel pays for its edges to a `region`, if their labels differ."""
+        costs = np.zeros(region.shape, np.float32)
+        for kind, weights in enumerate(self._weights):
+            ends, others = (FOUR_NEIGHBOURS.edge_ends(each, kind) for each in (costs, region))
+            for end, other in zip(ends, others[::-1], strict=True):
+                end += weights * other
+        return self._potts * costs
+
+    def solve(self, gains: Array) -> Array:
+        """Return True for label 1, which costs `gains` less than label 0. They may be infinite."""
+        gains = gains.astype(np.float32, copy=False)
+        self._cut.update(..., np.stack([np.maximum(gains, 0), np.maximum(-gains, 0)], axis=-1))
+        return self._cut.solve().labels == 1

@@ -1,105 +1,153 @@
-"""Find the object in a box, on a thumbnail (after Rother, Kolmogorov and Blake 2004)."""
+"""Find the object in a box, on thumbnails (after Rother, Kolmogorov and Blake 2004).
+
+Refitting the colour models to their own result can run away, with either side taking over the
+other's colours. So each thumbnail is solved twice, once freely and once held by a prior from what
+lies outside the box. The two go wrong in different places, and all results vote.
+"""
 
 import numpy as np
 
 from latticemrf.backends.arrays import Array
-from latticemrf.imaging.segmentation.cuts import Cutter
-from latticemrf.imaging.segmentation.geodesic import GeodesicGraph
-from latticemrf.imaging.segmentation.thumbnail import EIGHT_CONNECTED, Thumbnail, narrowed
+from latticemrf.imaging.segmentation.boundary import Window, bounds, box_mask
+from latticemrf.imaging.segmentation.colours import ByteImage
+from latticemrf.imaging.segmentation.cuts import Cutter, RepeatedCut
+from latticemrf.imaging.segmentation.marks import shape_within
+from latticemrf.imaging.segmentation.thumbnail import (
+    EIGHT_CONNECTED,
+    Thumbnail,
+    narrowed,
+    resize_plane,
+    texture_of,
+)
 
+_THUMBNAIL_PIXELS = (20_000, 12_000, 7_000)
 _N_COMPONENTS = 5
 _MIN_VARIANCE = 0.3
-_COST_LIMIT = 10.0
-_ROUNDS = 4
-# The first guess is this share of the box: the pixels geodesically farthest from the background.
+_COST_LIMIT = 9.0
+_ROUNDS = 3
+_POTTS_FACTOR = 1.1
+_CONVERGED_SHARE = 0.004  # stop once a round changes no more than this share of the object
+# With no prior, the first guess is the share of the box that is farthest from the background.
 _FIRST_SHARE = 0.3
 # The object's mixture also learns the background inside the box, so the costs favour background.
 _BACKGROUND_BIAS = 0.5
 # These favour the object in turn, until it comes near every side of the box.
-_OBJECT_BONUSES = (0.0, 0.5, 1.0, 2.0)
+_OBJECT_BONUSES = (0.0, 0.7, 1.6)
 _SIDE_SHARE = 0.2  # of the box's size: how near to a side counts as reaching it
 _LEAST_PIECE = 0.2  # of the largest piece's area
-_LEAST_OUTSIDE = 0.03  # of the thumbnail's area
-_CONVERGED_SHARE = 0.002  # stop once a round changes no more than this share of the object
-_PRIOR_WEIGHT = 2.0
+# The prior's log odds for each unit of: log depth, the evidence against the colours that lie just
+# outside the box, and the probability that a colour is the box's and not the outside's.
+_DEPTH_WEIGHT, _RIM_WEIGHT, _NOVELTY_WEIGHT = 0.9, 0.3, 1.8
+_RIM_WIDTH = 3
+# With less of the thumbnail than this outside the box, the photo's frame stands for the background.
+# The object is then taken to be one piece, which is small and near the centre.
+_LEAST_OUTSIDE = 0.03
+_CENTRE_WEIGHT, _CENTRAL_SHARE, _CENTRAL_ROUNDS = 1.6, 0.12, 5
 
 
-def find_in_box(thumbnail: Thumbnail, inside: Array, strokes: Array, cutter: Cutter) -> Array:
-    """Return the object's mask, which lies within `inside` and agrees with `strokes` (2, H, W)."""
-    stroked = strokes[1] & inside
-    forbidden = (strokes[0] | ~inside) & ~stroked
-    # With next to nothing outside the box, the image's frame stands in for the background.
-    has_outside = (~inside & thumbnail.usual).mean() >= _LEAST_OUTSIDE
-    known_background = forbidden & thumbnail.counted
-    if not has_outside:
-        known_background |= thumbnail.frame()
-    graph = GeodesicGraph(thumbnail.colours)
-    depth = graph.distance_from(known_background)
-    if forbidden.all():
-        return stroked
-    free = narrowed(~forbidden, thumbnail.counted)
-    mask = stroked | (free & (depth >= np.quantile(depth[free], 1 - _FIRST_SHARE)))
-    prior = np.full(thumbnail.shape, -_BACKGROUND_BIAS, np.float32)
-    if stroked.any():
-        nearness = np.log1p(depth) - np.log1p(graph.distance_from(stroked))
-        prior += _PRIOR_WEIGHT * nearness.clip(0, None)
-    limits = np.zeros((2, *thumbnail.shape), np.float32)
-    limits[0, stroked & ~strokes[0]] = limits[1, forbidden] = np.inf
-    window = _bounds(inside, margin=1)
-    weights = _weights_within(thumbnail.weights, window)
+def find_in_box(image: ByteImage, box: Window, cutter: Cutter) -> Array:
+    """Return the object's mask, at the size of the largest thumbnail."""
+    shapes = [shape_within(image.shape, size) for size in _THUMBNAIL_PIXELS]
+    detailed = image.shrink(shape_within(image.shape, 4 * _THUMBNAIL_PIXELS[0]))
+    texture, votes = texture_of(detailed), []
+    for shape in dict.fromkeys(shapes):
+        thumbnail = Thumbnail(detailed.shrink(shape), cutter.on_host, texture)
+        search = _Search(thumbnail, box_mask(box, image.shape, shape), cutter)
+        votes += [resize_plane(mask.astype(np.float32), shapes[0]) for mask in search.masks()]
+    shares = np.mean(votes, axis=0)
+    return shares > min(0.5, 0.99 * shares.max())
 
-    background = known_background
-    for _ in range(_ROUNDS):
-        regions = background, mask
-        back, fore = thumbnail.colour_costs(regions, _N_COMPONENTS, _MIN_VARIANCE, _COST_LIMIT)
-        score = back - fore + prior
-        found = np.zeros_like(mask)
-        for bonus in _OBJECT_BONUSES:
-            costs = limits[:, *window].copy()
-            costs[0] += score[window] + bonus
-            found[window] = cutter.cut(costs, weights) == 1
-            found = _main_pieces(thumbnail.fill(found) & inside, stroked)
-            if _reaches_all_sides(found[_bounds(inside)]) if has_outside else found.any():
+
+class _Search:
+    """The search for the object on one thumbnail."""
+
+    def __init__(self, thumbnail: Thumbnail, inside: Array, cutter: Cutter) -> None:
+        self.thumbnail, self.inside = thumbnail, inside
+        self.has_outside = (~inside & thumbnail.usual).mean() >= _LEAST_OUTSIDE
+        self.background = ~inside & thumbnail.counted
+        if not self.has_outside:
+            self.background |= thumbnail.frame()
+        self.free = narrowed(inside, thumbnail.counted)
+        self.depth = thumbnail.graph.distance_from(self.background)
+        self.window = bounds(inside, margin=1)
+        weights = _weights_within(thumbnail.weights, self.window)
+        self.cut = RepeatedCut(cutter, weights, _POTTS_FACTOR)
+
+    def masks(self) -> list[Array]:
+        prior = self._outside_prior() - _BACKGROUND_BIAS
+        if not self.has_outside:
+            y, x = np.meshgrid(*(np.linspace(-1, 1, side) for side in prior.shape), indexing="ij")
+            prior -= _CENTRE_WEIGHT * (y * y + x * x - 0.1)
+            central = self._highest(prior, _CENTRAL_SHARE)
+            return [self._refit(central, ~central, prior, _CENTRAL_ROUNDS)]
+        likeliest = self._highest(prior, np.clip((prior[self.free] > 0).mean(), 0.1, 0.9))
+        deepest = self._highest(self.depth, _FIRST_SHARE)
+        return [
+            self._refit(likeliest, ~likeliest, prior, _ROUNDS),
+            self._refit(deepest, self.background, -_BACKGROUND_BIAS, _ROUNDS + 1),
+        ]
+
+    def _outside_prior(self) -> Array:
+        from scipy import ndimage, special
+
+        rim = ndimage.maximum_filter(self.inside, 2 * _RIM_WIDTH + 1)
+        regions = self.free, self.background, narrowed(self.background, rim)
+        within, outside, on_rim = self._colour_costs(*regions)
+        novelty = ndimage.gaussian_filter(special.expit(outside - within), 1)
+        depth = self.depth / max(float(np.quantile(self.depth[self.free], 0.9)), 1e-3)
+        return (
+            _DEPTH_WEIGHT * np.log(0.1 + depth)
+            + _RIM_WEIGHT * np.clip(on_rim - within, -3, 3)
+            + _NOVELTY_WEIGHT * (novelty - 0.5)
+        )
+
+    def _highest(self, values: Array, share: float) -> Array:
+        return self.free & (values >= np.quantile(values[self.free], 1 - share))
+
+    def _colour_costs(self, *regions: Array) -> Array:
+        return self.thumbnail.colour_costs(regions, _N_COMPONENTS, _MIN_VARIANCE, _COST_LIMIT)
+
+    def _refit(self, mask: Array, rest: Array, prior: Array | float, n_rounds: int) -> Array:
+        """Fit the colour models to `mask` and to the `rest`, and cut again, a few times."""
+        for _ in range(n_rounds):
+            back, fore = self._colour_costs(self.background | rest, mask)
+            gains, found = np.where(self.inside, back - fore + prior, -np.inf), np.zeros_like(mask)
+            for bonus in _OBJECT_BONUSES:
+                found[self.window] = self.cut.solve(gains[self.window] + bonus)
+                found = self._main_pieces(self.thumbnail.fill(found) & self.inside, gains)
+                if self._fills_box(found):
+                    break
+            if not found.any():
+                break  # nothing stands out, so the last guess is the best there is
+            change, mask, rest = np.count_nonzero(found != mask), found, ~found
+            if change <= _CONVERGED_SHARE * np.count_nonzero(mask):
                 break
-        if not found.any():
-            break  # nothing stands out, so the last guess is the best there is
-        change, mask = np.count_nonzero(found != mask), found
-        if change <= _CONVERGED_SHARE * np.count_nonzero(mask):
-            break
-        background = known_background | ~mask
-    return mask
+        return mask
+
+    def _main_pieces(self, mask: Array, gains: Array) -> Array:
+        from scipy import ndimage
+
+        pieces, n_pieces = ndimage.label(mask, EIGHT_CONNECTED)
+        if n_pieces < 2:
+            return mask
+        if not self.has_outside:
+            return pieces == 1 + np.bincount(pieces[mask], gains[mask])[1:].argmax()
+        sizes = np.bincount(pieces[mask])
+        return (sizes >= _LEAST_PIECE * sizes.max())[pieces]
+
+    def _fills_box(self, mask: Array) -> bool:
+        """Tell whether the mask comes near all four sides, as in a box that a person drew."""
+        if not self.has_outside:
+            return bool(mask.any())
+        mask = mask[bounds(self.inside)]
+        for profile in (mask.any(axis=0), mask.any(axis=1)):
+            reach = max(1, round(_SIDE_SHARE * len(profile)))
+            if not (profile[:reach].any() and profile[-reach:].any()):
+                return False
+        return True
 
 
-def _bounds(mask: Array, margin: int = 0) -> tuple[slice, slice]:
-    rows, columns = (
-        slice(max(index[0] - margin, 0), index[-1] + 1 + margin)
-        for index in (np.flatnonzero(mask.any(axis=axis)) for axis in (1, 0))
-    )
-    return rows, columns
-
-
-def _weights_within(weights: list[Array], window: tuple[slice, slice]) -> list[Array]:
+def _weights_within(weights: list[Array], window: Window) -> list[Array]:
     rows, columns = window
     upper, left = (slice(side.start, side.stop - 1) for side in window)
-    right, down, *diagonals = weights
-    return [right[rows, left], down[upper, columns], *(each[upper, left] for each in diagonals)]
-
-
-def _main_pieces(mask: Array, stroked: Array) -> Array:
-    """Drop the pieces that are far smaller than the largest and hold no stroke."""
-    from scipy import ndimage
-
-    pieces, n_pieces = ndimage.label(mask, EIGHT_CONNECTED)
-    sizes = np.bincount(pieces[mask], minlength=n_pieces + 1)
-    kept = sizes >= _LEAST_PIECE * sizes.max()
-    kept[pieces[stroked]] = True
-    return kept[pieces] & mask
-
-
-def _reaches_all_sides(mask: Array) -> bool:
-    """Tell whether the mask comes near all four sides, as it does in a box that a person drew."""
-    for profile in (mask.any(axis=0), mask.any(axis=1)):
-        reach = max(1, round(_SIDE_SHARE * len(profile)))
-        if not (profile[:reach].any() and profile[-reach:].any()):
-            return False
-    return True
+    return [weights[0][rows, left], weights[1][upper, columns]]

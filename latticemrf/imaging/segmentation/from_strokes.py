@@ -6,7 +6,8 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.imaging.segmentation.cuts import Cutter
-from latticemrf.imaging.segmentation.geodesic import GeodesicGraph
+from latticemrf.imaging.segmentation.geodesic.solver import GeodesicGraph
+from latticemrf.imaging.segmentation.marks import Marks
 from latticemrf.imaging.segmentation.thumbnail import (
     EIGHT_CONNECTED,
     Thumbnail,
@@ -52,14 +53,22 @@ def grow_strokes(
     return labels
 
 
-def guess_background(thumbnail: Thumbnail, foreground: Array) -> Array:
+def find_stroked_object(thumbnail: Thumbnail, marks: Marks, cutter: Cutter) -> Array:
+    """Return 1 on the object, and 0 on the background, which need not have a mark."""
+    strokes = hints = marks.masks(thumbnail.shape)
+    if not strokes[0].any():
+        hints = np.stack([_guess_background(thumbnail, strokes[1]), strokes[1]])
+    return grow_strokes(thumbnail, strokes, cutter, _keep_stroked_objects, hints)
+
+
+def _guess_background(thumbnail: Thumbnail, foreground: Array) -> Array:
     """Return the part of the frame that is far in colour from the object's strokes."""
     frame = thumbnail.frame()
-    distances = GeodesicGraph(thumbnail.colours).distance_from(foreground)
+    distances = thumbnail.graph.distance_from(foreground)
     return frame & (distances >= np.median(distances[narrowed(frame, thumbnail.usual)]) / 2)
 
 
-def keep_stroked_objects(labels: Array, strokes: Array, stroke_costs: Array) -> Array:
+def _keep_stroked_objects(labels: Array, strokes: Array, stroke_costs: Array) -> Array:
     """Drop the pieces of label 1 that hold no stroke."""
     return pieces_touching(labels == 1, strokes[1]).astype(labels.dtype)
 
@@ -103,11 +112,10 @@ def _distance_costs(thumbnail: Thumbnail, strokes: Array, colour_costs: Array) -
 
     odds = np.exp(-colour_costs / 2)
     probabilities = ndimage.gaussian_filter(50 * odds / odds.sum(axis=0), (0, 1, 1))
-    by_colour = GeodesicGraph(thumbnail.colours)
     return np.stack(
         [
-            np.log1p(by_colour.distance_from(stroke))
-            + np.log1p(GeodesicGraph(probability[None]).distance_from(stroke))
+            np.log1p(thumbnail.graph.distance_from(stroke))
+            + np.log1p(GeodesicGraph(probability[None], thumbnail.backend).distance_from(stroke))
             for stroke, probability in zip(strokes, probabilities, strict=True)
         ]
     )

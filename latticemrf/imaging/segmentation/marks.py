@@ -7,6 +7,8 @@ import numpy as np
 from latticemrf.backends.arrays import Array
 
 UNMARKED = -1
+# The flat indices of the pixels that are marked as background, and of those marked as object.
+Strokes = tuple[Array, Array]
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,13 @@ class Marks:
         rows, columns = np.divmod(np.flatnonzero(marked), marked.shape[1])
         small = labels.astype(np.min_scalar_type(-n_labels))
         return cls(marked.shape, rows.astype(np.int32), columns.astype(np.int32), small, n_labels)
+
+    @classmethod
+    def of(cls, strokes: Strokes, shape: tuple[int, int]) -> "Marks":
+        rows, columns = np.divmod(np.concatenate(strokes), shape[1])
+        return cls(
+            shape, rows, columns, np.arange(2, dtype=np.int8).repeat([*map(len, strokes)]), 2
+        )
 
     def places(self) -> list[Array]:
         """Return the flat indices of each label's pixels."""

@@ -53,11 +53,11 @@ def margin_of(width: int) -> int:
 
 def maximise_flow(
     network: Network, width: int, offsets: Sequence[tuple[int, ...]], *, nearly_done: bool
-) -> None:
+) -> Array:
     """Leave a maximum flow in `network`. The sink's tree then holds every node that reaches it.
 
     With `nearly_done`, little flow is left to find, so only the sink's tree is grown, from the few
-    deficits.
+    deficits. The search's cursor is returned.
     """
     margin = margin_of(width)
     size = len(network.nodes) - 2 * margin
@@ -86,7 +86,7 @@ def maximise_flow(
         while cursors[:, HEAD].any():
             for_each_band(resume, len(bounds) - 1, _WORK_PER_BAND)
         if len(bounds) == 2:
-            return
+            return cursors[0]
         cursors[:, CLOCK], cursors[:, SPENT] = cursors[:, CLOCK].max(), 0
         for band, seam in enumerate(bounds[1:-1:2]):
             network.nodes[seam - width : seam + width, ARCS:] += held[seam]

@@ -17,7 +17,7 @@ from latticemrf.backends.cpu.compiling import entry_point, inlined
 TERMINAL, NEXT, STAMP, DEPTH, ARCS = range(5)
 # A node's state is its tree, plus the direction of its parent, or else _ROOT or _ORPHAN.
 FREE, SOURCE, SINK = 0, 16, 32
-_TREE, _PARENT, _ROOT, _ORPHAN = 48, 15, 8, 9
+TREE, _PARENT, _ROOT, _ORPHAN = 48, 15, 8, 9
 # A cursor's fields: the ends of the queue of active nodes, the time, and the steps spent.
 # Node 0 means none.
 HEAD, TAIL, CLOCK, SPENT = range(4)
@@ -68,7 +68,7 @@ def plant_trees(network: Network, cursor: Array, first: int, stop: int, trees: i
             nodes[other, TERMINAL], terminal = theirs + flow, terminal - flow
         nodes[unsigned(node), TERMINAL] = terminal
     for node in range(first, stop):
-        states[unsigned(node)] = _root_state(nodes[unsigned(node), TERMINAL])
+        states[unsigned(node)] = root_state(nodes[unsigned(node), TERMINAL])
     for node in range(first, stop):
         state, differs = states[unsigned(node)], False
         for direction in range(len(offsets)):
@@ -78,7 +78,7 @@ def plant_trees(network: Network, cursor: Array, first: int, stop: int, trees: i
 
 
 @inlined
-def _root_state(terminal: int) -> int:
+def root_state(terminal: int) -> int:
     return (terminal > 0) * (SOURCE | _ROOT) + (terminal < 0) * (SINK | _ROOT)
 
 
@@ -92,13 +92,13 @@ def search(network: Network, cursor: Array, orphans: Array, trees: int, budget: 
     cursor[SPENT] += budget
     while cursor[HEAD] and budget > 0:
         node = cursor[HEAD]
-        tree, bridge, other = states[unsigned(node)] & _TREE, -1, 0
+        tree, bridge, other = states[unsigned(node)] & TREE, -1, 0
         budget -= 1
         for direction in range(len(offsets) if tree & trees else 0):
             if residual(network, tree, node, direction) == 0:
                 continue
             other = node + offsets[direction]
-            other_tree = states[unsigned(other)] & _TREE
+            other_tree = states[unsigned(other)] & TREE
             if other_tree == FREE:
                 _attach(network, other, tree, direction ^ 1, node)
                 activate(network, cursor, other)
@@ -118,7 +118,7 @@ def search(network: Network, cursor: Array, orphans: Array, trees: int, budget: 
             node, other, bridge = other, node, bridge ^ 1
         cursor[CLOCK] += 1
         n_orphans, length = _augment(network, orphans, node, bridge, other)
-        budget -= length + _adopt(network, cursor, orphans, n_orphans, trees)
+        budget -= length + adopt(network, cursor, orphans, n_orphans, trees)
     cursor[SPENT] -= budget
 
 
@@ -174,24 +174,24 @@ def _augment(network: Network, path: Array, start: int, bridge: int, end: int) -
             nodes[parent, unsigned(ARCS + (direction ^ 1))],
         ) = up, down
         if (down if place < middle else up) == 0:
-            count = _orphan(network, path, count, node)
+            count = make_orphan(network, path, count, node)
     nodes[unsigned(source), TERMINAL] -= flow
     nodes[unsigned(sink), TERMINAL] += flow
     for root in (source, sink):
         if nodes[unsigned(root), TERMINAL] == 0:
-            count = _orphan(network, path, count, root)
+            count = make_orphan(network, path, count, root)
     return count, length
 
 
 @inlined
-def _orphan(network: Network, orphans: Array, place: int, node: int) -> int:
-    network.states[unsigned(node)] = network.states[unsigned(node)] & _TREE | _ORPHAN
+def make_orphan(network: Network, orphans: Array, place: int, node: int) -> int:
+    network.states[unsigned(node)] = network.states[unsigned(node)] & TREE | _ORPHAN
     network.parents[unsigned(node)], orphans[unsigned(place)] = 0, node
     return place + 1
 
 
 @inlined
-def _adopt(network: Network, cursor: Array, orphans: Array, waiting: int, trees: int) -> int:
+def adopt(network: Network, cursor: Array, orphans: Array, waiting: int, trees: int) -> int:
     """Find each orphan a parent with a path to a root, or free it. Return the steps spent.
 
     Those nearest a root go first. Each is followed by the orphans that freeing it creates.
@@ -206,10 +206,10 @@ def _adopt(network: Network, cursor: Array, orphans: Array, waiting: int, trees:
         else:
             ring = head = tail = waiting = waiting - 1
             node = orphans[unsigned(waiting)]
-        tree, best, parent, least = states[unsigned(node)] & _TREE, -1, 0, FAR
+        tree, best, parent, least = states[unsigned(node)] & TREE, -1, 0, FAR
         for direction in range(len(offsets)):
             other = node + offsets[direction]
-            if states[unsigned(other)] & _TREE == tree and residual(
+            if states[unsigned(other)] & TREE == tree and residual(
                 network, tree, other, direction ^ 1
             ):
                 depth = _depth(network, other, clock)
@@ -223,12 +223,12 @@ def _adopt(network: Network, cursor: Array, orphans: Array, waiting: int, trees:
         for direction in range(len(offsets)):
             other = node + offsets[direction]
             state = states[unsigned(other)]
-            if state & _TREE != tree:
+            if state & TREE != tree:
                 continue
             if tree & trees and residual(network, tree, other, direction ^ 1):
                 activate(network, cursor, other)
             if state & _PARENT == direction ^ 1:
-                _orphan(network, orphans, tail, other)
+                make_orphan(network, orphans, tail, other)
                 tail = tail + 1 if tail + 1 < len(orphans) else ring
     return steps
 

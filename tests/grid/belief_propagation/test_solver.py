@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 import latticemrf as lm
+from latticemrf.graphs import FactorGraph
 from tests.cases import FORMS, make_case, small_cases
 
 
@@ -104,3 +105,12 @@ def test_damped_max_product_converges_on_a_chain(damping, backend):
     result = lm.max_product(case.mrf(), damping=damping, max_iter=200, backend=backend)
     assert result.converged
     assert result.energy == pytest.approx(case.oracle().minimum())
+
+
+def test_weak_evidence_along_a_stiff_chain_is_waited_for():
+    mrf = lm.GridMRF(np.tile([2e-5, 0], (1, 600, 1)), lm.Potts(8))
+    exact = np.array(FactorGraph.from_grid(mrf).exact().marginals)
+    assert not lm.sum_product(mrf).converged
+    result = lm.sum_product(mrf, max_iter=400)
+    assert result.converged
+    assert_allclose(result.probabilities[0], exact, atol=2e-4)

@@ -82,7 +82,7 @@ def test_the_flows_that_a_cut_leaves_cross_it_at_capacity():
     case.unary[:] = [[9, 0], [0, 9]]
     _, moves = both_backends(case)
     flows = moves.backend.xp.zeros((1, 2, 2, 2), np.int32)
-    move = moves.constant(0), moves.constant(1), np.array([16.0])
+    move = moves.model.constant(0), moves.model.constant(1), np.array([16.0])
     moves.backend.steps("grid.graph_cut").cut_move(moves.model, *move, flows)
     assert_array_equal(flows.get()[0, 0], [[-16, 0], [-16, 0]])
 

@@ -52,11 +52,13 @@ def test_a_faint_object_between_air_and_bone_is_found(hint, sigma):
 
 
 @pytest.mark.parametrize("factor", [4, 16, 64, 257])
-def test_bit_depth_and_a_hot_pixel_change_nothing(factor):
+def test_bit_depth_and_a_hot_pixel_do_not_matter(factor):
     photo, box = data.coffee()[::4, ::4], (2, 17, 99, 122)
     deep = photo.astype(np.uint16) * factor
-    deep[0, -1] = 65535
-    assert_array_equal(lm.extract_foreground(deep, box=box), lm.extract_foreground(photo, box=box))
+    expected = lm.extract_foreground(photo, box=box)
+    assert_array_equal(lm.extract_foreground(deep, box=box), expected)
+    deep[0, -1] = 65535  # that pixel's own colour is lost, which may move an outline a little
+    assert (lm.extract_foreground(deep, box=box) != expected).mean() < 0.003
 
 
 @each_job

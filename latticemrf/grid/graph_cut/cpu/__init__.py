@@ -1,5 +1,6 @@
 """The steps, compiled by Numba."""
 
 from latticemrf.grid.graph_cut.cpu.moves import cut_move, move_gains
+from latticemrf.grid.graph_cut.cpu.recutting import cut_again, keep_network
 
-__all__ = ["cut_move", "move_gains"]
+__all__ = ["cut_again", "cut_move", "keep_network", "move_gains"]

@@ -1,5 +1,8 @@
 """Binary moves on the CPU."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from latticemrf.backends.arrays import Array
@@ -19,37 +22,59 @@ from latticemrf.maxflow.cpu.bands import margin_of, maximise_flow, new_network, 
 from latticemrf.maxflow.cpu.search import ARCS, SINK, TERMINAL, unsigned
 
 _NO_FLOWS = np.zeros((0,) * 4, np.int32)
-_PIXEL_WORK = 32
+PIXEL_WORK = 32
+
+
+class MoveNetwork:
+    """The network of a move. `pixels` and `states` are views of it, by row of the whole batch."""
+
+    def __init__(self, model: MoveModel, current: Array, proposal: Array, scales: Array) -> None:
+        (batch, height, width), self.offsets = model.shape, model.neighbourhood.offsets
+        self.shape, self.scales, self.pitch = model.shape, scales, pitch_of(width)
+        self._labelings = _read_only_rows(current), _read_only_rows(proposal)
+        self.network = new_network(batch * height, self.pitch, self.offsets)
+        inner = slice(margin_of(self.pitch), -margin_of(self.pitch))
+        self.pixels = self.network.nodes[inner].reshape(batch * height, self.pitch, -1)
+        self.states = self.network.states[inner].reshape(batch * height, self.pitch)
+        self.totals = np.zeros((batch, height, 2))
+
+    def build(
+        self,
+        costs: CostArrays,
+        first: int,
+        pixels: Array,
+        flows: Array = _NO_FLOWS,
+        full_arcs: Array = _NO_FLOWS,
+    ) -> None:
+        """Write the nodes of the rows from `first` on into `pixels`, and their totals."""
+        scratch, stop = new_scratch(costs.n_kinds, self.shape[2]), first + len(pixels)
+        arrays = scratch, pixels, full_arcs, self.totals
+        build_rows(costs, *self._labelings, self.scales, flows, first, stop, *arrays)
+
+    def for_each_band(self, run_band: Callable[[int, int], None], work: int = PIXEL_WORK) -> None:
+        for_each_band(run_band, len(self.pixels), work * self.shape[2])
+
+    def read(self, flows: Array = _NO_FLOWS, full_arcs: Array = _NO_FLOWS) -> Cut:
+        """Return the cut that a maximum flow has left, and write that flow into `flows`."""
+        switched, totals = np.empty(self.shape, bool), self.totals.copy()
+        read = partial(_read_rows, self.pixels, self.states, full_arcs, switched, flows, totals)
+        self.for_each_band(read, PIXEL_WORK // 4)
+        return Cut(switched, *totals.sum(axis=1).T)
 
 
 def cut_move(
     model: MoveModel, current: Array, proposal: Array, scales: Array, flows: Array | None
 ) -> Cut:
-    (batch, height, width), offsets = model.shape, model.neighbourhood.offsets
     costs, flows = as_cost_arrays(model), _NO_FLOWS if flows is None else flows
-    labelings = _read_only_rows(current), _read_only_rows(proposal)
-    pitch = pitch_of(width)
-    network, margin = new_network(batch * height, pitch, offsets), margin_of(pitch)
-    pixels = network.nodes[margin:-margin].reshape(batch, height, pitch, -1)
-    states = network.states[margin:-margin].reshape(batch, height, pitch)
-    totals, switched = np.zeros((batch, height, 2)), np.empty(model.shape, bool)
+    move = MoveNetwork(model, current, proposal, scales)
     # Bands read each other's old flows, so the arcs that give the new ones are kept separately.
     full_arcs = np.zeros_like(flows)
-
-    def build(first: int, stop: int) -> None:
-        scratch = new_scratch(costs.n_kinds, width)
-        build_rows(
-            costs, *labelings, scales, flows, first, stop, scratch, pixels, full_arcs, totals
-        )
-
-    def read(first: int, stop: int) -> None:
-        _read_rows(pixels, states, full_arcs, first, stop, switched, flows, totals)
-
-    nearly_done = bool(flows[..., :: max(1, width // 8)].any())
-    for_each_band(build, batch * height, _PIXEL_WORK * width)
-    maximise_flow(network, pitch, offsets, nearly_done=nearly_done)
-    for_each_band(read, batch * height, _PIXEL_WORK * width // 4)
-    return Cut(switched, *totals.sum(axis=1).T)
+    nearly_done = bool(flows[..., :: max(1, model.shape[2] // 8)].any())
+    move.for_each_band(
+        lambda first, stop: move.build(costs, first, move.pixels[first:stop], flows, full_arcs)
+    )
+    maximise_flow(move.network, move.pitch, move.offsets, nearly_done=nearly_done)
+    return move.read(flows, full_arcs)
 
 
 def move_gains(model: MoveModel, current: Array, proposal: Array, switched: Array) -> Array:
@@ -75,19 +100,19 @@ def _read_rows(
     pixels: Array,
     states: Array,
     full_arcs: Array,
-    first: int,
-    stop: int,
     switched: Array,
     flows: Array,
     totals: Array,
+    first: int,
+    stop: int,
 ) -> None:
     """Read off the sink side and the flows, and leave each row's absorbed flow in `totals`."""
     _, height, width = switched.shape
     for index in range(first, stop):
         item, y = divmod(index, height)
-        nodes, unmet = pixels[item, y], 0
+        nodes, unmet = pixels[index], 0
         for x in range(width):
-            switched[item, y, x] = states[item, y, x] & SINK != 0
+            switched[item, y, x] = states[index, x] & SINK != 0
             unmet += max(-nodes[x, TERMINAL], 0)
         totals[item, y, DEFICIT] -= unmet
         for kind in range(flows.shape[1]):

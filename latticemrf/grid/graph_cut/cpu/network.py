@@ -59,7 +59,10 @@ def build_rows(
     full_arcs: Array,
     totals: Array,
 ) -> None:
-    """Write the nodes of rows `first` to `stop` after sending `flows`, and the arcs before it."""
+    """Write the nodes of rows `first` to `stop` after sending `flows`, and the arcs before it.
+
+    `pixels` holds those rows alone.
+    """
     _, height, width, _ = costs.unary.shape
     arcs, reals, sums, residuals = scratch.arcs, scratch.reals, scratch.sums, scratch.residuals
     for index in range(max(first - 1, 0), stop):
@@ -95,7 +98,7 @@ def build_rows(
                     np.float64(unary[x, unsigned(news[x])]) - unary[x, unsigned(olds[x])]
                 )
             _round_terminals(reals[now], sums[now], scales[item], arcs[0], totals[item, y])
-            _write_nodes(arcs[0], residuals[now], pixels[item, y])
+            _write_nodes(arcs[0], residuals[now], pixels[index - first])
         _clear(reals[now])
         _clear(sums[now])
         _clear(residuals[now])

@@ -1,0 +1,1 @@
+"""Distances along paths that pay for every change of colour."""
