@@ -37,14 +37,20 @@ class Outcome:
 
 @contextmanager
 def open_call(
-    mrf: GridMRF, backend: str | None, *, not_periodic: str | None = None
+    mrf: GridMRF,
+    backend: str | None,
+    *,
+    not_periodic: str | None = None,
+    not_volume: str | None = None,
 ) -> Iterator["Call"]:
-    """Choose a backend and make it current. A solver that refuses a torus passes its name."""
+    """Choose a backend and make it current. A solver that refuses a torus or a volume is named."""
     if not isinstance(mrf, GridMRF):
         raise TypeError(f"mrf must be a GridMRF, not {type(mrf).__name__}")
     if not_periodic and mrf.periodic:
         raise ValueError(f"{not_periodic} does not take a periodic grid: use max_product or anneal")
     terms = mrf._terms
+    if not_volume and terms.neighbourhood.n_axes > 2:
+        raise ValueError(f"{not_volume} does not take a volume: use graph_cut or max_product")
     chosen = choose_backend(backend, terms.origin, math.prod(terms.shape) * terms.n_labels)
     with arrays.device_of(terms.unary), chosen.activate():
         yield Call(terms, chosen)
@@ -66,10 +72,13 @@ def check_damping(damping: float) -> float:
 
 
 class Loop:
-    """A solver's loop over pixels of `shape` ``(..., H, W)``, and the conversion of its results."""
+    """A solver's loop over `shape`, whose last `n_axes` are spatial, and its results."""
 
-    def __init__(self, shape: tuple[int, ...], origin: Origin, backend: Backend) -> None:
+    def __init__(
+        self, shape: tuple[int, ...], origin: Origin, backend: Backend, n_axes: int = 2
+    ) -> None:
         self.shape, self.origin, self.backend = shape, origin, backend
+        self.batch_shape, self.sides = shape[:-n_axes], shape[-n_axes:]
 
     def iterate(
         self,
@@ -86,7 +95,7 @@ class Loop:
         """Loop until every item's change is within `tol`. With None, nothing is checked."""
         if callback is not None and not callable(callback):
             raise TypeError(f"callback must be a function of (n_iter, labels), not {callback!r}")
-        converged, n_iter = np.zeros(math.prod(self.shape[:-2]), bool), 0
+        converged, n_iter = np.zeros(math.prod(self.batch_shape), bool), 0
         with progress_bar(name, max_iter, checks.flag(progress, "progress")) as advance:
             for n_iter in range(1, max_iter + 1):
                 due = n_iter == max_iter or (bool(tol) and n_iter % CHECK_INTERVAL == 0)
@@ -105,13 +114,13 @@ class Loop:
 
     def give_back(self, array: Array) -> ArrayLike:
         """Return an array whose first axis is the flat batch, as the caller expects it."""
-        shape = (*self.shape[:-2], *array.shape[1:])
+        shape = (*self.batch_shape, *array.shape[1:])
         return self.origin.give_back(array.reshape(shape))
 
     def report(self, outcome: Outcome) -> dict[str, Any]:
         """Return the fields that every result has."""
         n_iter, converged = outcome.n_iter, bool(outcome.converged[0])
-        if len(self.shape) > 2:
+        if self.batch_shape:
             n_iter = self.give_back(np.full(len(outcome.converged), outcome.n_iter))
             converged = self.give_back(outcome.converged)
         return {"n_iter": n_iter, "converged": converged, "backend": self.backend.name}
@@ -121,21 +130,21 @@ class Call(Loop):
     """One call of a solver."""
 
     def __init__(self, terms: Terms, backend: Backend) -> None:
-        super().__init__(terms.shape, terms.origin, backend)
+        super().__init__(terms.shape, terms.origin, backend, terms.neighbourhood.n_axes)
         self.terms = terms
 
     def initial_labels(self, init: ArrayLike) -> Array:
-        """Check `init`, and return it as ``(batch, height, width)`` on the backend."""
+        """Check `init`, and return it as ``(batch, *sides)`` on the backend."""
         terms = self.terms
         labels = checks.label_array(init, "init", terms.unary, terms.n_labels)
         fits = checks.broadcasts_to(labels.shape, terms.shape)
-        if labels.shape[-2:] != terms.shape[-2:] or not fits:
+        if labels.shape[-len(self.sides) :] != self.sides or not fits:
             raise ValueError(f"init must have shape {terms.shape}, not {labels.shape}")
         labels = arrays.namespace(labels).broadcast_to(labels, terms.shape)
         if float(terms.unary.max()) == math.inf:
             forbidden = terms.unary_costs(labels) == math.inf
             checks.refuse_where(forbidden, labels, "init", "unary forbids that label there")
-        return self.backend.asarray(labels.reshape(-1, *terms.shape[-2:]))
+        return self.backend.asarray(labels.reshape(-1, *self.sides))
 
     def result(
         self,
@@ -144,7 +153,7 @@ class Call(Loop):
         bound: Callable[[Array], Array] | None = None,
         energy: Array | None = None,
     ) -> Labeling:
-        """Build a result from labels ``(batch, height, width)``.
+        """Build a result from labels ``(batch, *sides)``.
 
         `bound` maps the host energies, one per item, to their lower bounds. `energy` is given
         if it is known.

@@ -98,7 +98,7 @@ def minimize(
     def out_of_time() -> bool:
         return perf_counter() >= deadline
 
-    with open_call(mrf, backend, not_periodic="minimize") as call:
+    with open_call(mrf, backend, not_periodic="minimize", not_volume="minimize") as call:
         moves = Moves(call.terms, call.backend)
         start = None if init is None else call.initial_labels(init)
         if mrf.n_labels == 2:

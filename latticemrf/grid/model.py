@@ -8,12 +8,13 @@ import numpy as np
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import ArrayLike
 from latticemrf.grid.energy.totals import energy_of
+from latticemrf.grid.neighbourhood import Neighbourhood
 from latticemrf.grid.pairwise import EdgeTables, Potts, Seam, TruncatedLinear, TruncatedQuadratic
 from latticemrf.grid.terms import check_terms
 
 
 class GridMRF:
-    """A Markov random field on a grid of pixels, or a batch of them.
+    """A Markov random field on a grid of pixels or voxels, or a batch of them.
 
     The energy of labels x, and their probability, are::
 
@@ -25,7 +26,7 @@ class GridMRF:
 
     Parameters
     ----------
-    unary : array_like of shape (..., H, W, L)
+    unary : array_like of shape (..., H, W, L), or (..., D, H, W, L) for a volume
         The cost of each label at each pixel. Leading axes are a batch. ``+inf`` forbids a
         label.
     pairwise : Potts, TruncatedLinear, TruncatedQuadratic, EdgeTables, Seam or (L, L) array_like
@@ -34,11 +35,13 @@ class GridMRF:
         w, which is 1 by default: ``(right, down)`` of shapes ``(..., H, W - 1)`` and
         ``(..., H - 1, W)``, and for eight neighbours also ``(down_right, down_left)``, of
         shape ``(..., H - 1, W - 1)``. On a periodic grid each is ``(..., H, W)``, indexed
-        by the pixel that the edge leaves. Batch axes may broadcast.
-    connectivity : {4, 8}
-        The number of neighbours.
+        by the pixel that the edge leaves. Batch axes may broadcast. A volume has one array for
+        each of `offsets`, shorter by one along each axis that the offset moves on: for six
+        neighbours ``(..., D, H, W - 1)``, ``(..., D, H - 1, W)`` and ``(..., D - 1, H, W)``.
+    connectivity : {4, 8, 6, 26}
+        The number of neighbours. 6 and 26 make the grid a volume.
     periodic : bool
-        Whether the grid wraps around. Both sides must then be even.
+        Whether the grid wraps around. All its sides must then be even.
 
     Examples
     --------
@@ -76,7 +79,7 @@ class GridMRF:
         Parameters
         ----------
         shape : sequence of int
-            ``(..., H, W)``. Leading axes are a batch of independent lattices.
+            ``(..., H, W)`` or ``(..., D, H, W)``. Leading axes are a batch of independent lattices.
         coupling : float
             Positive for a ferromagnet.
         field : float or array_like
@@ -95,12 +98,16 @@ class GridMRF:
         >>> float(lm.GridMRF.ising((2, 2), coupling=0.5, field=1.0).energy([[1, 1], [1, 1]]))
         -6.0
         """
-        if np.ndim(shape) != 1 or len(shape) < 2:
-            raise ValueError(f"shape must be (H, W) or (..., H, W), not {shape!r}")
+        neighbourhood = Neighbourhood.of(connectivity)
+        n_axes, axes = neighbourhood.n_axes, neighbourhood.axis_names
+        if np.ndim(shape) != 1 or len(shape) < n_axes:
+            raise ValueError(f"shape must be ({axes}) or (..., {axes}), not {shape!r}")
         shape = tuple(checks.whole_number(size, "each side in shape", 1) for size in shape)
         coupling = checks.real_number(coupling, "coupling")
         field, origin = arrays.take_in(field, "field")
-        if not checks.broadcasts_to(field.shape[-2:], shape[-2:]) or _clash(field.shape, shape):
+        if not checks.broadcasts_to(field.shape[-n_axes:], shape[-n_axes:]) or _clash(
+            field.shape, shape
+        ):
             raise ValueError(f"field has shape {field.shape}, which does not broadcast to {shape}")
         xp, full = arrays.namespace(field), np.broadcast_shapes(field.shape, shape)
         with arrays.device_of(field):
@@ -120,7 +127,7 @@ class GridMRF:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """The shape of a labeling, ``(..., H, W)``."""
+        """The shape of a labeling, ``(..., H, W)`` or ``(..., D, H, W)``."""
         return self._terms.shape
 
     @property
@@ -130,8 +137,13 @@ class GridMRF:
 
     @property
     def connectivity(self) -> int:
-        """The number of neighbours, 4 or 8."""
+        """The number of neighbours: 4, 8, 6 or 26."""
         return self._terms.neighbourhood.n_directions
+
+    @property
+    def offsets(self) -> tuple[tuple[int, ...], ...]:
+        """The step along each kind of edge, in the order of `weights`."""
+        return self._terms.neighbourhood.offsets[::2]
 
     @property
     def periodic(self) -> bool:
@@ -154,7 +166,7 @@ class GridMRF:
         terms = self._terms
         with arrays.device_of(terms.unary):
             labels = checks.label_array(labels, "labels", terms.unary, terms.n_labels)
-            if labels.shape[-2:] != self.shape[-2:] or _clash(labels.shape, self.shape):
+            if labels.shape[-len(terms.sides) :] != terms.sides or _clash(labels.shape, self.shape):
                 raise ValueError(f"labels must have shape {self.shape}, not {labels.shape}")
             shape = np.broadcast_shapes(labels.shape, self.shape)
             labels = arrays.namespace(labels).broadcast_to(labels, shape)

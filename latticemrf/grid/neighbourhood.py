@@ -1,12 +1,16 @@
 """Which pixels of a grid are neighbours: their offsets, the kinds of edge, and a colouring."""
 
 import functools
+import itertools
 import math
 import numbers
 from dataclasses import dataclass
 from typing import Any
 
-from latticemrf.backends.arrays import Array, namespace
+import numpy as np
+
+from latticemrf.backends import checks
+from latticemrf.backends.arrays import Array, ArrayLike, namespace, take_in, to_host
 
 Offset = tuple[int, ...]
 
@@ -31,8 +35,19 @@ class Neighbourhood:
         for known in NEIGHBOURHOODS if isinstance(connectivity, numbers.Integral) else ():
             if known.n_directions == int(connectivity):
                 return known
-        allowed = " or ".join(str(known.n_directions) for known in NEIGHBOURHOODS)
-        raise ValueError(f"connectivity must be {allowed}, not {connectivity!r}")
+        raise ValueError(
+            f"connectivity must be 4 or 8, not {connectivity!r}. A volume's is 6 or 26"
+        )
+
+    @property
+    def n_axes(self) -> int:
+        """The number of spatial axes: 2 for an image, and 3 for a volume."""
+        return len(self.offsets[0])
+
+    @property
+    def axis_names(self) -> str:
+        """The spatial axes, as messages write them."""
+        return ", ".join("DHW"[-self.n_axes :])
 
     @property
     def n_directions(self) -> int:
@@ -64,8 +79,11 @@ class Neighbourhood:
     def edge_offset(self, kind: int) -> Offset:
         return self.offsets[2 * kind]
 
-    def edge_length(self, kind: int) -> float:
-        return math.hypot(*self.edge_offset(kind))
+    def edge_length(self, kind: int, spacing: tuple[float, ...] | None = None) -> float:
+        sides = spacing or (1.0,) * self.n_axes
+        return math.hypot(
+            *(step * side for step, side in zip(self.edge_offset(kind), sides, strict=True))
+        )
 
     def edge_shape(self, kind: int, shape: tuple[int, ...], periodic: bool = False) -> Offset:
         """Return the shape of one value per edge of a kind. `shape` ends in the grid's sides."""
@@ -78,7 +96,7 @@ class Neighbourhood:
         return tuple(map(_with_neighbour, self._cut_off(kind, periodic)))
 
     def edge_ends(self, image: Array, kind: int, periodic: bool = False) -> tuple[Array, Array]:
-        """Return the values of `image`, ``(..., H, W)``, that each edge leaves and enters."""
+        """Return the values of `image` that each edge leaves and enters."""
         back = self.offsets[2 * kind + 1]
         if periodic:
             return image, namespace(image).roll(image, back, axis=tuple(range(-len(back), 0)))
@@ -99,7 +117,31 @@ EIGHT_NEIGHBOURS = Neighbourhood(
     (*FOUR_NEIGHBOURS.offsets, (1, 1), (-1, -1), (1, -1), (-1, 1)),
     (((0, 0),), ((0, 1),), ((1, 0),), ((1, 1),)),
 )
-NEIGHBOURHOODS = (FOUR_NEIGHBOURS, EIGHT_NEIGHBOURS)
+
+
+def _in_volume(forward: list[Offset], colouring: tuple[tuple[Offset, ...], ...]) -> Neighbourhood:
+    words = ({1: "behind"}, {1: "down", -1: "up"}, {1: "right", -1: "left"})
+    names = (
+        "_".join(word[step] for word, step in zip(words, each, strict=True) if step)
+        for each in forward
+    )
+    offsets = (tuple(sign * step for step in each) for each in forward for sign in (1, -1))
+    return Neighbourhood(tuple(names), tuple(offsets), colouring)
+
+
+_CORNERS = list(itertools.product((0, 1), repeat=3))
+_FACES: list[Offset] = [(0, 0, 1), (0, 1, 0), (1, 0, 0)]
+_DIAGONALS = [
+    each
+    for each in itertools.product((0, 1), (1, 0, -1), (1, 0, -1))
+    if each > (0, 0, 0) and each not in _FACES
+]
+SIX_NEIGHBOURS = _in_volume(
+    _FACES, tuple(tuple(each for each in _CORNERS if sum(each) % 2 == colour) for colour in (0, 1))
+)
+TWENTY_SIX_NEIGHBOURS = _in_volume([*_FACES, *_DIAGONALS], tuple((each,) for each in _CORNERS))
+IMAGE_NEIGHBOURHOODS = (FOUR_NEIGHBOURS, EIGHT_NEIGHBOURS)
+NEIGHBOURHOODS = (*IMAGE_NEIGHBOURHOODS, SIX_NEIGHBOURS, TWENTY_SIX_NEIGHBOURS)
 
 
 def with_edge_kinds(n_kinds: int) -> Neighbourhood:
@@ -107,10 +149,22 @@ def with_edge_kinds(n_kinds: int) -> Neighbourhood:
     return Neighbourhood.of(2 * n_kinds)
 
 
-def require_even_sides(height: int, width: int) -> None:
+def require_even_sides(*sides: int) -> None:
     """Raise unless a torus of this size can be coloured as a checkerboard."""
-    if height % 2 or width % 2:
-        raise ValueError(f"a periodic grid needs even sides, not {height}×{width}")
+    if any(side % 2 for side in sides):
+        raise ValueError(f"a periodic grid needs even sides, not {'×'.join(map(str, sides))}")
+
+
+def check_spacing(spacing: ArrayLike | None, n_axes: int) -> tuple[float, ...] | None:
+    """Return a pixel's side along each axis, in units of the shortest."""
+    if spacing is None:
+        return None
+    sides = to_host(take_in(spacing, "spacing")[0]).astype(np.float64)
+    if sides.shape != (n_axes,):
+        raise ValueError(f"spacing must be {n_axes} numbers, one per spatial axis, not {spacing!r}")
+    is_bad = ~(np.isfinite(sides) & (sides > 0))
+    checks.refuse_where(is_bad, sides, "spacing", "a side must be positive and finite")
+    return tuple((sides / sides.min()).tolist())
 
 
 def _with_neighbour(step: int) -> slice:

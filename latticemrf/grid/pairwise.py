@@ -72,7 +72,7 @@ class TruncatedQuadratic(Truncated):
     _power = 2
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class EdgeTables:
     """A table ``V[a, b]`` for every edge.
 
@@ -85,6 +85,8 @@ class EdgeTables:
         Shapes ``(..., H, W - 1, L, L)`` and ``(..., H - 1, W, L, L)``.
     down_right, down_left : array_like, optional
         Shape ``(..., H - 1, W - 1, L, L)``, for eight neighbours.
+    *more : array_like
+        A volume has a table for each of `GridMRF.offsets`, in that order and not by name.
 
     Notes
     -----
@@ -93,8 +95,23 @@ class EdgeTables:
 
     right: ArrayLike
     down: ArrayLike
-    down_right: ArrayLike | None = None
-    down_left: ArrayLike | None = None
+    down_right: ArrayLike | None
+    down_left: ArrayLike | None
+    tables: tuple[ArrayLike, ...]
+
+    def __init__(
+        self,
+        right: ArrayLike,
+        down: ArrayLike,
+        down_right: ArrayLike | None = None,
+        down_left: ArrayLike | None = None,
+        *more: ArrayLike,
+    ) -> None:
+        vars(self).update(right=right, down=down, down_right=down_right, down_left=down_left)
+        tables = [right, down, down_right, down_left, *more]
+        while tables and tables[-1] is None:
+            tables.pop()
+        vars(self).update(tables=tuple(tables))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ import numpy as np
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.backends.pieces import Piece, assemble, part, pieces, planes_first
-from latticemrf.grid.neighbourhood import EIGHT_NEIGHBOURS, Neighbourhood, require_even_sides
+from latticemrf.grid.neighbourhood import Neighbourhood, require_even_sides, with_edge_kinds
 from latticemrf.grid.pairwise import EdgeTables, Potts, Seam, Truncated, TruncatedLinear
 
 MAX_LABELS = 1 << 16
@@ -21,7 +21,7 @@ class Terms:
     """A model's arrays, exact and on one device. Axes that were broadcast have length 1."""
 
     origin: Origin
-    shape: tuple[int, ...]  # (..., H, W)
+    shape: tuple[int, ...]  # (..., H, W), or (..., D, H, W) for a volume
     n_labels: int
     neighbourhood: Neighbourhood
     periodic: bool
@@ -34,6 +34,14 @@ class Terms:
     @property
     def kinds(self) -> range:
         return self.neighbourhood.kinds
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        return self.shape[-self.neighbourhood.n_axes :]
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return self.shape[: -self.neighbourhood.n_axes]
 
     def edge_shape(self, kind: int) -> tuple[int, ...]:
         return self.neighbourhood.edge_shape(kind, self.shape, self.periodic)
@@ -121,18 +129,21 @@ def check_terms(
     """Check and copy the arguments of `GridMRF`."""
     neighbourhood, periodic = Neighbourhood.of(connectivity), checks.flag(periodic, "periodic")
     unary, origin = arrays.take_in(unary, "unary")
-    if unary.ndim < 3 or 0 in unary.shape:
-        raise ValueError(f"unary must have shape (..., H, W, L), none of them 0, not {unary.shape}")
+    if unary.ndim <= neighbourhood.n_axes or 0 in unary.shape:
+        raise ValueError(
+            f"unary must have shape (..., {neighbourhood.axis_names}, L), none of them 0, "
+            f"not {unary.shape}"
+        )
     shape, n_labels = unary.shape[:-1], unary.shape[-1]
     if n_labels > MAX_LABELS:
         raise ValueError(f"unary has {n_labels:,} labels, and the limit is {MAX_LABELS:,}")
-    height, width = shape[-2:]
+    sides = shape[-neighbourhood.n_axes :]
     if periodic:
-        require_even_sides(height, width)
+        require_even_sides(*sides)
     edges = edge_shapes(neighbourhood, shape, periodic)
     with arrays.device_of(unary):
         unary = _check_unary(unary)
-        pairwise = _check_pairwise(pairwise, unary, edges, (height, width, n_labels))
+        pairwise = _check_pairwise(pairwise, unary, edges, (*sides, n_labels))
         if weights is not None:
             weights = check_edge_arrays(weights, "weights", unary, edges, ())
     return Terms(origin, shape, n_labels, neighbourhood, periodic, unary, pairwise, weights)
@@ -143,7 +154,7 @@ def edge_shapes(
 ) -> dict[str, tuple[int, ...]]:
     """Return the shape of each kind of edge, by name, with the batch axes of `shape`."""
     return {
-        name: (*shape[:-2], *neighbourhood.edge_shape(kind, shape, periodic))
+        name: (*shape[: -neighbourhood.n_axes], *neighbourhood.edge_shape(kind, shape, periodic))
         for kind, name in enumerate(neighbourhood.edge_names)
     }
 
@@ -171,20 +182,19 @@ def require_valid_unary(unary: Array) -> None:
 
 
 def _check_pairwise(
-    pairwise: Any, unary: Array, edges: dict[str, tuple[int, ...]], shape: tuple[int, int, int]
+    pairwise: Any, unary: Array, edges: dict[str, tuple[int, ...]], shape: tuple[int, ...]
 ) -> Truncated | Seam | tuple[Array, ...] | Array:
     if isinstance(pairwise, Potts):
         return TruncatedLinear(pairwise.weight, 1.0)
     if isinstance(pairwise, Truncated):
         return pairwise
     if isinstance(pairwise, Seam):
+        if len(shape) > 3:
+            raise ValueError("Seam joins photos, and does not take a volume: use EdgeTables")
         return Seam(arrays.beside(_check_images(pairwise.images, *shape), unary))
-    square = (shape[2], shape[2])
+    square = (shape[-1], shape[-1])
     if isinstance(pairwise, EdgeTables):
-        tables = [getattr(pairwise, name) for name in EIGHT_NEIGHBOURS.edge_names]
-        while tables and tables[-1] is None:
-            tables.pop()
-        return check_edge_arrays(tables, "EdgeTables", unary, edges, square)
+        return check_edge_arrays(pairwise.tables, "EdgeTables", unary, edges, square)
     table, _ = arrays.take_in(pairwise, "pairwise")
     if table.shape != square:
         raise ValueError(
@@ -229,9 +239,9 @@ def check_edge_arrays(
         raise ValueError(
             f"{argument} must be {wanted} for connectivity={2 * len(edges)}, but has {count}"
         )
-    checked = []
+    checked, n_axes = [], with_edge_kinds(len(edges)).n_axes
     for (kind, shape), value in zip(edges.items(), values, strict=True):
-        name, batch, core = f"{argument} ({kind})", shape[:-2], (*shape[-2:], *tail)
+        name, batch, core = f"{argument} ({kind})", shape[:-n_axes], (*shape[-n_axes:], *tail)
         array, _ = arrays.take_in(value, name)
         if array.size == 0 and 0 in core:  # an empty nested list cannot show its shape
             array = np.zeros(core)

@@ -17,6 +17,7 @@ class RowEnergies:
         form = terms.pairwise
         is_potts = isinstance(form, Truncated) and (terms.n_labels <= 2 or form.limit <= 1)
         self._potts = form.weight * min(form.limit, 1) if is_potts else None  # type: ignore[union-attr]
+        self._axes = tuple(range(1 - terms.neighbourhood.n_axes, 0))  # those of an item's rows
         self._unary = by_rows(partial(_unary_sums, terms, labels), labels)
         self._pairs = [
             by_rows(partial(self._pair_sums, terms, kind, ends), ends[0])
@@ -32,9 +33,11 @@ class RowEnergies:
                 sums[piece] = self._pair_sums(terms, kind, terms.edge_ends(labels, kind), piece)
 
     def total(self) -> Array:
-        total = self._unary.sum(axis=-1)
+        total = self._unary.sum(axis=self._axes)
         for sums in self._pairs:
-            total = total + (1.0 if self._potts is None else self._potts) * sums.sum(axis=-1)
+            total = total + (1.0 if self._potts is None else self._potts) * sums.sum(
+                axis=self._axes
+            )
         return total
 
     def _pair_sums(self, terms: Terms, kind: int, ends: tuple[Array, Array], piece: Piece) -> Array:

@@ -27,7 +27,7 @@ def open_packed_call(
     levels: int = 1,
 ) -> Iterator["PackedCall"]:
     """Choose a backend and pack the model for it. See `reduce_model` for the options."""
-    with open_call(mrf, backend) as call:
+    with open_call(mrf, backend, not_volume="this solver") as call:
         terms, chosen = call.terms, call.backend
         reduction = reduce_model(terms, chosen, temperature, state_planes, site_bytes, levels)
         yield PackedCall(terms, chosen, reduction)

@@ -89,7 +89,9 @@ def tree_reweighted(
     (2.0, 2.0)
     """
     max_iter, tol = check_stopping(max_iter, tol)
-    with open_call(mrf, backend, not_periodic="tree_reweighted") as unpacked:
+    with open_call(
+        mrf, backend, not_periodic="tree_reweighted", not_volume="tree_reweighted"
+    ) as unpacked:
         call = TreeMessages.pack_call(unpacked)
         given = None if init is None else call.initial_labels(init)
         messages, best = TreeMessages(call), BestLabels(call)

@@ -42,7 +42,7 @@ def _describe_pairwise(pairwise: Any) -> tuple[str, Any]:
 
 
 def rebuild(state: State) -> GridMRF:
-    (*batch, height, width), n_labels = state["shape"], state["n_labels"]
+    n_labels = state["n_labels"]
     form, pairwise, periodic = state["form"], state["pairwise"], state["periodic"]
 
     def on_edges(values: list[Array], *tail: int) -> list[Array]:
@@ -59,7 +59,7 @@ def rebuild(state: State) -> GridMRF:
     elif form != "table":
         pairwise = _TRUNCATED[form](*pairwise)
     return GridMRF(
-        np.broadcast_to(state["unary"], (*batch, height, width, n_labels)),
+        np.broadcast_to(state["unary"], (*state["shape"], n_labels)),
         pairwise,
         weights=state["weights"] and on_edges(state["weights"]),
         connectivity=state["connectivity"],

@@ -10,7 +10,7 @@ import numpy as np
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.cuda.launcher import Kernel
 from latticemrf.grid.energy.cuda.pixels import GRID, STRIDES, compact
-from latticemrf.grid.neighbourhood import EIGHT_NEIGHBOURS, NEIGHBOURHOODS
+from latticemrf.grid.neighbourhood import EIGHT_NEIGHBOURS, IMAGE_NEIGHBOURHOODS
 
 _KINDS = EIGHT_NEIGHBOURS.n_kinds
 _LAYOUT = np.dtype(
@@ -49,7 +49,7 @@ class ExactCosts(NamedTuple):
 
 def cost_kernel(file: str, name: str, signature: str) -> Kernel:
     """Declare a kernel that starts with COST_PARAMETERS, for each neighbourhood."""
-    variants = [(neighbourhood.n_directions,) for neighbourhood in NEIGHBOURHOODS]
+    variants = [(neighbourhood.n_directions,) for neighbourhood in IMAGE_NEIGHBOURHOODS]
     return Kernel(file, name, f"struct {'void* ' * (1 + 2 * _KINDS)}{signature}", variants)
 
 

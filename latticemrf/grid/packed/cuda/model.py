@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from latticemrf.backends.cuda.launcher import SHARED_BYTES, Kernel
-from latticemrf.grid.neighbourhood import NEIGHBOURHOODS, Neighbourhood
+from latticemrf.grid.neighbourhood import IMAGE_NEIGHBOURHOODS, Neighbourhood
 from latticemrf.grid.packed.lattice import Lattice
 
 # Struct Shape of kernels/grid/packed/lattice.cuh.
@@ -25,7 +25,7 @@ def lattice_kernel(
     name: str,
     signature: str,
     variants: Sequence[tuple[int | str, ...]] = ((),),
-    neighbourhoods: Sequence[Neighbourhood] = NEIGHBOURHOODS,
+    neighbourhoods: Sequence[Neighbourhood] = IMAGE_NEIGHBOURHOODS,
 ) -> Kernel:
     """Declare a kernel that starts with LATTICE_PARAMETERS, for each neighbourhood."""
     every = [(each.n_directions, *variant) for each in neighbourhoods for variant in variants]
