@@ -1,13 +1,14 @@
-"""Turn an image of any dtype and any number of channels into 256 shades of grey."""
+"""Take in an image or a volume of any dtype and channels, and turn it into 256 shades of grey."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from latticemrf.backends import arrays, checks
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.imaging.access import IN_MEMORY, Access
 from latticemrf.imaging.value_range import DataRange, ValueRange, find_range
 
@@ -20,6 +21,7 @@ _LUMA = (*LUMA, -1e-6)
 _MAX_COLOUR_PIXELS = 1 << 18
 # An axis this long is more likely a side than a list of channels.
 _SHORTEST_SIDE = 16
+_MAX_COLOUR_CHANNELS = 4
 
 
 @dataclass(frozen=True)
@@ -44,24 +46,94 @@ def with_codes(table: Array, left_out: Array, dark: Array, bright: Array) -> Arr
     return np.concatenate([table, np.array([left_out, dark, bright], table.dtype)])
 
 
-def channels_last(
-    image: Array, name: str, channel_axis: int | None, access: Access = IN_MEMORY
-) -> Array:
-    """Check the shape of one image, and return a view of shape ``(H, W, C)``."""
-    if image.ndim not in (2, 3) or 0 in image.shape:
+def count_spatial_axes(
+    image: Array,
+    name: str,
+    channel_axis: int | None,
+    *,
+    spacing: ArrayLike | None = None,
+    box: ArrayLike | None = None,
+    layers: Iterable[ArrayLike | None] = (),
+) -> int:
+    """Return 2 for an image and 3 for a volume, in a job that takes both.
+
+    Only three axes with the default `channel_axis` leave a doubt. Three numbers in `spacing` or six
+    in `box` then mean a volume. Failing that, up to four entries on the last axis are channels.
+    More are settled by `spacing`, `box` or the `layers`, such as seeds and masks, which have one
+    value for each pixel. The caller checks these arguments.
+    """
+    if image.ndim not in (2, 3, 4) or 0 in image.shape:
         raise ValueError(
-            f"{name} must have shape (H, W) or (H, W, C), none of them 0, not {image.shape}"
+            f"{name} must have shape (H, W) or (H, W, C), or (D, H, W) or (D, H, W, C) for a "
+            f"volume, none of them 0, not {image.shape}"
         )
-    if channel_axis is not None:
-        channel_axis = checks.whole_number(channel_axis, "channel_axis", -3, 2)
-    elif image.ndim == 3:
-        raise ValueError(f"{name} must have shape (H, W) if channel_axis=None, not {image.shape}")
-    if image.ndim == 2:
-        return image[..., None]
-    if channel_axis == -1 and image.shape[0] <= 4 and min(image.shape[1:]) >= _SHORTEST_SIDE:
+    if image.ndim != 3:
+        return min(image.ndim, 3)
+    if channel_axis is None:
+        return 3
+    if checks.whole_number(channel_axis, "channel_axis", -3, 2) != -1:
+        return 2
+    stated = (_shape_of(spacing, "spacing"), _shape_of(box, "box"))
+    if stated[0] == (3,) or stated[1] == (6,):
+        return 3
+    if image.shape[2] <= _MAX_COLOUR_CHANNELS or stated != (None, None):
+        return 2
+    shapes = [_shape_of(layer, "a mask") for layer in layers if layer is not None]
+    if shapes:
+        return 3 if len(shapes[0] or ()) == 3 else 2
+    if _seems_channels_first(image.shape):
         raise ValueError(
             f"{name} has shape {image.shape}, so its channels seem to come first: pass "
-            f"channel_axis=0, or channel_axis=2 if it does have {image.shape[2]} channels"
+            f"channel_axis=0, or channel_axis=None if it is a volume, or channel_axis=2 if it does "
+            f"have {image.shape[2]} channels"
+        )
+    # A few copies of one picture lose nothing by being merged.
+    if image.shape[2] >= _SHORTEST_SIDE or (image != image[..., :1]).any():
+        raise ValueError(
+            f"{name} has shape {image.shape}, so it may be a volume: pass channel_axis=None if it "
+            f"is one, or channel_axis=2 if it does have {image.shape[2]:,} channels"
+        )
+    return 2
+
+
+def _shape_of(value: ArrayLike | None, name: str) -> tuple[int, ...] | None:
+    """Return an argument's shape, without reading an array that is lazy or on a GPU."""
+    if value is None:
+        return None
+    return tuple(value.shape if hasattr(value, "shape") else arrays.take_in(value, name)[0].shape)
+
+
+def _seems_channels_first(shape: tuple[int, ...]) -> bool:
+    return shape[0] <= _MAX_COLOUR_CHANNELS and min(shape[1:]) >= _SHORTEST_SIDE
+
+
+def channels_last(
+    image: Array, name: str, channel_axis: int | None, access: Access = IN_MEMORY, n_axes: int = 2
+) -> Array:
+    """Check the shape of one image, and return a view of shape ``(H, W, C)``.
+
+    A job that takes volumes passes the `n_axes` of `count_spatial_axes`, and may get
+    ``(D, H, W, C)``. The others refuse them here.
+    """
+    if image.ndim not in (n_axes, n_axes + 1) or 0 in image.shape:
+        raise ValueError(
+            f"{name} must have shape (H, W) or (H, W, C), none of them 0, not {image.shape}"
+            + (". Take a volume a slice at a time" if image.ndim == 4 else "")
+        )
+    if channel_axis is not None:
+        channel_axis = checks.whole_number(channel_axis, "channel_axis", -n_axes - 1, n_axes)
+    elif image.ndim > n_axes:
+        cure = "Take a volume a slice at a time" if n_axes == 2 else "Name the axis of the channels"
+        raise ValueError(
+            f"{name} must have shape ({', '.join('DHW'[-n_axes:])}) if channel_axis=None, not "
+            f"{image.shape}. {cure}"
+        )
+    if image.ndim == n_axes:
+        return image[..., None]
+    if channel_axis == -1 and _seems_channels_first(image.shape):
+        raise ValueError(
+            f"{name} has shape {image.shape}, so its channels seem to come first: pass "
+            f"channel_axis=0, or channel_axis={n_axes} if it does have {image.shape[-1]} channels"
         )
     return access.namespace(image).moveaxis(image, channel_axis, -1)
 
