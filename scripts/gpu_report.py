@@ -48,6 +48,7 @@ _TESTS_THAT_NEED = {
         "tests/cli/test_montage.py",
         "tests/cli/test_segment.py",
     ),
+    "nibabel": ("tests/io/test_volumes.py", "tests/cli/test_volumes.py"),
     "dask": ("tests/tiled", "tests/cli/test_stores.py"),
     "zarr": ("tests/tiled", "tests/cli/test_stores.py"),
 }

@@ -11,7 +11,15 @@ import typer
 
 from latticemrf.cli.output import ARRAY_SUFFIX, Inputs, Target, check_output, is_output_name
 from latticemrf.cli.terminal import complain, describe_error
-from latticemrf.io.formats import SUFFIXES, TIFF_SUFFIXES, is_tiff
+from latticemrf.io.formats import (
+    NIFTI_SUFFIXES,
+    SUFFIXES,
+    VOLUME_SUFFIXES,
+    is_nifti,
+    is_tiff,
+    stem_of,
+    suffix_of,
+)
 
 _INPUT_SUFFIXES = (*SUFFIXES, ".avif", ".jfif", ".jp2", ".j2k", ".pnm", ".tga")
 
@@ -25,33 +33,47 @@ class Companions:
         self.files = sorted(path.iterdir()) if path.is_dir() else [path]
         self._by_stem: dict[str, list[Path]] = {}
         for file in self.files:
-            self._by_stem.setdefault(file.stem, []).append(file)
+            self._by_stem.setdefault(stem_of(file), []).append(file)
 
     def of(self, source: Path) -> Path:
         """Return the file that goes with `source`."""
         if self.files == [self._path]:
             return self._path
-        found = [file for file in self._by_stem.get(source.stem, []) if not file.samefile(source)]
+        found = [
+            file for file in self._by_stem.get(stem_of(source), []) if not file.samefile(source)
+        ]
         if len(found) != 1:
             raise ValueError(
-                f"{self._path} must hold one {self._kind} named {source.stem}.*, not {len(found)}"
+                f"{self._path} must hold one {self._kind} named {stem_of(source)}.*, not {len(found)}"
             )
         return found[0]
 
 
-def list_images(sources: Sequence[Path]) -> list[Path]:
-    """Replace each folder by the images that lie directly in it, except hidden ones."""
+def list_images(sources: Sequence[Path], volume: bool | None = None) -> list[Path]:
+    """Replace each folder by the images that lie directly in it, except hidden ones.
+
+    `volume` is the flag ``--volume``, or None for a command that takes no volumes.
+    """
+    suffixes = {
+        None: _INPUT_SUFFIXES,
+        False: (*_INPUT_SUFFIXES, *NIFTI_SUFFIXES),
+        True: VOLUME_SUFFIXES,
+    }[volume]
     images = []
     for source in sources:
-        found = sorted(filter(_is_image, source.iterdir())) if source.is_dir() else [source]
+        found = [source]
+        if source.is_dir():
+            found = sorted(path for path in source.iterdir() if _is_input(path, suffixes))
         if not found:
-            raise ValueError(f"{source} is a folder with no images in it")
+            raise ValueError(
+                f"{source} is a folder with no {'volumes' if volume else 'images'} in it"
+            )
         images += found
     return images
 
 
-def _is_image(path: Path) -> bool:
-    return path.suffix.lower() in _INPUT_SUFFIXES and path.name[0] != "." and not path.is_dir()
+def _is_input(path: Path, suffixes: Sequence[str]) -> bool:
+    return suffix_of(path) in suffixes and path.name[0] != "." and not path.is_dir()
 
 
 def convert_each(
@@ -63,18 +85,25 @@ def convert_each(
     other_inputs: Iterable[Path] = (),
     alpha: bool = False,
     array: bool = False,
+    volume: bool | None = None,
 ) -> None:
     """Call `convert(source, target)` for each image. `output` names a file or a folder.
 
     A file in that folder is replaced only with `overwrite`, since the user did not name it.
+    `volume` is as for `list_images`.
     """
-    has_folder, sources = any(source.is_dir() for source in sources), list_images(sources)
+
+    def check(source: Path, target: Target) -> None:
+        is_volume = volume is not None and (volume or is_nifti(source))
+        check_output(target, inputs, alpha=alpha, array=array, volume=is_volume)
+
+    has_folder, sources = any(source.is_dir() for source in sources), list_images(sources, volume)
     inputs, path = Inputs([*sources, *other_inputs]), Path(output)
     if not output:
         raise ValueError("--output is empty")
     if not (path.is_dir() or output.endswith(("/", os.sep))):
         if len(sources) == 1 and (is_output_name(path) or not has_folder):
-            check_output(Target(path), inputs, alpha=alpha, array=array)
+            check(sources[0], Target(path))
             convert(sources[0], Target(path))
             return
         if is_output_name(path):
@@ -82,7 +111,7 @@ def convert_each(
     _make_folder(path)
     names = _name_outputs(list(dict.fromkeys(sources)), array)
     targets = {source: Target(path / name, overwrite) for source, name in names.items()}
-    faults = _find_faults(targets, inputs, array)
+    faults = _find_faults(targets, check)
     for fault in faults.values():
         complain("error", fault)
     succeeded = [
@@ -109,13 +138,13 @@ def folded(name: str) -> str:
 
 def _name_outputs(sources: list[Path], array: bool) -> dict[Path, str]:
     """Name each output after its input, and keep the old extension if two names could clash."""
-    stems = Counter(folded(source.stem) for source in sources)
+    stems = Counter(folded(stem_of(source)) for source in sources)
     names = {}
     for source in sources:
-        stem = source.stem if stems[folded(source.stem)] == 1 else source.name
-        if array:
+        stem = stem_of(source) if stems[folded(stem_of(source))] == 1 else source.name
+        if array and not is_nifti(source):
             names[source] = stem + ARRAY_SUFFIX
-        elif source.suffix.lower() in TIFF_SUFFIXES:
+        elif suffix_of(source) in VOLUME_SUFFIXES:
             names[source] = source.name
         else:
             names[source] = stem + (".tif" if _holds_tiff(source) else ".png")
@@ -130,7 +159,9 @@ def _holds_tiff(source: Path) -> bool:
         return False
 
 
-def _find_faults(targets: dict[Path, Target], inputs: Inputs, array: bool) -> dict[Path, str]:
+def _find_faults(
+    targets: dict[Path, Target], check: Callable[[Path, Target], None]
+) -> dict[Path, str]:
     faults = {}
     owners: dict[str, Path] = {}
     for source, target in targets.items():
@@ -139,7 +170,7 @@ def _find_faults(targets: dict[Path, Target], inputs: Inputs, array: bool) -> di
             faults[source] = f"{source}: {target.path} is already the output of {owner}"
             continue
         try:
-            check_output(target, inputs, array=array)
+            check(source, target)
         except (ValueError, OSError) as error:
             faults[source] = f"{source}: {describe_error(error)}"
     return faults

@@ -24,7 +24,7 @@ OutputOption = Annotated[
         "-o",
         metavar="PATH",
         help="The file to write, whose extension sets the format, or a FOLDER/, which gets "
-        "a TIFF for each TIFF and a PNG for any other image.",
+        "a TIFF for each TIFF, a NIfTI for each NIfTI and a PNG for any other image.",
     ),
 ]
 OverwriteOption = Annotated[

@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from latticemrf.backends.files import obstacle, replacing
 from latticemrf.io import formats
 from latticemrf.io.raster import Raster
+from latticemrf.io.volumes import files
+from latticemrf.io.volumes.volume import Volume
 
 ARRAY_SUFFIX = ".npy"
 _EXISTS = "it exists already. Add --overwrite to replace it"
@@ -28,7 +30,7 @@ class Target:
     @property
     def suffix(self) -> str:
         """The extension that sets the format."""
-        return self.path.suffix.lower()
+        return formats.suffix_of(self.path)
 
 
 class Inputs:
@@ -51,7 +53,7 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 def is_output_name(path: Path) -> bool:
     """Tell whether the extension names a format that can be written."""
-    return path.suffix.lower() in (*formats.SUFFIXES, ARRAY_SUFFIX)
+    return formats.suffix_of(path) in (*formats.SUFFIXES, *formats.NIFTI_SUFFIXES, ARRAY_SUFFIX)
 
 
 def check_output(
@@ -62,9 +64,12 @@ def check_output(
     palette: bool = False,
     pages: bool = False,
     array: bool = False,
+    volume: bool = False,
 ) -> None:
     """Fail before the work starts if `target` could not be written, or not hold what is named."""
     needs = [
+        (array and volume, "to hold probabilities, ", (ARRAY_SUFFIX, *formats.VOLUME_SUFFIXES)),
+        (volume, "to hold a volume, ", formats.VOLUME_SUFFIXES),
         (array, "to hold probabilities, ", (ARRAY_SUFFIX,)),
         (pages, "to hold several pages, ", formats.TIFF_SUFFIXES),
         (alpha, "to hold transparency, ", formats.WITH_ALPHA),
@@ -76,6 +81,8 @@ def check_output(
     if not fault and target.suffix not in suffixes:
         fault = f"{reason}its extension must be {'one of ' * (len(suffixes) > 1)}"
         fault += ", ".join(suffixes)
+        if target.suffix in formats.NIFTI_SUFFIXES:
+            fault += ". NIfTI is for volumes"
     elif not fault and target.path in inputs:
         fault = "it is the input"
     elif not fault and not target.overwrite and os.path.lexists(target.path):
@@ -108,6 +115,12 @@ def write_pages(target: Target, pages: Iterable[Raster]) -> None:
         for page in pages:
             with _failures_named(target):
                 append_page(file, page)
+
+
+def write_volume(target: Target, volume: Volume) -> None:
+    """Write a TIFF stack or a NIfTI file."""
+    with _failures_named(target), _drafting(target) as file:
+        files.write(file, volume, target.suffix)
 
 
 def write_array(target: Target, array: NDArray[Any]) -> None:

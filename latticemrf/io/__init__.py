@@ -1,4 +1,4 @@
-"""Read image files, and save and load models."""
+"""Read images, read and write volumes, and save and load models."""
 
 import os
 from typing import Any
@@ -6,9 +6,12 @@ from typing import Any
 from numpy.typing import NDArray
 
 from latticemrf.backends.files import as_path, obstacle, replacing
+from latticemrf.io import formats
 from latticemrf.io.saving import archive, models
+from latticemrf.io.volumes import files
+from latticemrf.io.volumes.volume import Volume
 
-__all__ = ["load", "read_image", "save"]
+__all__ = ["Volume", "load", "read_image", "read_volume", "save", "write_volume"]
 
 
 def read_image(path: str | os.PathLike[str]) -> NDArray[Any]:
@@ -40,6 +43,73 @@ def read_image(path: str | os.PathLike[str]) -> NDArray[Any]:
     from latticemrf.io.decoding import read_picture  # slow to import, and only images need it
 
     return read_picture(as_path(path)).on_white()
+
+
+def read_volume(path: str | os.PathLike[str]) -> Volume:
+    """Read a multi-page TIFF or a NIfTI file, with its spacing.
+
+    A TIFF's pages lie along the first axis, and its spacing is that of ImageJ or OME-TIFF. A
+    NIfTI's axes are i, j and k, as in nibabel, and its values are scaled as its header says.
+    Colours, a hyperstack's channels and a NIfTI's fourth axis come last.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A TIFF, or a file named ``.nii`` or ``.nii.gz``, which needs the extra ``nifti``.
+
+    Returns
+    -------
+    Volume
+        Its `voxels` have shape (D, H, W) or (D, H, W, C).
+
+    Raises
+    ------
+    OSError
+        If the file cannot be opened.
+    ValueError
+        If it is damaged, has pages of different sizes, or holds several volumes.
+    """
+    return files.read(as_path(path))
+
+
+def write_volume(volume: Volume, path: str | os.PathLike[str]) -> None:
+    """Write a volume with its spacing, whole or not at all.
+
+    Parameters
+    ----------
+    volume : Volume
+        The values are kept exactly. NIfTI stores bool as uint8. A `spacing` that differs from
+        that of the `affine` stretches it.
+    path : str or path-like
+        It ends in ``.tif``, ``.tiff``, ``.nii`` or ``.nii.gz``. An existing file is replaced.
+
+    Raises
+    ------
+    OSError
+        If the file cannot be written. An existing one is then unchanged.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import numpy as np
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_volume(Volume(np.zeros((5, 8, 8)), spacing=(2.5, 0.7, 0.7)), f"{folder}/a.tif")
+    ...     read_volume(f"{folder}/a.tif").spacing
+    (2.5, 0.7, 0.7)
+    """
+    if not isinstance(volume, Volume):
+        raise TypeError(
+            f"write_volume takes a Volume and then the path, not {type(volume).__name__}: "
+            "pass Volume(voxels, spacing)"
+        )
+    path = as_path(path)
+    suffix = formats.suffix_of(path)
+    if suffix not in formats.VOLUME_SUFFIXES:
+        raise ValueError(f"path must end in one of {', '.join(formats.VOLUME_SUFFIXES)}: {path}")
+    if fault := obstacle(path):
+        raise OSError(f"cannot write {path}: {fault}")
+    with replacing(path) as file:
+        files.write(file, volume, suffix)
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:

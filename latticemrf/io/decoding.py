@@ -18,7 +18,7 @@ _HEADER_SIZE = 12
 
 def read_picture(path: Path) -> Picture:
     """Read a file of one page upright, with its alpha, indices and metadata. See `read_image`."""
-    with _opened(path) as (file, header):
+    with opened(path) as (file, header):
         if not is_tiff(header):
             return read_only_image(file, header)
         with tifffile.TiffFile(file) as tiff:
@@ -29,7 +29,7 @@ def read_picture(path: Path) -> Picture:
 
 def count_pages(path: Path) -> int:
     """Count a TIFF's pages without decoding them. Any other file counts as one."""
-    with _opened(path) as (file, header):
+    with opened(path) as (file, header):
         if not is_tiff(header):
             return 1
         with tifffile.TiffFile(file) as tiff:
@@ -38,13 +38,14 @@ def count_pages(path: Path) -> int:
 
 def read_pages(path: Path) -> Iterator[Picture]:
     """Read a TIFF's pages one at a time, each as `read_picture` would read it alone."""
-    with _opened(path) as (file, _), tifffile.TiffFile(file) as tiff:
+    with opened(path) as (file, _), tifffile.TiffFile(file) as tiff:
         for index in find_pages(tiff):
             yield read_page(tiff, path, index)
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[BinaryIO, bytes]]:
+def opened(path: Path) -> Iterator[tuple[BinaryIO, bytes]]:
+    """Open a file and give its first bytes. A failure to decode it becomes one line."""
     with path.open("rb") as file:
         header = file.read(_HEADER_SIZE)
         with explained(path, header):

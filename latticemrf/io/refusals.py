@@ -6,6 +6,8 @@ from pathlib import Path
 
 from PIL import Image
 
+from latticemrf.io.formats import is_nifti
+
 MAX_PIXELS = 600_000_000
 _TOO_LARGE = f"it has more than {MAX_PIXELS // 10**6} megapixels"
 
@@ -34,14 +36,16 @@ def explained(path: Path, header: bytes) -> Iterator[None]:
     except (ImportError, MemoryError):
         raise
     except Exception as error:  # decoders raise all kinds of errors for damaged files
-        raise ValueError(f"cannot read {path}: {_reason(error, header)}") from error
+        raise ValueError(f"cannot read {path}: {_reason(error, path, header)}") from error
 
 
-def _reason(error: Exception, header: bytes) -> str:
+def _reason(error: Exception, path: Path, header: bytes) -> str:
     if isinstance(error, Refused):
         return str(error)
     if isinstance(error, Image.DecompressionBombError):
         return _TOO_LARGE
+    if header and is_nifti(path):
+        return "it is a NIfTI volume, and an image is needed here"
     if header.startswith(b"%PDF"):
         return "it is a PDF. Save each page as an image"
     if header[4:11] == b"ftyphei":

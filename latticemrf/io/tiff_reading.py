@@ -42,7 +42,7 @@ def read_page(tiff: tifffile.TiffFile, path: Path, index: int) -> Picture:
     """Read the image at `index` of the TIFF that was opened from `path`."""
     page = tiff.pages[index].aspage()
     tags = {tag.name: tag.value for tag in page.tags}
-    metadata, orientation = _metadata(tags), tags.get("Orientation")
+    metadata, orientation = page_metadata(page), tags.get("Orientation")
     is_deep = np.max(page.bitspersample) > 8 or page.sampleformat != _UNSIGNED
     kind = tags.get("PhotometricInterpretation", _MIN_IS_BLACK)
     # Pillow would cut these samples down to unsigned bytes.
@@ -58,11 +58,12 @@ def _check_page(page: tifffile.TiffPage, file_size: int) -> None:
         raise Refused("it is cut short")
 
 
-def _metadata(tags: dict[str, Any]) -> Metadata:
-    x, y = (_quotient(tags.get(name)) for name in ("XResolution", "YResolution"))
-    profile = tags.get("InterColorProfile")
+def page_metadata(page: tifffile.TiffPage) -> Metadata:
+    value = page.tags.valueof
+    x, y = (_quotient(value(name)) for name in ("XResolution", "YResolution"))
+    profile = value("InterColorProfile")
     return Metadata(
-        Resolution.parse(x, y, tags.get("ResolutionUnit", Unit.INCH)),
+        Resolution.parse(x, y, value("ResolutionUnit", Unit.INCH)),
         profile if isinstance(profile, bytes) else None,
     )
 

@@ -1,0 +1,1 @@
+"""Read and write volumes with their spacing: TIFF stacks and NIfTI."""
