@@ -9,6 +9,7 @@ import latticemrf as lm
 from tests import oracle
 
 FORMS = ["binary", "potts", "linear", "quadratic", "table", "edge_tables", "seam"]
+VOLUME_FORMS = FORMS[:-1]
 
 
 @dataclass
@@ -33,8 +34,9 @@ class Case:
         def pick(values, core):
             return [array[item] if array.ndim > core else array for array in values]
 
-        table = pick(self.table, 4) if isinstance(self.table, list) else self.table
-        weights = self.weights and pick(self.weights, 2)
+        n_axes = len(oracle.offsets(self.connectivity)[0])
+        table = pick(self.table, n_axes + 2) if isinstance(self.table, list) else self.table
+        weights = self.weights and pick(self.weights, n_axes)
         return oracle.grid(self.unary[item], table, weights, self.connectivity, self.periodic)
 
 
@@ -65,10 +67,11 @@ def make_case(
     if forbidden:
         banned = rng.random(unary.shape) < 0.4
         unary[banned & ~banned.all(axis=-1, keepdims=True)] = np.inf
-    *batch, height, width = shape
+    offsets = oracle.offsets(connectivity)
+    batch, sides = shape[: -len(offsets[0])], shape[-len(offsets[0]) :]
     sizes = [
-        (*([] if weights == "shared" else batch), height - dy, width - abs(dx))
-        for dy, dx in ([(0, 0)] * 4 if periodic else oracle.OFFSETS)[: connectivity // 2]
+        (*([] if weights == "shared" else batch), *(sides - np.abs(offset) * (not periodic)))
+        for offset in offsets
     ]
     if form == "table":
         pairwise = table = strength * draw((n_labels, n_labels), -1)
@@ -77,7 +80,7 @@ def make_case(
         pairwise = lm.EdgeTables(*table)
     elif form == "seam":
         # One channel keeps integer costs exact.
-        images = abs(strength) * draw((n_labels, height, width, 1 if integers else 3)) / 2
+        images = abs(strength) * draw((n_labels, *sides, 1 if integers else 3)) / 2
         pairwise, table = lm.Seam(images), oracle.seam_tables(images, connectivity, periodic)
     elif form in ("binary", "potts"):
         pairwise, table = lm.Potts(strength), oracle.truncated(n_labels, strength, 1, 1)

@@ -7,11 +7,20 @@ import numpy as np
 from scipy.special import ellipk, logsumexp, softmax, xlogy
 
 OFFSETS = [(0, 1), (1, 0), (1, 1), (1, -1)]
+VOLUME_OFFSETS = [
+    *[(0, 0, 1), (0, 1, 0), (1, 0, 0), (0, 1, 1), (0, 1, -1), (1, 1, 1), (1, 1, 0), (1, 1, -1)],
+    *[(1, 0, 1), (1, 0, -1), (1, -1, 1), (1, -1, 0), (1, -1, -1)],
+]
+
+
+def offsets(connectivity):
+    """Return the step that each kind of edge takes."""
+    return (OFFSETS if connectivity in (4, 8) else VOLUME_OFFSETS)[: connectivity // 2]
 
 
 @dataclass
 class Grid:
-    """Unary costs (H, W, L), and edges as (pixel, pixel, table)."""
+    """Unary costs (H, W, L) or (D, H, W, L), and edges as (pixel, pixel, table)."""
 
     unary: np.ndarray
     edges: list
@@ -19,7 +28,7 @@ class Grid:
 
     @property
     def pixels(self):
-        return list(np.ndindex(self.unary.shape[:2]))
+        return list(np.ndindex(self.unary.shape[:-1]))
 
     def energy(self, labels):
         """Return the energy of labels (..., H, W)."""
@@ -28,9 +37,9 @@ class Grid:
         return total + sum(table[labels[..., *p], labels[..., *q]] for p, q, table in self.edges)
 
     def labelings(self):
-        height, width, n_labels = self.unary.shape
-        every = itertools.product(range(n_labels), repeat=height * width)
-        return np.array(list(every)).reshape(-1, height, width)
+        *sides, n_labels = self.unary.shape
+        every = itertools.product(range(n_labels), repeat=len(self.pixels))
+        return np.array(list(every)).reshape(-1, *sides)
 
     def minimum(self):
         return self.energy(self.labelings()).min()
@@ -42,7 +51,7 @@ class Grid:
         return logsumexp(-self.energy(self.labelings()) / temperature)
 
     def marginals(self, temperature=1.0):
-        one_hot = self.labelings()[..., None] == np.arange(self.unary.shape[2])
+        one_hot = self.labelings()[..., None] == np.arange(self.unary.shape[-1])
         return np.tensordot(self.joint(temperature), one_hot, 1)
 
     def ends(self, pixel):
@@ -54,9 +63,9 @@ class Grid:
                 yield index, 1, p, table.T
 
     def in_checkerboard_order(self):
-        if self.connectivity == 4:
+        if self.connectivity in (4, 6):
             return sorted(self.pixels, key=lambda p: sum(p) % 2)
-        return sorted(self.pixels, key=lambda p: (p[0] % 2, p[1] % 2))
+        return sorted(self.pixels, key=lambda p: [each % 2 for each in p])
 
     def conditional_costs(self, labels, pixel):
         return self.unary[pixel] + sum(table[:, labels[q]] for _, _, q, table in self.ends(pixel))
@@ -80,7 +89,7 @@ class Grid:
 
     def belief_propagation(self, n_sweeps, *, soft=True, damping=0.0, init=None):
         """Return the cost of each belief, and messages[edge, end], the one into that end."""
-        messages = np.zeros((len(self.edges), 2, self.unary.shape[2]))
+        messages = np.zeros((len(self.edges), 2, self.unary.shape[-1]))
         for pixel in self.pixels if init is not None else []:
             for edge, end, _, table in self.ends(pixel):
                 messages[edge, 1 - end] = table[init[pixel]]
@@ -105,7 +114,7 @@ class Grid:
         return total
 
     def decode_in_raster_order(self, messages):
-        labels = np.full(self.unary.shape[:2], -1)
+        labels = np.full(self.unary.shape[:-1], -1)
         for pixel in self.pixels:
             costs = self.unary[pixel].copy()
             for edge, end, other, table in self.ends(pixel):
@@ -121,16 +130,17 @@ class Grid:
 def grid(unary, table, weights=None, connectivity=4, periodic=False):
     """Build a Grid from one table, or from a list of arrays of tables, one for each offset."""
     unary = np.asarray(unary, np.float64)
-    height, width, _ = unary.shape
-    edges = []
-    for kind, (dy, dx) in enumerate(OFFSETS[: connectivity // 2]):
-        for y, x in np.ndindex(height, width):
-            if not periodic and not (y + dy < height and 0 <= x + dx < width):
+    sides, edges = unary.shape[:-1], []
+    for kind, offset in enumerate(offsets(connectivity)):
+        for pixel in np.ndindex(sides):
+            reached = tuple(np.add(pixel, offset).tolist())
+            other = tuple(np.mod(reached, sides).tolist())
+            if not periodic and other != reached:
                 continue
-            place = (y, x - 1) if dx < 0 and not periodic else (y, x)
+            place = pixel if periodic else tuple(map(min, pixel, other))
             costs = np.asarray(table[kind][place] if isinstance(table, list) else table, np.float64)
             weight = 1.0 if weights is None else float(weights[kind][place])
-            edges.append(((y, x), ((y + dy) % height, (x + dx) % width), weight * costs))
+            edges.append((pixel, other, weight * costs))
     return Grid(unary, edges, connectivity)
 
 

@@ -43,7 +43,7 @@ def sum_product(
     Parameters
     ----------
     mrf : GridMRF
-    init : array_like of shape (..., H, W), optional
+    init : array_like of shape (..., [D,] H, W), optional
         Labels. The first messages are those that pixels fixed to them would send. The
         default is uniform messages.
     levels : int
@@ -93,8 +93,7 @@ def sum_product(
         labels = None if init is None else lattice.pack_labels(call.initial_labels(init))
         messages, per_site = _initial_messages(call, labels, levels, soft=True), lattice.zeros()
         probabilities = lattice.zeros(lattice.n_labels)
-        shorter, longer = sorted((lattice.height, lattice.width))
-        chain_sweeps = longer // 2 + 1 if shorter == 1 else 0
+        chain_sweeps = max(lattice.sides) // 2 + 1 if lattice.is_line else 0
 
         def iteration(n_iter: int, check: bool) -> Array | None:
             call.sweep(steps.send_messages, messages, True, damping, per_site if check else None)
@@ -148,14 +147,14 @@ def max_product(
     Parameters
     ----------
     mrf : GridMRF
-    init : array_like of shape (..., H, W), optional
+    init : array_like of shape (..., [D,] H, W), optional
         Labels, which set the first messages as in `sum_product`. The result is never worse
         than they are.
     levels : int
         Above 1, the first messages come from ``levels - 1`` coarser grids, and not from `init`
-        (Felzenszwalb and Huttenlocher 2006). Each merges the 2×2 blocks of the one before,
-        and gets 8 sweeps that `n_iter` does not count. Try 5 where neighbours attract. The
-        sides of a periodic grid must be multiples of ``2**levels``.
+        (Felzenszwalb and Huttenlocher 2006). Each merges the 2×2 or 2×2×2 blocks of the one
+        before, and gets 8 sweeps that `n_iter` does not count. Try 5 where neighbours attract.
+        The sides of a periodic grid must be multiples of ``2**levels``.
     damping : float
         The share, from 0 to below 1, of the old message that is kept.
     max_iter : int
@@ -197,7 +196,6 @@ def max_product(
             call, None if init is None else best.packed, levels, soft=False
         )
         labels, changes = lattice.zeros(1, lattice.label_dtype), lattice.zeros()
-        has_loops = min(lattice.height, lattice.width) > 1
         # Damped messages approach their fixed point without reaching it.
         negligible = (
             16 * ROUNDING * pair_cost_scales(lattice)[0] / (1 - damping) if damping else 0.0
@@ -213,7 +211,7 @@ def max_product(
             if not check:
                 return None
             change = np.where(call.largest(changes) > negligible, np.inf, 0.0)
-            if has_loops and tol and n_iter % _DECODE_INTERVAL == 0:
+            if not lattice.is_line and tol and n_iter % _DECODE_INTERVAL == 0:
                 energies[n_iter] = best.offer(decoded())
             if len(energies) >= 3:
                 recent = list(energies.values())[-3:]

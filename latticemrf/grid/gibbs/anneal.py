@@ -44,7 +44,7 @@ def anneal(
     start_temperature, end_temperature : float, optional
         The defaults follow the pair costs, from about where the grid melts to where it is
         frozen. A batch shares one schedule, which covers the range of every item.
-    init : array_like of shape (..., H, W), optional
+    init : array_like of shape (..., [D,] H, W), optional
         The labels to start from. The result is never worse than they are.
     rng, callback, progress, backend
         As for `sample`.

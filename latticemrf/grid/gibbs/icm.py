@@ -30,7 +30,7 @@ def icm(
     Parameters
     ----------
     mrf : GridMRF
-    init : array_like of shape (..., H, W), optional
+    init : array_like of shape (..., [D,] H, W), optional
         The labels to start from. The default is each pixel's cheapest label.
     max_iter : int
         The most sweeps to run.

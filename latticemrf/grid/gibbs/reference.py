@@ -68,13 +68,14 @@ def uniforms(sites: Subgrid, key: Key, sweep: int) -> Array:
     """Return a number in (0, 1) for each site.
 
     Site i of a half row takes word i % 4 of the counter (i // 4, half row, sweep, item).
+    Half rows are numbered within a slice, and each slice has its own key.
     """
     xp, lattice = sites.xp, sites.lattice
-    quad, half_row = site_key(lattice, key)[2:]
+    key_0, key_1, quad, half_row = site_key(lattice, key)
     counter = [
         xp.arange(quad, quad + (sites.count + 3) // 4, dtype=np.uint64),
         (2 * sites.y + (half_row + sites.parity)).astype(np.uint64),
         xp.full(1, sweep, np.uint64),
         xp.arange(lattice.batch, dtype=np.uint64).reshape(-1, 1, 1, 1),
     ]
-    return uniforms_of(counter, key)[..., : sites.count]
+    return uniforms_of(counter, (key_0, (key_1 + sites.z) % 2**32))[..., : sites.count]

@@ -37,7 +37,7 @@ def sample(
     mrf : GridMRF
     n_sweeps : int
         The number of sweeps.
-    init : array_like of shape (..., H, W), optional
+    init : array_like of shape (..., [D,] H, W), optional
         The labels to start from. The default is a draw from the unary costs alone.
     temperature : float
     rng : int, numpy.random.Generator or None
@@ -51,7 +51,7 @@ def sample(
 
     Returns
     -------
-    int32 array of shape (..., H, W)
+    int32 array of shape (..., [D,] H, W)
         The labels after the last sweep.
 
     References

@@ -35,7 +35,7 @@ def mean_field(
     Parameters
     ----------
     mrf : GridMRF
-    init : array_like of shape (..., H, W) or (..., H, W, L), optional
+    init : array_like of shape (..., [D,] H, W) or (..., [D,] H, W, L), optional
         Labels or probabilities to start from. If the shape fits both, floats are
         probabilities. The default uses the unary costs alone.
     temperature : float
@@ -98,9 +98,11 @@ def _initial_distributions(call: PackedCall, init: ArrayLike | None) -> Array:
             )
         return distributions
     values, _ = arrays.take_in(init, "init")
-    full = (*terms.shape, terms.n_labels)
-    as_labels = values.shape[-2:] == full[-3:-1] and checks.broadcasts_to(values.shape, full[:-1])
-    as_probabilities = values.shape[-3:] == full[-3:] and checks.broadcasts_to(values.shape, full)
+    full, site_shape = (*terms.shape, terms.n_labels), (*terms.sides, terms.n_labels)
+    as_labels, as_probabilities = (
+        values.shape[-len(core) :] == core and checks.broadcasts_to(values.shape, shape)
+        for core, shape in ((terms.sides, terms.shape), (site_shape, full))
+    )
     if as_labels and not (as_probabilities and values.dtype.kind == "f"):
         one_hot = call.initial_labels(values)[..., None] == lattice.xp.arange(terms.n_labels)
         return lattice.pack_probabilities(one_hot.view(np.int8))
@@ -118,4 +120,4 @@ def _initial_distributions(call: PackedCall, init: ArrayLike | None) -> Array:
     values = xp.broadcast_to(values, full)
     forbidden = (values > 0) & (terms.unary == math.inf)
     checks.refuse_where(forbidden, values, "init", "unary forbids that label, so it must be 0")
-    return lattice.pack_probabilities(call.backend.asarray(values.reshape(-1, *full[-3:])))
+    return lattice.pack_probabilities(call.backend.asarray(values.reshape(-1, *site_shape)))

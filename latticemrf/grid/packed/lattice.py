@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from latticemrf.backends.arrays import Array, aligned_zeros
 from latticemrf.backends.pieces import assemble
-from latticemrf.grid.neighbourhood import Neighbourhood
+from latticemrf.grid.neighbourhood import Neighbourhood, Offset
 from latticemrf.grid.packed import layout
 
 # Stands for an infinite unary cost. Being finite, it makes no NaN in 0 * cost or cost - cost.
@@ -25,6 +25,11 @@ MAX_EXP_STRENGTH = 60.0
 ENVELOPE_WINDOW = 32
 # This share of a message's size is subtracted from its change, since float32 cannot resolve it.
 ROUNDING = 2.0**-20
+
+
+def in_three_axes(coordinates: Offset) -> Offset:
+    """Return (z, y, x), where an image's z is 0."""
+    return (0, *coordinates)[-3:]
 
 
 class Form(IntEnum):
@@ -62,7 +67,8 @@ class Lattice:
 
     xp: Any
     batch: int
-    height: int
+    depth: int  # 1 for an image
+    height: int  # of one slice
     width: int
     n_labels: int
     neighbourhood: Neighbourhood
@@ -77,11 +83,34 @@ class Lattice:
     cap: float = 1.0
     strength: float = 0.0  # the largest pair cost
     repulsive: bool = False  # whether any weight is negative
-    corner: tuple[int, int] = (0, 0)  # a tile's position, which keys its random numbers
+    corner: tuple[int, ...] = (0, 0)  # a tile's position, which keys its random numbers
 
     @property
     def binary(self) -> bool:
         return self.form is Form.BINARY
+
+    @property
+    def is_volume(self) -> bool:
+        return self.neighbourhood.n_axes == 3
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        return (self.depth, self.height, self.width)[-self.neighbourhood.n_axes :]
+
+    @property
+    def rows(self) -> int:
+        """The rows of all slices."""
+        return self.depth * self.height
+
+    @property
+    def is_line(self) -> bool:
+        """Whether the sites lie along one axis."""
+        return math.prod(self.sides) == max(self.sides)
+
+    @functools.cached_property
+    def offsets(self) -> tuple[Offset, ...]:
+        """Each direction's (dz, dy, dx), also for an image."""
+        return tuple(map(in_three_axes, self.neighbourhood.offsets))
 
     @property
     def planes(self) -> int:
@@ -111,9 +140,14 @@ class Lattice:
         return layout.pitch_for(self.width)
 
     @property
-    def colour_rows(self) -> int:
-        """The most rows that hold one colour. With four colours, only every second row does."""
+    def slice_colour_rows(self) -> int:
+        """The most rows of a slice that hold one colour. With diagonals, every second row does."""
         return -(-self.height // self.neighbourhood.row_step)
+
+    @property
+    def colour_rows(self) -> int:
+        """The most rows that hold one colour. With diagonals, only every second slice has any."""
+        return -(-self.depth // self.neighbourhood.row_step) * self.slice_colour_rows
 
     @property
     def window(self) -> int:
@@ -132,36 +166,47 @@ class Lattice:
 
     def zeros(self, planes: int = 1, dtype: DTypeLike = np.float32) -> Array:
         """Return a packed array of zeros."""
-        return aligned_zeros(self.xp, (self.batch, self.height, 2, planes, self.pitch), dtype)
+        return aligned_zeros(self.xp, (self.batch, self.rows, 2, planes, self.pitch), dtype)
+
+    def by_slice(self, packed: Array) -> Array:
+        """View a packed array as ``(batch, depth, height, 2, planes, pitch)``."""
+        return packed.reshape(len(packed), self.depth, self.height, *packed.shape[2:])
 
     @property
     def label_dtype(self) -> type:
         return np.int8 if self.binary else np.uint16
 
     def pack_labels(self, labels: Array) -> Array:
-        """Pack labels of shape ``(batch, height, width)``."""
+        """Pack labels of shape ``(batch, *sides)``."""
         values = 2 * labels.astype(np.int8) - 1 if self.binary else labels
-        return layout.pack(values[..., None], self.label_dtype)
+        return layout.pack(self._as_rows(values[..., None]), self.label_dtype)
 
     def unpack_labels(self, packed: Array) -> Array:
-        """Return int32 labels of shape ``(batch, height, width)``."""
-        return layout.unpack(packed > 0 if self.binary else packed, self.width, np.int32)[..., 0]
+        """Return int32 labels of shape ``(batch, *sides)``."""
+        labels = layout.unpack(packed > 0 if self.binary else packed, self.width, np.int32)
+        return self._as_grid(labels)[..., 0]
 
     def pack_probabilities(self, probabilities: Array) -> Array:
-        """Pack probabilities of shape ``(batch, height, width, labels)``."""
+        """Pack probabilities of shape ``(batch, *sides, labels)``."""
         if self.binary:
             probabilities = probabilities[..., 1:] - probabilities[..., :1]
-        return layout.pack(probabilities)
+        return layout.pack(self._as_rows(probabilities))
 
     def unpack_probabilities(self, packed: Array) -> Array:
-        """Return probabilities of shape ``(batch, height, width, labels)``."""
+        """Return probabilities of shape ``(batch, *sides, labels)``."""
         if packed.shape[3] == self.n_labels:
-            return layout.unpack(packed, self.width)
+            return self._as_grid(layout.unpack(packed, self.width))
         return self._unpack_with(self._spin_probabilities, packed, np.float32)
 
     def likeliest_labels(self, packed: Array) -> Array:
         """Return each site's first most probable label, from packed probabilities."""
         return self._unpack_with(self._likeliest, packed, np.int32)[..., 0]
+
+    def _as_rows(self, values: Array) -> Array:
+        return values.reshape(len(values), self.rows, self.width, values.shape[-1])
+
+    def _as_grid(self, values: Array) -> Array:
+        return values.reshape(len(values), *self.sides, values.shape[-1])
 
     def _spin_probabilities(self, spins: Array) -> Array:
         probabilities = self.xp.concatenate([1 - spins, 1 + spins], axis=3)
@@ -183,9 +228,10 @@ class Lattice:
     def _unpack_with(
         self, convert: Callable[[Array], Array], packed: Array, dtype: DTypeLike
     ) -> Array:
-        return assemble(
+        values = assemble(
             lambda piece: layout.unpack(convert(packed[piece]), self.width, dtype),
             packed,
             packed.shape[:2],
             math.prod(packed.shape[2:]),
         )
+        return self._as_grid(values)

@@ -1,8 +1,8 @@
 """The memory layout that the checkerboard steps share.
 
-A packed array has shape ``(batch, height, 2, planes, pitch)``, and holds plane k of pixel
-(y, x) at ``[item, y, x & 1, k, x >> 1]``. The pixels of one colour in one row are then
-adjacent in memory, and so are their neighbours in any one direction. Padding stays zero.
+A packed array has shape ``(batch, rows, 2, planes, pitch)``, and holds plane k of pixel
+(z, y, x) at ``[item, z * height + y, x & 1, k, x >> 1]``. The pixels of one colour in one row are
+then adjacent in memory, and so are their neighbours in any one direction. Padding stays zero.
 """
 
 import numpy as np
@@ -24,9 +24,9 @@ def pitch_for(width: int) -> int:
 
 
 def pack(array: Array, dtype: DTypeLike = np.float32) -> Array:
-    """Turn ``(batch, height, width, planes)`` into a packed array."""
-    batch, height, width, planes = array.shape
-    packed = aligned_zeros(namespace(array), (batch, height, 2, planes, pitch_for(width)), dtype)
+    """Turn ``(batch, rows, width, planes)`` into a packed array."""
+    batch, rows, width, planes = array.shape
+    packed = aligned_zeros(namespace(array), (batch, rows, 2, planes, pitch_for(width)), dtype)
     for parity in (0, 1):
         columns = array[:, :, parity::2].swapaxes(2, 3)
         packed[:, :, parity, :, : half_width(width, parity)] = columns
@@ -34,9 +34,9 @@ def pack(array: Array, dtype: DTypeLike = np.float32) -> Array:
 
 
 def unpack(packed: Array, width: int, dtype: DTypeLike = np.float32) -> Array:
-    """Turn a packed array into ``(batch, height, width, planes)``."""
-    batch, height, _, planes, _ = packed.shape
-    array = namespace(packed).empty((batch, height, width, planes), dtype)
+    """Turn a packed array into ``(batch, rows, width, planes)``."""
+    batch, rows, _, planes, _ = packed.shape
+    array = namespace(packed).empty((batch, rows, width, planes), dtype)
     for parity in (0, 1):
         columns = packed[:, :, parity, :, : half_width(width, parity)]
         array[:, :, parity::2] = columns.swapaxes(2, 3)

@@ -16,7 +16,7 @@ from latticemrf.backends.selection import Backend
 from latticemrf.grid.packed import layout
 from latticemrf.grid.packed.lattice import MAX_STRENGTH, Form, Lattice
 from latticemrf.grid.packed.reference.costs import pack_costs
-from latticemrf.grid.packed.reference.sites import BAND
+from latticemrf.grid.packed.reference.sites import ALL, BAND
 from latticemrf.grid.pairwise import Seam, Truncated, recognise
 from latticemrf.grid.terms import Terms, seam_ceiling
 
@@ -59,7 +59,8 @@ def reduce_model(
     state is allocated.
     With no temperature, only the order of energies matters, and the scale is a power of two.
     """
-    xp, (height, width), batch = backend.xp, terms.shape[-2:], math.prod(terms.shape[:-2])
+    xp, batch = backend.xp, math.prod(terms.batch_shape)
+    depth, height, width = (1, *terms.sides)[-3:]
     per_edge = isinstance(terms.pairwise, tuple)
     pairs = _Pairs(Form.EDGE_TABLES, 1.0) if per_edge else _shared_pairs(terms)
     binary = pairs.form is Form.BINARY
@@ -84,7 +85,7 @@ def reduce_model(
         edges = _edge_zeros(terms, xp, terms.n_labels**2, shared)
         while tables:  # each frees its least costs
             _pack_edges(terms, len(tables) - 1, tables.pop().reduced, scale, edges)
-        fields.update(weight=1.0, table=edges.reshape(-1, *edges.shape[-4:]))
+        fields.update(weight=1.0, table=_flatten(terms, edges))
     elif isinstance(terms.pairwise, Seam):
         fields.update(table=_pack_images(backend.asarray(terms.pairwise.images), pairs.factor))
     elif pairs.table is not None:
@@ -96,15 +97,16 @@ def reduce_model(
         site = np.broadcast_to(arrays.to_host(terms.unary).ravel(), (1, 1, 1, 2))
         packed, floor = pack_costs(site, scale, binary)
         fields.update(costs=None, field=float(packed.flat[0]))
-        floor = xp.full(batch, float(floor[0]) * height * width)
+        floor = xp.full(batch, float(floor[0]) * depth * height * width)
     else:
         unary = xp.broadcast_to(backend.asarray(terms.unary), (*terms.shape, terms.n_labels))
-        unary = unary.reshape(batch, height, width, terms.n_labels)
+        unary = unary.reshape(batch, depth * height, width, terms.n_labels)
         fields["costs"], floor = backend.steps("grid.packed").pack_costs(unary, scale, binary)
 
     lattice = Lattice(
         xp=xp,
         batch=batch,
+        depth=depth,
         height=height,
         width=width,
         n_labels=terms.n_labels,
@@ -116,7 +118,7 @@ def reduce_model(
         corner=terms.corner,
         **fields,
     )
-    return Reduction(lattice, scale, floor + xp.broadcast_to(offset, terms.shape[:-2]).ravel())
+    return Reduction(lattice, scale, floor + xp.broadcast_to(offset, terms.batch_shape).ravel())
 
 
 def _shared_pairs(terms: Terms) -> _Pairs:
@@ -186,7 +188,7 @@ def _pair_offset(terms: Terms, xp: Any, pairs: _Pairs, weights: Any, repulsive: 
     """Sum the least cost of every edge."""
     offset = xp.zeros(())
     for kind in terms.kinds if pairs.lowest or repulsive else ():
-        weight = weights[kind] if weights else xp.ones((1, 1))
+        weight = weights[kind] if weights else xp.ones((1,) * len(terms.sides))
         repelling = xp.minimum(weight, 0) if pairs.factor > 0 else xp.maximum(weight, 0)
         offset = offset + pairs.lowest * _sum_edges(terms, kind, weight)
         offset = offset + pairs.factor * pairs.cap * _sum_edges(terms, kind, repelling)
@@ -201,7 +203,7 @@ class _EdgeTable:
         self._tables = backend.xp.broadcast_to(given, (*given.shape[:-2], *[terms.n_labels] * 2))
         self._weights = weights[kind] if weights else None
         edges = np.broadcast_shapes(given.shape[:-2], weights[kind].shape if weights else ())
-        self.shared, self.span = math.prod(edges[:-2]) == 1, 0.0
+        self.shared, self.span = math.prod(edges[: -len(terms.sides)]) == 1, 0.0
         size = edges[-1] * terms.n_labels**2
         self._least = assemble(self._survey, given, edges[:-1], size)
         self.offset = _sum_edges(terms, kind, self._least)
@@ -228,23 +230,30 @@ class _EdgeTable:
 
 
 def _sum_edges(terms: Terms, kind: int, values: Array) -> Array:
-    repeats = math.prod(terms.edge_shape(kind)) / max(1, math.prod(values.shape[-2:]))
-    return values.sum(axis=(-2, -1), dtype=np.float64) * repeats
+    n_axes = len(terms.sides)
+    repeats = math.prod(terms.edge_shape(kind)) / max(1, math.prod(values.shape[-n_axes:]))
+    return values.sum(axis=tuple(range(-n_axes, 0)), dtype=np.float64) * repeats
 
 
 def _pack_weights(terms: Terms, xp: Any, weights: Any, factor: float) -> Array:
-    packed = _edge_zeros(terms, xp, 1, all(math.prod(w.shape[:-2]) == 1 for w in weights))
+    shared = all(math.prod(weight.shape[: -len(terms.sides)]) == 1 for weight in weights)
+    packed = _edge_zeros(terms, xp, 1, shared)
     for kind, weight in enumerate(weights):
         values = functools.partial(part, weight[..., None], row_axes=2)
         _pack_edges(terms, kind, values, factor, packed)
-    return packed.reshape(-1, *packed.shape[-4:])
+    return _flatten(terms, packed)
 
 
 def _edge_zeros(terms: Terms, xp: Any, planes: int, shared: bool) -> Array:
-    """Return a packed array with `planes` for each kind of edge, and the model's batch axes."""
-    *batch, height, width = terms.shape
-    shape = (height, 2, len(terms.kinds) * planes, layout.pitch_for(width))
+    """Return packed zeros with `planes` for each kind of edge, and the model's leading axes."""
+    batch, (*rows, width) = terms.batch_shape, terms.sides
+    shape = (*rows, 2, len(terms.kinds) * planes, layout.pitch_for(width))
     return xp.zeros((*([1] * len(batch) if shared else batch), *shape), np.float32)
+
+
+def _flatten(terms: Terms, edges: Array) -> Array:
+    """Merge the leading axes of `_edge_zeros` into items and rows."""
+    return edges.reshape(-1, math.prod(terms.sides[:-1]), *edges.shape[-3:])
 
 
 def _pack_edges(
@@ -252,9 +261,9 @@ def _pack_edges(
 ) -> None:
     """Write `factor` times values ``(..., h, w, planes)`` at the pixels that their edges leave."""
     xp, planes = arrays.namespace(packed), packed.shape[-2] // len(terms.kinds)
-    rows, columns = terms.neighbourhood.leaving_pixels(kind, terms.periodic)
-    count = terms.edge_shape(kind)[1]
-    packed = packed[..., rows, :, kind * planes : (kind + 1) * planes, :]
+    *rows, columns = terms.neighbourhood.leaving_pixels(kind, terms.periodic)
+    count = terms.edge_shape(kind)[-1]
+    packed = packed[(..., *rows, ALL, slice(kind * planes, (kind + 1) * planes), ALL)]
     for piece in pieces(packed, packed.shape[:-3], count * planes):
         target = packed[piece]
         array = xp.broadcast_to(values(piece), (*target.shape[:-3], count, planes))
@@ -288,19 +297,18 @@ def _require_room(
     if isinstance(terms.pairwise, Seam):
         photos = terms.pairwise.images.size // math.prod(terms.shape)
         planes += (2 if backend.name == "cuda" else 1) * photos
-    sites, *coarser = _padded_sites(terms.shape, levels)
+    sites, *coarser = _padded_sites(terms, levels)
     solving = max((4.0 * state + site_bytes) * sites, 4.0 * (planes + state) * sum(coarser))
     n_bytes = 4.0 * planes * sites + solving
     if backend.name == "numpy":  # a band has at least one row of every item
-        band = min(sites / 4, max(BAND, sites / terms.shape[-2] / 2))
+        band = min(sites / 4, max(BAND, sites / math.prod(terms.sides[:-1]) / 2))
         n_bytes += 4.0 * _REFERENCE_TEMPORARIES * n_labels * band
     size = "×".join(map(str, (*terms.shape, n_labels)))
     require_memory(backend.xp, n_bytes, f"solving this {size} model")
 
 
-def _padded_sites(shape: tuple[int, ...], levels: int) -> Iterator[int]:
+def _padded_sites(terms: Terms, levels: int) -> Iterator[int]:
     """Count the sites of up to `levels` packed grids, each with half the sides of the last."""
-    *batch, height, width = shape
-    for level in range(min(levels, (max(height, width) - 1).bit_length() + 1)):
-        rows, columns = -(-height >> level), -(-width >> level)
-        yield math.prod(batch) * rows * 2 * layout.pitch_for(columns)
+    for level in range(min(levels, (max(terms.sides) - 1).bit_length() + 1)):
+        *rows, columns = (-(-side >> level) for side in terms.sides)
+        yield math.prod((*terms.batch_shape, *rows)) * 2 * layout.pitch_for(columns)

@@ -9,8 +9,8 @@ def decode(lattice: Lattice, messages: Array, labels: Array) -> None:
     """Write each site's first cheapest label.
 
     A decoded neighbour adds its pair cost, and any other its message. A neighbour is
-    decoded if neither y nor x + skew * y is larger there, with a skew of 1 for eight
-    neighbours. Raster order and a diagonal wavefront then give the same labels.
+    decoded if none of z, y + skew * z and x + skew * (y + 2 * z) is larger there, with a skew
+    of 1 if there are diagonals. Raster order and a diagonal wavefront then give the same labels.
     """
     xp = lattice.xp
     for sites in wavefronts(lattice):

@@ -3,13 +3,14 @@
 Every value here has the axes ``(batch, rows, planes, columns)``, or broadcasts to them.
 """
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
 import numpy as np
 
 from latticemrf.backends.arrays import Array
-from latticemrf.grid.packed.lattice import Form, Lattice
+from latticemrf.grid.packed.lattice import Form, Lattice, in_three_axes
 from latticemrf.grid.packed.layout import half_width
 
 ALL = slice(None)
@@ -18,11 +19,11 @@ BAND = 1 << 14
 
 
 class Sites(ABC):
-    """Sites at rows `y` and columns `x`, no two of which depend on each other."""
+    """Sites at the coordinates `z`, `y` and `x`, no two of which depend on each other."""
 
-    def __init__(self, lattice: Lattice, y: Array, x: Array) -> None:
-        self.lattice, self.xp, self.y, self.x = lattice, lattice.xp, y, x
-        self.directions, self.offsets = range(lattice.n_directions), lattice.neighbourhood.offsets
+    def __init__(self, lattice: Lattice, z: Array, y: Array, x: Array) -> None:
+        self.lattice, self.xp, self.z, self.y, self.x = lattice, lattice.xp, z, y, x
+        self.directions, self.offsets = range(lattice.n_directions), lattice.offsets
 
     @abstractmethod
     def at_sites(self, packed: Array, planes: slice = ALL) -> Array:
@@ -33,9 +34,12 @@ class Sites(ABC):
         """Return the values at their neighbours, or 0 where there is none."""
 
     def has_neighbour(self, direction: int) -> Array:
-        lattice, (dy, dx) = self.lattice, self.offsets[direction]
+        lattice, (dz, dy, dx) = self.lattice, self.offsets[direction]
         y, x = self.y + dy, self.x + dx
-        rows = ((y >= 0) & (y < lattice.height)) | lattice.periodic
+        rows = (y >= 0) & (y < lattice.height)
+        if dz:
+            rows &= (self.z + dz >= 0) & (self.z + dz < lattice.depth)
+        rows |= lattice.periodic
         return rows & (((x >= 0) & (x < lattice.width)) | lattice.periodic)
 
     def costs(self) -> Array:
@@ -119,21 +123,29 @@ class Edge:
 
 
 class Subgrid(Sites):
-    """Every second site of every second row of a band. What `at_sites` returns is a view."""
+    """Every second site of every second row of a band in one slice. `at_sites` returns a view."""
 
-    def __init__(self, lattice: Lattice, first_row: int, stop_row: int, parity: int) -> None:
+    def __init__(
+        self, lattice: Lattice, z: int, first_row: int, stop_row: int, parity: int
+    ) -> None:
         y = lattice.xp.arange(first_row, stop_row, 2).reshape(-1, 1, 1)
-        super().__init__(lattice, y, lattice.xp.arange(parity, lattice.width, 2))
-        self.first_row, self.stop_row, self.parity = first_row, stop_row, parity
+        super().__init__(lattice, z, y, lattice.xp.arange(parity, lattice.width, 2))
+        self.first_row, self.parity = first_row, parity
+        self.rows = slice(z * lattice.height + first_row, z * lattice.height + stop_row, 2)
         self.n_rows, self.count = y.shape[0], half_width(lattice.width, parity)
 
     def at_sites(self, packed: Array, planes: slice = ALL) -> Array:
-        return packed[:, self.first_row : self.stop_row : 2, self.parity, planes, : self.count]
+        return packed[:, self.rows, self.parity, planes, : self.count]
 
     def at_neighbours(self, packed: Array, direction: int, planes: slice = ALL) -> Array:
-        dy, dx = self.offsets[direction]
-        y, x = self.first_row + dy, self.parity + dx
-        source = packed[:, y & 1 :: 2, x & 1, planes, : half_width(self.lattice.width, x & 1)]
+        (dz, dy, dx), depth, height = (
+            self.offsets[direction],
+            self.lattice.depth,
+            self.lattice.height,
+        )
+        z, y, x = self.z + dz, self.first_row + dy, self.parity + dx
+        rows = slice(z % depth * height + (y & 1), (z % depth + 1) * height, 2)
+        source = packed[:, rows, x & 1, planes, : half_width(self.lattice.width, x & 1)]
         if self.lattice.periodic and self.n_rows < source.shape[1]:
             band = (np.arange(self.n_rows) + (y >> 1)) % source.shape[1]
             return np.roll(source[:, band], -(x >> 1), axis=3)
@@ -141,9 +153,10 @@ class Subgrid(Sites):
             return self.xp.roll(source, (-(y >> 1), -(x >> 1)), axis=(1, 3))
         shape = (source.shape[0], self.n_rows, source.shape[2], self.count)
         values = self.xp.zeros(shape, packed.dtype)
-        rows, source_rows = _overlap(self.n_rows, source.shape[1], y >> 1)
-        columns, source_columns = _overlap(self.count, source.shape[3], x >> 1)
-        values[:, rows, :, columns] = source[:, source_rows, :, source_columns]
+        if 0 <= z < depth:
+            rows, source_rows = _overlap(self.n_rows, source.shape[1], y >> 1)
+            columns, source_columns = _overlap(self.count, source.shape[3], x >> 1)
+            values[:, rows, :, columns] = source[:, source_rows, :, source_columns]
         return values
 
 
@@ -152,9 +165,10 @@ def subgrids(lattice: Lattice, colour: int) -> Iterator[Subgrid]:
     rows = lattice.height
     if lattice.xp is np:
         rows = 2 * max(1, BAND // (lattice.batch * lattice.pitch))
-    for first_row, parity in lattice.neighbourhood.colouring[colour]:
-        for first in range(first_row, lattice.height, rows) if parity < lattice.width else ():
-            yield Subgrid(lattice, first, min(first + rows, lattice.height), parity)
+    for first_z, first_row, parity in map(in_three_axes, lattice.neighbourhood.colouring[colour]):
+        bands = range(first_row, lattice.height, rows) if parity < lattice.width else ()
+        for z, first in itertools.product(range(first_z, lattice.depth, 2), bands):
+            yield Subgrid(lattice, z, first, min(first + rows, lattice.height), parity)
 
 
 def _overlap(count: int, source_count: int, shift: int) -> tuple[slice, slice]:

@@ -2,43 +2,55 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from latticemrf.backends.arrays import Array
 from latticemrf.grid.packed.lattice import Lattice
 from latticemrf.grid.packed.reference.sites import ALL, Sites
 
 
 def wavefronts(lattice: Lattice) -> Iterator["Wavefront"]:
-    """Yield the diagonals in turn, so that a site comes after its neighbours above and left."""
-    slope = 1 + lattice.neighbourhood.skew
-    for step in range(lattice.width + slope * (lattice.height - 1)):
-        first_row = max(0, (step - lattice.width) // slope + 1)
-        stop_row = min(lattice.height, step // slope + 1)
-        if first_row != stop_row:
-            y = lattice.xp.arange(first_row, stop_row)
-            yield Wavefront(lattice, y, step - slope * y)
+    """Yield the diagonals in turn, so that a site comes after its neighbours in odd directions."""
+    slope, xp = 1 + lattice.neighbourhood.skew, lattice.xp
+    z, y = np.divmod(np.arange(lattice.rows), lattice.height)
+    # Each row joins at a step of its own, and then gives one site to each step.
+    starts = slope * (y + slope * z)
+    order = np.argsort(starts, kind="stable")
+    starts, steps = starts[order], np.arange(starts[-1] + lattice.width)
+    spans = np.searchsorted(starts, [steps - lattice.width, steps], side="right").T.tolist()
+    order, starts = xp.asarray(order), xp.asarray(starts)
+    for step, (first, stop) in enumerate(spans):
+        if first != stop:
+            yield Wavefront(lattice, order[first:stop], step - starts[first:stop])
 
 
 class Wavefront(Sites):
-    """One site in each of some rows."""
+    """One site in each of some rows, which are numbered through the slices."""
 
     def __init__(self, lattice: Lattice, rows: Array, columns: Array) -> None:
-        super().__init__(lattice, rows[:, None, None], columns[:, None, None])
+        z, y = 0, rows[:, None, None]
+        if lattice.is_volume:
+            z, y = y // lattice.height, y % lattice.height
+        super().__init__(lattice, z, y, columns[:, None, None])
         self.rows, self.columns = rows, columns
 
     def at_sites(self, packed: Array, planes: slice = ALL) -> Array:
         return _gather(packed, self.rows, self.columns, planes)
 
     def at_neighbours(self, packed: Array, direction: int, planes: slice = ALL) -> Array:
-        return _gather(packed, *self._neighbour(direction), planes) * self.has_neighbour(direction)
+        z, y, x = self._neighbour(direction)
+        rows = z * self.lattice.height + y if self.lattice.is_volume else y
+        return _gather(packed, rows[:, 0, 0], x[:, 0, 0], planes) * self.has_neighbour(direction)
 
     def is_decoded(self, direction: int) -> Array:
-        (y, x), skew = self._neighbour(direction), self.lattice.neighbourhood.skew
-        earlier = (y <= self.rows) & (x + skew * y <= self.columns + skew * self.rows)
-        return earlier[:, None, None]
+        (z, y, x), skew = self._neighbour(direction), self.lattice.neighbourhood.skew
+        dz, dy, dx = z - self.z, y - self.y, x - self.x
+        return (dz <= 0) & (dy + skew * dz <= 0) & (dx + skew * (dy + 2 * dz) <= 0)
 
-    def _neighbour(self, direction: int) -> tuple[Array, Array]:
-        dy, dx = self.offsets[direction]
-        return (self.rows + dy) % self.lattice.height, (self.columns + dx) % self.lattice.width
+    def _neighbour(self, direction: int) -> tuple[Array, Array, Array]:
+        lattice, (dz, dy, dx) = self.lattice, self.offsets[direction]
+        z = (self.z + dz) % lattice.depth
+        return z, (self.y + dy) % lattice.height, (self.x + dx) % lattice.width
 
 
 def _gather(packed: Array, y: Array, x: Array, planes: slice) -> Array:
