@@ -39,12 +39,11 @@ class Companions:
         """Return the file that goes with `source`."""
         if self.files == [self._path]:
             return self._path
-        found = [
-            file for file in self._by_stem.get(stem_of(source), []) if not file.samefile(source)
-        ]
+        stem = stem_of(source)
+        found = [file for file in self._by_stem.get(stem, []) if not file.samefile(source)]
         if len(found) != 1:
             raise ValueError(
-                f"{self._path} must hold one {self._kind} named {stem_of(source)}.*, not {len(found)}"
+                f"{self._path} must hold one {self._kind} named {stem}.*, not {len(found)}"
             )
         return found[0]
 

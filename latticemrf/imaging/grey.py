@@ -73,12 +73,12 @@ def count_spatial_axes(
         return 3
     if checks.whole_number(channel_axis, "channel_axis", -3, 2) != -1:
         return 2
-    stated = (_shape_of(spacing, "spacing"), _shape_of(box, "box"))
+    stated = (shape_of(spacing, "spacing"), shape_of(box, "box"))
     if stated[0] == (3,) or stated[1] == (6,):
         return 3
     if image.shape[2] <= _MAX_COLOUR_CHANNELS or stated != (None, None):
         return 2
-    shapes = [_shape_of(layer, "a mask") for layer in layers if layer is not None]
+    shapes = [shape_of(layer, "a mask") for layer in layers if layer is not None]
     if shapes:
         return 3 if len(shapes[0] or ()) == 3 else 2
     if _seems_channels_first(image.shape):
@@ -96,7 +96,7 @@ def count_spatial_axes(
     return 2
 
 
-def _shape_of(value: ArrayLike | None, name: str) -> tuple[int, ...] | None:
+def shape_of(value: ArrayLike | None, name: str) -> tuple[int, ...] | None:
     """Return an argument's shape, without reading an array that is lazy or on a GPU."""
     if value is None:
         return None

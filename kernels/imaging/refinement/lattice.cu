@@ -23,22 +23,26 @@ __device__ inline unsigned next_slot(unsigned slot, unsigned n_slots) {
 // One thread per pixel. It inserts the pixel's corners into the table, and writes their `slots` and
 // `weights`. A corner's row is the sum of its coordinates modulo d + 1, so a vertex that adjacent
 // pixels share is in the same row for both. Shared memory holds d ints per thread.
-__global__ void place_pixels(const float* guide, int height, int width, int n_channels,
-                             Index n_pixels, int d, const double* scales, const Code* axis_codes,
-                             Code item_code, unsigned n_slots, Code* keys, int* vertex_of_slot,
-                             Code* vertex_codes, int* n_vertices, unsigned* slots, float* weights) {
+// An image has two axes, and a depth of 1.
+__global__ void place_pixels(const float* guide, int n_axes, int depth, int height, int width,
+                             int n_channels, Index n_pixels, int d, const double* scales,
+                             const Code* axis_codes, Code item_code, unsigned n_slots, Code* keys,
+                             int* vertex_of_slot, Code* vertex_codes, int* n_vertices,
+                             unsigned* slots, float* weights) {
   extern __shared__ int smem[];
   int* ranks = smem + threadIdx.x;
   // Threads past the end repeat the last pixel, because the whole warp must vote below.
   const Index pixel = min(first_task(), n_pixels - 1), row = pixel / width;
+  const unsigned slice = unsigned(row) / height;  // the launch has fewer than 2^31 pixels
   auto scaled = [&](int k) {
-    double feature = k == 0   ? double(pixel - row * width)
-                     : k == 1 ? double(row % height)
-                              : double(guide[pixel * n_channels + k - 2]);
+    double feature = k == 0       ? double(pixel - row * width)
+                     : k == 1     ? double(unsigned(row) % height)
+                     : k < n_axes ? double(slice % depth)
+                                  : double(guide[pixel * n_channels + k - n_axes]);
     return Index(rint(feature * scales[k]));
   };
 
-  Code code = Code(row / height) * item_code;
+  Code code = Code(slice / depth) * item_code;
   Index current = scaled(d - 1), tail = d * current, cell_sum = 0;
   for (int axis = d - 1; axis >= 0; --axis) {
     Index below = axis ? scaled(axis - 1) : 0;

@@ -1,4 +1,4 @@
-"""Check the two arrays of `refine`, and bring them to ``(B, H, W, L)`` and ``(B, H, W, C)``."""
+"""Check the two arrays of `refine`, and bring their labels and channels to the last axis."""
 
 import math
 from itertools import product
@@ -6,7 +6,8 @@ from itertools import product
 import numpy as np
 
 from latticemrf.backends import arrays, checks
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.imaging.grey import shape_of
 from latticemrf.imaging.masks import fill_left_out
 from latticemrf.imaging.refinement.permutohedral import MAX_CHANNELS
 from latticemrf.imaging.value_range import DataRange, find_range
@@ -16,28 +17,50 @@ _SLACK = 0.02
 # In grey levels. Outliers are drawn in to here, so that their places on the lattice fit an int64.
 _FARTHEST_LEVEL = 2.0**24
 _NUMBER_RULE = "it must be a number, or left out with mask="
+_VOLUME_CURE = "pass channel_axis=None if it is grey, or a spacing of three numbers"
 
 
-def label_axis_of(given: Array, label_axis: int) -> int:
-    """Return `label_axis` as a non-negative axis. For a 2-D map, it is an axis of the result."""
-    if given.ndim not in (2, 3, 4) or 0 in given.shape:
+def count_spatial_axes(
+    given: Array,
+    image: Array,
+    channel_axis: int | None,
+    spacing: ArrayLike | None,
+    mask: ArrayLike | None,
+) -> int:
+    """Return 3 for volumes. Shapes that would fit a batch of images need an argument to say so."""
+    is_volume = (
+        shape_of(spacing, "spacing") == (3,)
+        or (channel_axis is None and image.ndim > 2)
+        or given.ndim == 5
+        or (given.ndim == 3 and given.shape == image.shape == shape_of(mask, "mask"))
+    )
+    n_axes = 3 if is_volume else 2
+    if not n_axes <= given.ndim <= n_axes + 2 or 0 in given.shape:
+        axes = ", ".join("DHW"[-n_axes:])
         raise ValueError(
-            "probabilities must have shape (H, W), (H, W, L) or (B, H, W, L), none of them 0, "
-            f"not {given.shape}"
+            f"probabilities must have shape ({axes}), ({axes}, L) or (B, {axes}, L), none of them "
+            f"0, not {given.shape}"
         )
-    n_axes = max(given.ndim, 3)
+    return n_axes
+
+
+def label_axis_of(given: Array, label_axis: int, n_spatial: int) -> int:
+    """Return `label_axis` as a non-negative axis. For a map, it is an axis of the result."""
+    n_axes = max(given.ndim, n_spatial + 1)
     return checks.whole_number(label_axis, "label_axis", -n_axes, n_axes - 1) % n_axes
 
 
-def image_view(image: Array, channel_axis: int | None, given: Array, axis: int | None) -> Array:
+def image_view(
+    image: Array, channel_axis: int | None, given: Array, axis: int | None, n_spatial: int
+) -> Array:
     """Return `image` with its channels last, if its size matches the probabilities."""
-    pixels, n_axes = _without(given.shape, axis), max(given.ndim, 3)
+    pixels, n_axes = _without(given.shape, axis), max(given.ndim, n_spatial + 1)
     if channel_axis is not None:
         channel_axis = checks.whole_number(channel_axis, "channel_axis", -n_axes, n_axes - 1)
     has_channels = image.ndim == n_axes and channel_axis is not None
     image_axis = channel_axis % n_axes if has_channels and channel_axis is not None else None
     if _without(image.shape, image_axis) != pixels:
-        causes = _causes(image, image_axis, given, axis)
+        causes = _causes(image, image_axis, given, axis, n_spatial)
         raise ValueError(
             f"image has shape {image.shape}, but probabilities of shape {given.shape} cover "
             f"{'×'.join(map(str, pixels))} pixels: "
@@ -45,7 +68,10 @@ def image_view(image: Array, channel_axis: int | None, given: Array, axis: int |
         )
     view = axis_last(image, image_axis)
     if not 0 < view.shape[-1] <= MAX_CHANNELS:
-        causes = [*_causes(image, image_axis, given, axis), "keep its first principal components"]
+        causes = [
+            *_causes(image, image_axis, given, axis, n_spatial),
+            "keep its first principal components",
+        ]
         raise ValueError(
             f"image must have 1 to {MAX_CHANNELS} channels, not {view.shape[-1]}: "
             + "; or ".join(causes)
@@ -62,23 +88,30 @@ def _without(shape: tuple[int, ...], axis: int | None) -> tuple[int, ...]:
     return tuple(size for k, size in enumerate(shape) if k != axis)
 
 
-def _causes(image: Array, image_axis: int | None, given: Array, axis: int | None) -> list[str]:
+def _causes(
+    image: Array, image_axis: int | None, given: Array, axis: int | None, n_spatial: int
+) -> list[str]:
     """Name each common mistake that would explain the shapes."""
     pixels, found = _without(given.shape, axis), _without(image.shape, image_axis)
-    first, causes = max(given.ndim, 3) - 3, []
+    first, causes = max(given.ndim - n_spatial - 1, 0), []
     if found != pixels and found[:-2] + found[:-3:-1] == pixels:
         causes.append("the image is transposed, with its rows and columns swapped")
-    ends = {first: first, first + 2: -1}
+    ends = {first: first, first + n_spatial: -1}
     for labels, channels in product(
-        [None] if axis is None else ends, ends if image.ndim == first + 3 else [None]
+        [None] if axis is None else ends, ends if image.ndim == first + n_spatial + 1 else [None]
     ):
         fits = channels is None or 0 < image.shape[channels] <= MAX_CHANNELS
         if fits and _without(image.shape, channels) == _without(given.shape, labels):
             tried = ("label_axis", labels, axis), ("channel_axis", channels, image_axis)
             options = [f"{n}={ends[k]}" for n, k, used in tried if k is not None and k != used]
             causes.append(f"the axes seem to be in another order, so pass {' and '.join(options)}")
-    if given.ndim == 3 and given.shape in (image.shape[:3], _without(image.shape, 1)):
+    if (
+        n_spatial == 2
+        and given.ndim == 3
+        and given.shape in (image.shape[:3], _without(image.shape, 1))
+    ):
         causes.append("a batch of maps needs shape (B, H, W, 1)")
+        causes.append(f"for a volume, {_VOLUME_CURE}")
     return causes
 
 
@@ -133,6 +166,8 @@ def _check_probabilities(given: Array, values: Array, axis: int | None) -> None:
     if not bool(_is_bad_sum(totals).any()):
         return
     rule = "it must be 1, or 0 where nothing is known. Divide unnormalised scores by their sum"
+    if given.ndim == 3:
+        rule += f". For an object's probability in a volume, {_VOLUME_CURE}"
     for other in range(given.ndim):
         if other != axis and not bool(_is_bad_sum(given.sum(axis=other, dtype=np.float32)).any()):
             rule = f"they sum to 1 along axis {other}, so pass label_axis={other}"

@@ -23,6 +23,14 @@ def check_sigmas(value: ArrayLike, name: str, count: int, each: str) -> list[flo
     return [float(sigma) for sigma in np.broadcast_to(sigmas, count)]
 
 
+def spatial_sigmas(
+    value: ArrayLike, name: str, n_axes: int, spacing: tuple[float, ...] | None
+) -> list[float]:
+    """Return the widths in pixels, in the lattice's order: along columns first."""
+    sigmas = np.divide(check_sigmas(value, name, n_axes, "axis"), spacing or 1)
+    return [max(float(sigma), LEAST_SIGMA) for sigma in sigmas[::-1]]
+
+
 def check_weight(value: float, name: str) -> float:
     """Return a kernel's weight as a float."""
     weight = checks.real_number(value, name)

@@ -1,9 +1,9 @@
 """The geometry of the permutohedral lattice (Adams, Baek and Davis, 2010), for all backends.
 
-A pixel has d features: its column, its row, then any channels. In the basis of the lattice's own
-axes, the vertices are the integer points in d dimensions. Each unit cube is cut into simplices, one
-for each order of the coordinates. A pixel's position is computed in fixed-point integers, so all
-backends build exactly the same lattice::
+A pixel has d features: its column, its row, its slice in a volume, then any channels. In the basis
+of the lattice's own axes, the vertices are the integer points in d dimensions. Each unit cube is
+cut into simplices, one for each order of the coordinates. A pixel's position is computed in
+fixed-point integers, so all backends build exactly the same lattice::
 
     c[k] = rint(float64(feature[k]) * feature_scales(sigmas)[k])
     position[j] = sum(c[j:]) - j * c[j - 1] + d * c[d - 1]
@@ -55,4 +55,4 @@ def item_code() -> int:
 
 @functools.cache
 def _random_codes() -> Array:
-    return np.random.PCG64(0).random_raw(MAX_CHANNELS + 3).view(np.int64) | 1
+    return np.random.PCG64(0).random_raw(MAX_CHANNELS + 4).view(np.int64) | 1

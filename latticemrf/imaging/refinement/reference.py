@@ -4,7 +4,8 @@ A filter has three stages. The splat adds each pixel's value to the corners of i
 mixes neighbouring vertices, and the slice interpolates the vertices back at each pixel.
 
 Lattices and fields belong to the backend that made them, and callers never look inside. Arrays
-that are passed in are C-contiguous float32 on the backend's device, and are never changed.
+that are passed in are C-contiguous float32 on the backend's device, and are never changed. Only
+the guide of a volume has an axis of slices. Its other arrays have D * H rows.
 """
 
 import math
@@ -50,14 +51,15 @@ class Field:
 def build_lattice(
     guide: Array, sigmas: Sequence[float], mask: Array | None = None
 ) -> Permutohedral:
-    """Build the lattice of a guide ``(B, H, W, C)``, on which each item is filtered separately.
+    """Build the lattice of a guide ``(B, H, W, C)`` or ``(B, D, H, W, C)``.
 
-    `sigmas` are the widths along columns, rows and channels. If there are only two, the guide's
-    values are not read. `mask` ``(N,)`` is 1, or 0 for a pixel that neither sends nor receives.
+    Each item is filtered separately. `sigmas` are the widths along columns, rows, any slices, and
+    channels. If there are none for channels, the guide's values are not read. `mask` ``(N,)`` is
+    1, or 0 for a pixel that neither sends nor receives.
     See `permutohedral` for the geometry.
     """
     xp, n_corners = arrays.namespace(guide), len(sigmas) + 1
-    n_pixels = math.prod(guide.shape[:3])
+    n_pixels = math.prod(guide.shape[:-1])
     require_memory(xp, 64 * n_corners * n_pixels, f"a lattice for {n_pixels:,} pixels")
     codes, weights = _simplices(guide, sigmas)
     vertices, corners = xp.unique(codes.ravel(), return_inverse=True)
@@ -79,8 +81,9 @@ def build_lattice(
 
 def _simplices(guide: Array, sigmas: Sequence[float]) -> tuple[Array, Array]:
     """Return the code and the weight of each pixel's corners, both ``(d + 1, N)``."""
-    xp, d, shape = arrays.namespace(guide), len(sigmas), guide.shape[:3]
-    features = [xp.arange(shape[2]), xp.arange(shape[1])[:, None], *xp.moveaxis(guide, 3, 0)]
+    xp, d, shape = arrays.namespace(guide), len(sigmas), guide.shape[:-1]
+    places = (xp.arange(side).reshape(-1, *[1] * k) for k, side in enumerate(shape[:0:-1]))
+    features = [*places, *xp.moveaxis(guide, -1, 0)]
     scaled = [
         xp.rint(feature.astype(np.float64) * scale).astype(np.int64)
         for feature, scale in zip(
@@ -94,7 +97,7 @@ def _simplices(guide: Array, sigmas: Sequence[float]) -> tuple[Array, Array]:
     positions, one = positions.reshape(d, -1), 1 << permutohedral.FRACTION_BITS
     steps = xp.asarray(permutohedral.axis_codes(d))
     cells = ((positions >> permutohedral.FRACTION_BITS) * steps[:d, None]).sum(axis=0)
-    cells += xp.repeat(xp.arange(shape[0]) * permutohedral.item_code(), shape[1] * shape[2])
+    cells += xp.repeat(xp.arange(shape[0]) * permutohedral.item_code(), math.prod(shape[1:]))
     ranked = xp.sort((one - (positions & (one - 1))) * d + xp.arange(d)[:, None], axis=0)
     codes = xp.cumsum(xp.concatenate([cells[None], steps[ranked % d]]), axis=0)
     ends = xp.zeros_like(cells)[None]

@@ -9,10 +9,16 @@ from latticemrf.backends.arrays import ArrayLike
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.selection import choose_backend
 from latticemrf.grid.call import Callback, Loop, check_stopping
+from latticemrf.grid.neighbourhood import check_spacing
 from latticemrf.grid.results import Marginals
 from latticemrf.imaging import masks
 from latticemrf.imaging.refinement import inputs
-from latticemrf.imaging.refinement.options import check_compatibility, check_sigmas, check_weight
+from latticemrf.imaging.refinement.options import (
+    check_compatibility,
+    check_sigmas,
+    check_weight,
+    spatial_sigmas,
+)
 from latticemrf.imaging.value_range import check_data_range
 
 
@@ -21,6 +27,7 @@ def refine(
     image: ArrayLike,
     *,
     mask: ArrayLike | None = None,
+    spacing: ArrayLike | None = None,
     data_range: ArrayLike | None = None,
     logits: bool = False,
     spatial_sigma: ArrayLike = 3.0,
@@ -50,6 +57,10 @@ def refine(
     between their colours. It is divided by the square roots of its sums at p and at n, as in
     pydensecrf. A permutohedral lattice approximates the sums in time linear in the pixels.
 
+    For volumes, read ``D, H, W`` for ``H, W`` below. Four axes of `probabilities` are a batch of
+    images, unless `spacing` has three numbers or `channel_axis` is None. Five are a batch of
+    volumes.
+
     Parameters
     ----------
     probabilities : array_like of shape (H, W), (H, W, L) or (B, H, W, L)
@@ -61,14 +72,17 @@ def refine(
     mask : array_like of shape (H, W) or (B, H, W), optional
         Not 0 where pixels count. The others send no messages, and may hold anything in
         `probabilities` and `image`. They come back with equal probabilities and label 0.
+    spacing : sequence of float, optional
+        A pixel's side along each spatial axis, in any unit. Three numbers always mean a volume.
     data_range : float or (float, float), optional
         White, or black and white. The default is the standard range, such as 0..1, 0..255 or
         12 bits, that holds the image without its outliers. A batch has one range.
     logits : bool
         Whether `probabilities` holds scores before the softmax, or before the sigmoid for a map.
         They are not clipped, and -inf forbids a label.
-    spatial_sigma, bilateral_sigma : float or (float, float)
-        The kernels' widths in pixels, at least 0.01. A pair is (rows, columns).
+    spatial_sigma, bilateral_sigma : float, or one for each spatial axis
+        The kernels' widths in units of a pixel's shortest side, at least 0.01. A pair is (rows,
+        columns).
     intensity_sigma : float or C floats
         The bilateral kernel's width in grey levels of 0..255, whatever the image's range.
     spatial_weight, bilateral_weight : float
@@ -85,7 +99,8 @@ def refine(
         The axis of the labels, in `probabilities` and in the result's. It is 1 for a torch
         network's ``(B, L, H, W)``.
     channel_axis : int or None
-        The axis of the channels, if `image` has one. It is 1 for ``(B, C, H, W)``.
+        The axis of the channels, if `image` has one. It is 1 for ``(B, C, H, W)``. None makes
+        three axes a grey volume.
     callback, backend, progress
         As for `sample`.
 
@@ -119,13 +134,15 @@ def refine(
     given_range = check_data_range(data_range)
     given, origin = masks.take_image(probabilities, "probabilities")
     image, image_origin = masks.take_image(image, "image")
-    label_axis = inputs.label_axis_of(given, label_axis)
-    axis = None if given.ndim == 2 else label_axis
-    view = inputs.image_view(image, channel_axis, given, axis)
+    n_axes = inputs.count_spatial_axes(given, image, channel_axis, spacing, mask)
+    label_axis = inputs.label_axis_of(given, label_axis, n_axes)
+    axis = None if given.ndim == n_axes else label_axis
+    view = inputs.image_view(image, channel_axis, given, axis, n_axes)
     shape, n_labels = view.shape[:-1], 2 if axis is None else max(given.shape[axis], 2)
 
-    spatial = check_sigmas(spatial_sigma, "spatial_sigma", 2, "axis")[::-1]
-    bilateral = check_sigmas(bilateral_sigma, "bilateral_sigma", 2, "axis")[::-1]
+    sides = check_spacing(spacing, n_axes)
+    spatial = spatial_sigmas(spatial_sigma, "spatial_sigma", n_axes, sides)
+    bilateral = spatial_sigmas(bilateral_sigma, "bilateral_sigma", n_axes, sides)
     intensity = check_sigmas(intensity_sigma, "intensity_sigma", view.shape[-1], "channel")
     bilateral_weight = check_weight(bilateral_weight, "bilateral_weight")
     kernels = [
@@ -150,12 +167,11 @@ def refine(
                 guide = inputs.grey_levels(view, counted, given_range)
             else:  # only its shape is read
                 guide = arrays.namespace(image).zeros((*shape, 1), np.float32)
-        values, guide = (
-            chosen.asarray(array.reshape(-1, *array.shape[-3:])) for array in (values, guide)
-        )
+        guide = chosen.asarray(guide.reshape(-1, *guide.shape[-n_axes - 1 :]))
+        values = chosen.asarray(values.reshape(len(guide), -1, *values.shape[-2:]))
         if counted is not None:
             counted = chosen.asarray(counted.astype(np.float32).reshape(-1))
-        steps, loop = chosen.steps("imaging.refinement"), Loop(shape, origin, chosen)
+        steps, loop = chosen.steps("imaging.refinement"), Loop(shape, origin, chosen, n_axes)
         field = steps.start_field(
             values,
             logits,
@@ -166,20 +182,24 @@ def refine(
             ],
             None if table is None else chosen.asarray(table),
         )
+
+        def labels() -> arrays.Array:
+            return steps.field_labels(field).reshape(guide.shape[:-1])
+
         outcome = loop.iterate(
             lambda n_iter, check: steps.update_field(field, check, n_iter == max_iter),
-            lambda: steps.field_labels(field),
+            labels,
             name="refine",
             max_iter=max_iter,
             tol=tol,
             callback=callback,
             progress=progress,
         )
-        labels = loop.give_back(steps.field_labels(field))
+        found = loop.give_back(labels())
         refined = steps.field_probabilities(field).reshape(*shape, n_labels)
         return Marginals(
             probabilities=origin.give_back(chosen.xp.moveaxis(refined, -1, label_axis)),
-            labels=labels,
+            labels=found,
             log_partition=None,
             **loop.report(outcome),
         )

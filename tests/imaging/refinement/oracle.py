@@ -5,9 +5,9 @@ from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 
-def kernel(image, rows, columns, intensity=None):
-    """The symmetrically normalised Gaussian between all the pixels of an (H, W, C) image."""
-    features = np.indices(image.shape[:2]).reshape(2, -1).T / [rows, columns]
+def kernel(image, widths, intensity=None):
+    """The symmetrically normalised Gaussian between all the pixels of an image with channels last."""
+    features = np.indices(image.shape[:-1]).reshape(len(widths), -1).T / widths
     if intensity is not None:
         features = np.hstack([features, image.reshape(len(features), -1) / intensity])
     gaussian = np.exp(-cdist(features, features, "sqeuclidean") / 2)

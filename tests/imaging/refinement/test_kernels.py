@@ -15,7 +15,7 @@ from tests.emulator.counters import counters
 def make_guide(shape, rng):
     """Two flat halves, whose vertices have many pixels, and a noisy first row."""
     guide = np.zeros(shape, np.float32)
-    guide[:, :, shape[2] // 2 :] = rng.uniform(-100, 100, shape[3])
+    guide[:, :, shape[2] // 2 :] = rng.uniform(-100, 100, shape[-1])
     guide[:, 0] += rng.normal(0, 15, guide[:, 0].shape)
     return guide
 
@@ -53,13 +53,16 @@ def check_field(cupy, values, guide, **options):
         ((2, 6, 23, 3), (80, 80, 13, 13, 13)),
         ((1, 5, 9, 3), (0.01,) * 5),
         ((1, 40, 1, 2), (1e9,) * 4),
+        ((2, 3, 5, 7, 1), (3, 2, 1.5)),
+        ((2, 3, 5, 7, 2), (3, 2, 1.5, 9, 13)),
         ((1, 3, 4, permutohedral.MAX_CHANNELS), (4, 4, *[60] * permutohedral.MAX_CHANNELS)),
     ],
 )
 def test_the_lattice_and_its_filter_are_the_reference_s(cupy, shape, sigmas):
     rng = np.random.default_rng(0)
     guide = make_guide(shape, rng)
-    values = rng.normal(0, 1e6, (*shape[:3], 3)).astype(np.float32)
+    values = rng.normal(0, 1e6, (*shape[:-1], 3)).astype(np.float32)
+    values = values.reshape(shape[0], -1, shape[-2], 3)
     lattice = cuda.build_lattice(cupy.asarray(guide), sigmas)
     expected = reference.build_lattice(guide, sigmas)
     assert lattice.n_vertices == expected.neighbours.shape[2]

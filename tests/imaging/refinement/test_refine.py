@@ -21,7 +21,7 @@ def assert_same(first, second, atol=0.0):
 )
 def test_it_is_near_mean_field_with_exact_sums(backend, spatial, bilateral, table):
     given, image, _ = scene(20, 26, 3)
-    coupling = spatial * kernel(image, 2, 5) + bilateral * kernel(image, 15, 6, [10, 20, 30])
+    coupling = spatial * kernel(image, (2, 5)) + bilateral * kernel(image, (15, 6), [10, 20, 30])
     costs = 1 - np.eye(3) if table is None else (table + np.transpose(table)) / 2
     expected = mean_field(given, coupling, costs, 3)
     result = lm.refine(

@@ -24,7 +24,7 @@ def test_the_filter_is_nearest_to_the_exact_sum_at_its_own_widths(backend, n_cha
 
     def error(factor):
         columns, rows, *intensity = factor * np.array(sigmas)
-        exact = kernel(image, rows, columns, intensity or None) @ values.reshape(-1, 3)
+        exact = kernel(image, (rows, columns), intensity or None) @ values.reshape(-1, 3)
         return np.linalg.norm(found - exact) / np.linalg.norm(exact)
 
     assert error(1) < 0.03

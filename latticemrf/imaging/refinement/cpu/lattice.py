@@ -42,8 +42,8 @@ class TiledPermutohedral(NamedTuple):
 
 
 def tiles_of(shape: tuple[int, ...]) -> Array:
-    """Cut ``(B, H, W)`` into even tiles: first pixel, rows, columns, and the image's width."""
-    batch, height, width = shape[:3]
+    """Cut ``(B, ..., W, C)`` into even tiles: first pixel, rows, columns, and the image's width."""
+    batch, height, width = shape[0], math.prod(shape[1:-2]), shape[-2]
     tops, lefts = (
         np.linspace(0, length, math.ceil(length / most) + 1).astype(np.int64)
         for length, most in ((height, TILE_ROWS), (width, TILE_COLUMNS))
@@ -64,7 +64,7 @@ def empty_lattice(n_tiles: int) -> TiledPermutohedral:
 
 def unnormalised_lattice(guide: Array, sigmas: Sequence[float]) -> TiledPermutohedral:
     """Build a lattice whose weights are barycentric."""
-    d, n_pixels, tiles = len(sigmas), math.prod(guide.shape[:3]), tiles_of(guide.shape)
+    d, n_pixels, tiles = len(sigmas), math.prod(guide.shape[:-1]), tiles_of(guide.shape)
     shape = n_pixels, math.ceil((d + 1) / GROUP) * GROUP
     # The corners and weights, and at worst a code for each.
     require_memory(np, 16 * math.prod(shape), f"a lattice for {n_pixels:,} pixels")
@@ -73,6 +73,7 @@ def unnormalised_lattice(guide: Array, sigmas: Sequence[float]) -> TiledPermutoh
     tile_pixels = int((tiles[:, 1] * tiles[:, 2]).max())
     tile_codes: list[Array] = [None] * len(tiles)
     colours, item_code = read_only(guide.reshape(n_pixels, -1)), permutohedral.item_code()
+    sides = np.array(guide.shape[-2:0:-1], np.int64)
 
     def place_band(first: int, stop: int) -> None:
         codes = np.empty(tile_pixels * (d + 1), np.int64)
@@ -85,7 +86,7 @@ def unnormalised_lattice(guide: Array, sigmas: Sequence[float]) -> TiledPermutoh
             table.fill(0)
             count = _place_tile(
                 colours,
-                guide.shape[1],
+                sides,
                 tiles[k],
                 scales,
                 steps,
@@ -155,15 +156,21 @@ def _find(table: Array, codes: Array, code: int) -> Array:
 
 @inlined
 def _scale_features(
-    colours: Array, first: int, x: int, y: int, n: int, scales: Array, scaled: Array
-) -> None:
+    colours: Array, first: int, sides: Array, n: int, scales: Array, scaled: Array
+) -> int:
+    """Scale the features of `n` pixels of a row, and return their item. `sides` begin with W."""
+    x, rest = first % sides[0], first // sides[0]
     for i in range(n):
         scaled[0, i] = np.rint((x + i) * scales[0])
-        scaled[1, i] = np.rint(y * scales[1])
-    for k in short_range(len(scales) - 2, 1):
-        scale, row = scales[k + 2], scaled[k + 2]
+    for axis in range(1, len(sides)):
+        place, rest = np.rint(rest % sides[axis] * scales[axis]), rest // sides[axis]
+        for i in range(n):
+            scaled[axis, i] = place
+    for k in short_range(len(scales) - len(sides), 1):
+        scale, row = scales[k + len(sides)], scaled[k + len(sides)]
         for i in short_range(n, 1):
             row[np.uint64(i)] = np.rint(colours[np.uint64(first + i), np.uint64(k)] * scale)
+    return rest
 
 
 @inlined
@@ -193,7 +200,7 @@ def _sort_axes(n: int, steps: Array, scaled: Array, keys: Array) -> None:
 @entry_point
 def _place_tile(
     colours: Array,
-    height: int,
+    sides: Array,
     tile: Array,
     scales: Array,
     steps: Array,
@@ -213,8 +220,7 @@ def _place_tile(
         keys[0, i], keys[d + 1, i] = 0, _ONE << _AXIS_BITS
     for row in range(n_rows):
         first = origin + row * width
-        _scale_features(colours, first, first % width, first // width % height, n, scales, scaled)
-        item = first // (width * height)
+        item = _scale_features(colours, first, sides, n, scales, scaled)
         for i in range(n):
             cells[i] = item * item_code
         _sort_axes(n, steps, scaled, keys)

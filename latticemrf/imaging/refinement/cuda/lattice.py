@@ -22,7 +22,7 @@ _TABLE = "uint32 uint64* int32*"
 _PLACE = Kernel(
     "imaging/refinement/lattice",
     "place_pixels",
-    f"float32* int32 int32 int32 int64 int32 float64* uint64* uint64 {_TABLE} "
+    f"float32* int32 int32 int32 int32 int32 int64 int32 float64* uint64* uint64 {_TABLE} "
     "uint64* int32* uint32* float32*",
 )
 _NEIGHBOURS = Kernel(
@@ -36,7 +36,7 @@ _ENTRY_BYTES = 40
 def build_lattice(
     guide: Array, sigmas: Sequence[float], mask: Array | None = None
 ) -> DevicePermutohedral:
-    xp, n_pixels = arrays.namespace(guide), math.prod(guide.shape[:3])
+    xp, n_pixels = arrays.namespace(guide), math.prod(guide.shape[:-1])
     n_entries = (len(sigmas) + 1) * n_pixels
     if n_entries > _MAX_ENTRIES:
         raise TooLargeError(
@@ -47,7 +47,8 @@ def build_lattice(
     lattice = _unnormalised_lattice(guide, sigmas)
     if mask is not None:
         xp.multiply(lattice.weights, mask, out=lattice.weights)
-    density = filtered(lattice, xp.ones((*guide.shape[:3], 1), np.float32)).ravel()
+    ones = xp.ones((len(guide), math.prod(guide.shape[1:-2]), guide.shape[-2], 1), np.float32)
+    density = filtered(lattice, ones).ravel()
     if mask is not None:
         density += 1 - mask
     # A pixel's density is at least the sum of its squared weights, so they stay at most 1.
@@ -57,7 +58,7 @@ def build_lattice(
 
 def _unnormalised_lattice(guide: Array, sigmas: Sequence[float]) -> DevicePermutohedral:
     """Build a lattice whose weights are barycentric."""
-    xp, d, n_pixels = arrays.namespace(guide), len(sigmas), math.prod(guide.shape[:3])
+    xp, d, n_pixels = arrays.namespace(guide), len(sigmas), math.prod(guide.shape[:-1])
     slots, weights = (xp.empty((d + 1, n_pixels), dtype) for dtype in (np.uint32, np.float32))
     n_slots = slots.size * 3 // 2
     vertex_of_slot = xp.empty(n_slots, np.int32)
@@ -65,7 +66,8 @@ def _unnormalised_lattice(guide: Array, sigmas: Sequence[float]) -> DevicePermut
     codes, count = xp.empty(slots.size, np.uint64), xp.zeros(1, np.int32)
     scales = xp.asarray(permutohedral.feature_scales(sigmas))
     axis_codes = xp.asarray(permutohedral.axis_codes(d).view(np.uint64))
-    pixels = guide if d > 2 else None, *guide.shape[1:], n_pixels
+    n_axes, depth = guide.ndim - 2, math.prod(guide.shape[1:-3])
+    pixels = guide if d > n_axes else None, n_axes, depth, *guide.shape[-3:], n_pixels
     geometry = d, scales, axis_codes, permutohedral.item_code() % (1 << 64)
     arguments = [*pixels, *geometry, *table, codes, count, slots, weights]
     _PLACE.launch((), -(-n_pixels // BLOCK), (BLOCK,), arguments, shared_bytes=4 * d * BLOCK)
