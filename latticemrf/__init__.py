@@ -8,6 +8,7 @@ from latticemrf.grid.gibbs.icm import icm
 from latticemrf.grid.gibbs.solver import gibbs, sample
 from latticemrf.grid.graph_cut.incremental import IncrementalCut
 from latticemrf.grid.graph_cut.solver import graph_cut
+from latticemrf.grid.irregular.model import GraphMRF
 from latticemrf.grid.mean_field.solver import mean_field
 from latticemrf.grid.minimize import minimize
 from latticemrf.grid.model import GridMRF
@@ -29,6 +30,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Cutout",
     "EdgeTables",
+    "GraphMRF",
     "GridMRF",
     "IncrementalCut",
     "Labeling",

@@ -13,6 +13,7 @@ from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.backends.progress import progress_bar
 from latticemrf.backends.selection import Backend, choose_backend
 from latticemrf.grid.energy.totals import energy_of
+from latticemrf.grid.irregular.model import GraphMRF
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.results import Labeling
 from latticemrf.grid.terms import Terms
@@ -45,7 +46,8 @@ def open_call(
 ) -> Iterator["Call"]:
     """Choose a backend and make it current. A solver that refuses a torus or a volume is named."""
     if not isinstance(mrf, GridMRF):
-        raise TypeError(f"mrf must be a GridMRF, not {type(mrf).__name__}")
+        hint = ": of the solvers, graph_cut and icm take one" if isinstance(mrf, GraphMRF) else ""
+        raise TypeError(f"mrf must be a GridMRF, not {type(mrf).__name__}{hint}")
     if not_periodic and mrf.periodic:
         raise ValueError(f"{not_periodic} does not take a periodic grid: use max_product or anneal")
     terms = mrf._terms

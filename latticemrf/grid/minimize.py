@@ -178,7 +178,7 @@ class _Search:
 
     def _expand(self) -> None:
         self.from_expansions = np.zeros_like(self.from_expansions)
-        for label in range(self.expansion.moves.model.n_labels):
+        for label in range(self.expansion.moves.n_labels):
             if not self.out_of_time():
                 self.from_expansions += self.expansion.expand(label)
         self.from_expansions *= 0.25  # each pass gains far less than the one before

@@ -165,7 +165,7 @@ def _check_unary(unary: Array) -> Array:
     return unary
 
 
-def require_valid_unary(unary: Array) -> None:
+def require_valid_unary(unary: Array, site: str = "pixel") -> None:
     """Raise about NaN, -inf, or a pixel with no label left."""
     xp = arrays.namespace(unary)
     if not float(unary.min()) > -math.inf:
@@ -178,7 +178,7 @@ def require_valid_unary(unary: Array) -> None:
         )
         pixel = arrays.first_index(all_forbidden)
         if pixel is not None:
-            raise ValueError(f"unary forbids every label of pixel {pixel}: all its costs are +inf")
+            raise ValueError(f"unary forbids every label of {site} {pixel}: all its costs are +inf")
 
 
 def _check_pairwise(

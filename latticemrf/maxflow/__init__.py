@@ -1,8 +1,8 @@
-"""Minimum cuts of a network whose nodes lie on a grid. It knows capacities, and no model.
+"""Minimum cuts of a network on a grid or on any graph. It knows capacities, and no model.
 
 - `reference` calls SciPy's maximum flow.
-- `cpu` grows two search trees on an implicit grid, and hands a long search to push-relabel. Bands
-  of rows are solved on threads, and then merged in pairs.
+- `cpu` grows two search trees on either, and hands a long search to push-relabel. A grid's
+  bands are solved on threads, and then merged in pairs.
 - `cuda` runs push-relabel on 32×32 tiles in shared memory.
 
 All three find the nodes that can still reach the sink. That is the smallest sink side of any

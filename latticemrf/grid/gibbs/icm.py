@@ -4,6 +4,8 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.grid.call import Callback, Outcome, check_stopping, relative
+from latticemrf.grid.irregular.icm import icm_on_graph
+from latticemrf.grid.irregular.model import GraphMRF
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.packed.call import PackedCall, open_packed_call
 from latticemrf.grid.results import Labeling
@@ -13,7 +15,7 @@ LOCAL_MINIMUM = 1e-100
 
 
 def icm(
-    mrf: GridMRF,
+    mrf: GridMRF | GraphMRF,
     *,
     init: ArrayLike | None = None,
     max_iter: int = 100,
@@ -29,7 +31,7 @@ def icm(
 
     Parameters
     ----------
-    mrf : GridMRF
+    mrf : GridMRF or GraphMRF
     init : array_like of shape (..., [D,] H, W), optional
         The labels to start from. The default is each pixel's cheapest label.
     max_iter : int
@@ -56,6 +58,17 @@ def icm(
     array([[0, 0, 0]], dtype=int32)
     """
     max_iter, tol = check_stopping(max_iter, tol)
+    if isinstance(mrf, GraphMRF):
+        return icm_on_graph(
+            mrf._terms,
+            init,
+            backend,
+            name="icm",
+            max_iter=max_iter,
+            tol=tol,
+            callback=callback,
+            progress=progress,
+        )
     with open_packed_call(mrf, backend, temperature=None, state_planes=0, site_bytes=8) as call:
         lattice = call.lattice
         if init is None:

@@ -58,12 +58,12 @@ def edge_couplings(moves: Moves, kind: int) -> tuple[Array, Array]:
 def _coupling(moves: Moves, kind: int, shared: Array | None) -> tuple[Array, Array]:
     """Return each edge's V(0, 1) + V(1, 0) - V(0, 0) - V(1, 1), unweighted, and its error."""
     terms = moves.terms
-    rows, columns = terms.edge_shape(kind)
+    edges = terms.edge_shape(kind)
     if shared is not None:
         table = shared if shared.ndim == 2 else np.stack([shared, shared[::-1]])
-        tables = np.broadcast_to(table, (1, min(rows, 1), min(columns, 1), 2, 2))
+        tables = np.broadcast_to(table, (1, *(min(side, 1) for side in edges), 2, 2))
     elif isinstance(terms.pairwise, Seam):
-        zero, one = (moves.model.constant(label)[:, :rows, :columns] for label in (0, 1))
+        zero, one = (moves.model.constant(label)[:, : edges[0], : edges[1]] for label in (0, 1))
         return 2 * terms.unweighted_costs(kind, zero, one), np.float64(0)
     else:
         tables = moves.model.edge_tables[kind]

@@ -1,59 +1,92 @@
-"""Lower a labeling's energy by expansion and fusion moves."""
+"""Lower a labeling's energy by expansion, swap and fusion moves, on a grid or on any graph."""
+
+import itertools
+from typing import Protocol
 
 import numpy as np
 
-from latticemrf.backends import arrays
-from latticemrf.backends.arrays import Array
-from latticemrf.grid.energy.totals import energy_of
-from latticemrf.grid.extremes import pair_cost_ranges
-from latticemrf.grid.graph_cut.moves import Moves, over_edges
+from latticemrf.backends.arrays import Array, to_host
+from latticemrf.backends.selection import Backend
+
+
+class BinaryMoves(Protocol):
+    """The moves of a model. `Moves` describes each method."""
+
+    backend: Backend
+    n_labels: int
+    label_costs: Array | None
+
+    def constant(self, label: int) -> Array: ...
+    def zero_flows(self) -> Array: ...
+    def cheapest(self) -> Array: ...
+    def extremes(self, cheapest: Array) -> tuple[Array, Array]: ...
+    def energy(self, labels: Array) -> Array: ...
+    def gains(self, current: Array, proposal: Array, switched: Array) -> Array: ...
+    def cut(
+        self, current: Array, proposal: Array, largest_arcs: Array, flows: Array | None = None
+    ) -> tuple[Array, Array]: ...
 
 
 class Expansion:
-    """Labels ``(batch, height, width)`` whose energy only falls.
+    """Labels ``(batch, *sides)`` whose energy only falls.
 
     `excess` is each item's energy above `floor`, the sum of its pixels' and edges' least costs.
     """
 
-    def __init__(self, moves: Moves, labels: Array | None = None) -> None:
-        self.moves, xp, terms = moves, moves.backend.xp, moves.terms
-        cheapest = xp.broadcast_to(terms.unary.argmin(axis=-1), terms.shape)
+    def __init__(self, moves: BinaryMoves, labels: Array | None = None) -> None:
+        self.moves, cheapest = moves, moves.cheapest()
         self.labels = (cheapest if labels is None else labels).astype(np.int32, order="C")
-        batch, ranges = terms.shape[0], pair_cost_ranges(terms)
-        self.floor = over_edges(terms.unary_costs(cheapest).astype(np.float64), batch, "sum")
-        self._largest_arcs = np.zeros(batch)
-        for kind, (least, greatest) in enumerate(ranges):
-            self.floor += over_edges(
-                xp.broadcast_to(least, (batch, *terms.edge_shape(kind))), batch, "sum"
-            )
-            self._largest_arcs = np.maximum(
-                self._largest_arcs, 2 * over_edges(greatest - least, batch, "max")
-            )
+        self.floor, self._largest_arcs = moves.extremes(cheapest)
         self.excess = self._measure_excess()
         self._flows: dict[int, Array] = {}
         self._settled: set[int] = set()  # labels whose move is known to change nothing
+
+    def sweep(self, kind: str) -> Array:
+        """Try every move of a kind once, and return each item's fall in energy."""
+        gains, labels = np.zeros_like(self.excess), range(self.moves.n_labels)
+        if kind == "swap":
+            return sum(itertools.starmap(self.swap, itertools.combinations(labels, 2)), gains)
+        return sum(map(self.expand, labels), gains)
 
     def expand(self, label: int) -> Array:
         """Make the best expansion move for `label`, and return each item's fall in energy."""
         if label in self._settled:
             return np.zeros_like(self.excess)
-        model = self.moves.model
         if label not in self._flows:
-            self._flows[label] = model.zero_flows()
-        gains = self.fuse(model.constant(label), self._flows[label])
+            self._flows[label] = self.moves.zero_flows()
+        gains = self.fuse(self.moves.constant(label), self._flows[label])
         if not gains.any():
             self._settled.add(label)
         return gains
 
+    def swap(self, first: int, second: int) -> Array:
+        """Share out the pixels of two labels anew, and return each item's fall in energy."""
+        xp, is_either = self.moves.backend.xp, (self.labels == first) | (self.labels == second)
+        gains = np.zeros_like(self.excess)
+        if not bool(is_either.any()):
+            return gains
+        merged = [xp.where(is_either, np.int32(label), self.labels) for label in (first, second)]
+        switched, _ = self.moves.cut(*merged, self._largest_arcs)
+        # A cut does not know that doing without a label saves its cost.
+        extremes = [] if self.moves.label_costs is None else merged
+        for proposal in (xp.where(switched, merged[1], merged[0]), *extremes):
+            gains += self._accept(proposal, proposal != self.labels)
+        return gains
+
     def fuse(self, proposal: Array, flows: Array | None = None) -> Array:
         """Make the best fusion move with `proposal`, and return each item's fall in energy."""
-        moves = self.moves
-        switched, _ = moves.cut(self.labels, proposal, self._largest_arcs, flows)
+        switched, _ = self.moves.cut(self.labels, proposal, self._largest_arcs, flows)
+        return self._accept(proposal, switched)
+
+    def _accept(self, proposal: Array, switched: Array) -> Array:
         # The network is rounded, so the exact costs decide whether the move is kept.
-        gains = np.maximum(moves.steps.move_gains(moves.model, self.labels, proposal, switched), 0)
+        backend, gains = (
+            self.moves.backend,
+            np.maximum(self.moves.gains(self.labels, proposal, switched), 0),
+        )
         if gains.any():
-            switched &= moves.backend.asarray(gains > 0).reshape(-1, 1, 1)
-            moves.backend.xp.copyto(self.labels, proposal, where=switched)
+            switched &= backend.asarray(gains > 0).reshape(-1, *[1] * (switched.ndim - 1))
+            backend.xp.copyto(self.labels, proposal, where=switched)
             self.excess = np.maximum(self.excess - gains, 0)
             if (gains > 1024 * self.excess).any():  # what is left may be mere rounding error
                 self.excess = self._measure_excess()
@@ -61,4 +94,4 @@ class Expansion:
         return gains
 
     def _measure_excess(self) -> Array:
-        return np.maximum(arrays.to_host(energy_of(self.moves.terms, self.labels)) - self.floor, 0)
+        return np.maximum(to_host(self.moves.energy(self.labels)) - self.floor, 0)

@@ -68,7 +68,7 @@ class IncrementalCut:
                     "with the last labels as init"
                 )
             self._call, self._moves = call, Moves(call.terms, call.backend)
-            self._largest_arcs, self._overstated = check_couplings(self._moves, mrf.shape[:-2])
+            self._largest_arcs, self._overstated = check_couplings(self._moves, call.batch_shape)
             terms = self._moves.terms
             self._use(call.backend.xp.broadcast_to(terms.unary, (*terms.shape, 2)).copy())
         self._lock = threading.Lock()
@@ -109,7 +109,9 @@ class IncrementalCut:
         Labeling
         """
         with self._lock, self._call.backend.activate():
-            switched, rounding = cut_finely(self._cut_at, self._largest_arcs)
+            switched, rounding = cut_finely(
+                self._cut_at, self._largest_arcs, self._moves.model.max_arc
+            )
             labels, outcome = switched.astype(np.int32), Outcome(1, np.ones(len(rounding), bool))
             bound = partial(bound_after_rounding, rounding + self._overstated)
             return self._call.result(labels, outcome, bound, self._energy(switched))
@@ -141,13 +143,14 @@ class IncrementalCut:
         if last is None or 2 * np.count_nonzero(rows) > len(rows):
             energies = RowEnergies(terms, labels)
         else:
-            energies, height = last[1], terms.shape[1]
-            moved = (labels != last[0]).any(axis=2).ravel()
-            rows = rows | moved | np.roll(moved, -1)
-            for first, stop in runs_of(rows):
-                items = slice(first // height, (stop - 1) // height + 1)
+            # A slab is a row of an image or a slice of a volume. Edges reach into the next one.
+            energies, (batch, n_slabs, *_) = last[1], terms.shape
+            moved = (labels != last[0]).reshape(batch * n_slabs, -1).any(axis=1)
+            slabs = rows.reshape(len(moved), -1).any(axis=1) | moved | np.roll(moved, -1)
+            for first, stop in runs_of(slabs):
+                items = slice(first // n_slabs, (stop - 1) // n_slabs + 1)
                 is_one = items.stop == items.start + 1
-                span = slice(first % height, (stop - 1) % height + 1) if is_one else slice(None)
-                energies.update(terms, labels, (items, span))
+                span = slice(first % n_slabs, (stop - 1) % n_slabs + 1) if is_one else slice(None)
+                energies.update(terms, labels, (items, span, *[slice(None)] * (labels.ndim - 3)))
         self._last, self._unsummed = (labels, energies), self._no_changes()
         return energies.total()

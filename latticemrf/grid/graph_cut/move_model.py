@@ -18,10 +18,16 @@ from latticemrf.grid.neighbourhood import Neighbourhood
 # Arcs saturate here. An edge's two arcs, summed over eight edges and then doubled for the
 # terminal, stay below 2**31.
 MAX_ARC = (1 << 26) - 1
+# So with 26 neighbours they saturate sooner.
+_MAX_ARC_OF_26 = (1 << 24) - 1
 # A cut is redone only at a scale that is at least this much finer.
 WORTH_REDOING = 16
 # So a cut whose scaled value is at least this is never redone.
 FINAL_FLOW = MAX_ARC / (2 * WORTH_REDOING)
+
+
+def max_arc(neighbourhood: Neighbourhood) -> int:
+    return MAX_ARC if neighbourhood.n_directions <= 8 else _MAX_ARC_OF_26
 
 
 @dataclass(frozen=True)
@@ -33,20 +39,26 @@ class MoveModel:
     """
 
     xp: Any
-    shape: tuple[int, int, int]  # (batch, height, width)
+    shape: tuple[int, ...]  # (batch, *sides)
     n_labels: int
     neighbourhood: Neighbourhood
-    unary: Array  # (batch, height, width, labels)
-    weights: tuple[Array, ...]  # empty, or (batch, rows, columns) for each kind
+    unary: Array  # (batch, *sides, labels)
+    weights: tuple[Array, ...]  # empty, or (batch, *edges) for each kind
     table: Array | None  # float64 (labels, labels); or (labels,), by the labels' distance
-    edge_tables: tuple[Array, ...]  # empty, or (batch, rows, columns, labels, labels)
+    edge_tables: tuple[Array, ...]  # empty, or (batch, *edges, labels, labels)
     photos: Array | None  # (height, width, labels, channels)
     unary_costs: Callable[[Array], Array]  # of labels
     pair_costs: Callable[[int, Array, Array], Array]  # of (kind, first, second), weighted
 
+    @property
+    def max_arc(self) -> int:
+        return max_arc(self.neighbourhood)
+
     def constant(self, label: int) -> Array:
         """Return a labeling with `label` everywhere, broadcast so that it takes no memory."""
-        return self.xp.broadcast_to(self.xp.full((1, 1, 1), label, np.int32), self.shape)
+        return self.xp.broadcast_to(
+            self.xp.full((1,) * len(self.shape), label, np.int32), self.shape
+        )
 
     def zero_flows(self) -> Array:
         batch, *sides = self.shape
@@ -71,6 +83,6 @@ class Changes:
 class Cut:
     """A minimum cut with the smallest sink side. The totals are host arrays, in scaled units."""
 
-    switched: Array  # bool (batch, height, width): the pixels on the sink side
+    switched: Array  # bool (batch, *sides): the pixels on the sink side
     value: Array
     rounding: Array  # the sum of the rounding errors of all capacities

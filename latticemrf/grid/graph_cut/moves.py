@@ -10,7 +10,9 @@ from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.selection import Backend
-from latticemrf.grid.graph_cut.move_model import MAX_ARC, WORTH_REDOING, Cut, MoveModel
+from latticemrf.grid.energy.totals import energy_of
+from latticemrf.grid.extremes import pair_cost_ranges
+from latticemrf.grid.graph_cut.move_model import WORTH_REDOING, Cut, MoveModel
 from latticemrf.grid.pairwise import Seam, Truncated
 from latticemrf.grid.terms import Terms
 
@@ -19,12 +21,42 @@ _NETWORK_BYTES = {"numba": (32, 8), "cuda": (16, 24), "numpy": (0, 240)}
 
 
 class Moves:
-    """Finds the best moves between labelings ``(batch, height, width)``, on one backend."""
+    """Finds the best moves between labelings ``(batch, *sides)``, on one backend."""
 
     def __init__(self, terms: Terms, backend: Backend) -> None:
         self.backend, self.terms = backend, _flattened(terms, backend)
         self.model = _move_model(self.terms, backend)
         self.steps = backend.steps("grid.graph_cut")
+        self.n_labels = terms.n_labels
+        self.label_costs: Array | None = None  # a grid's network has no room for them
+
+    def constant(self, label: int) -> Array:
+        return self.model.constant(label)
+
+    def zero_flows(self) -> Array:
+        return self.model.zero_flows()
+
+    def cheapest(self) -> Array:
+        """Return each pixel's cheapest label."""
+        return self.backend.xp.broadcast_to(self.terms.unary.argmin(axis=-1), self.terms.shape)
+
+    def extremes(self, cheapest: Array) -> tuple[Array, Array]:
+        """Return each item's sum of the least costs, and the `largest_arcs` of any of its moves."""
+        terms, batch = self.terms, self.terms.shape[0]
+        floor = over_edges(terms.unary_costs(cheapest).astype(np.float64), batch, "sum")
+        largest = np.zeros(batch)
+        for kind, (least, greatest) in enumerate(pair_cost_ranges(terms)):
+            every_least = self.backend.xp.broadcast_to(least, (batch, *terms.edge_shape(kind)))
+            floor += over_edges(every_least, batch, "sum")
+            largest = np.maximum(largest, 2 * over_edges(greatest - least, batch, "max"))
+        return floor, largest
+
+    def energy(self, labels: Array) -> Array:
+        return energy_of(self.terms, labels)
+
+    def gains(self, current: Array, proposal: Array, switched: Array) -> Array:
+        """Return how far each item's energy falls if the `switched` pixels take `proposal`."""
+        return self.steps.move_gains(self.model, current, proposal, switched)
 
     def cut(
         self, current: Array, proposal: Array, largest_arcs: Array, flows: Array | None = None
@@ -39,22 +71,26 @@ class Moves:
             cut: Cut = self.steps.cut_move(self.model, current, proposal, scales, reused)
             return cut
 
-        return cut_finely(cut_at, largest_arcs)
+        return cut_finely(cut_at, largest_arcs, self.model.max_arc)
 
     def cut_at_one_scale(self, largest_arcs: Array) -> Cut:
         """Cut between labels 0 and 1, at a scale that does not depend on the cut's value."""
-        moves = self.model.constant(0), self.model.constant(1)
-        cut: Cut = self.steps.cut_move(self.model, *moves, _scales_for(largest_arcs), None)
+        moves = self.constant(0), self.constant(1)
+        cut: Cut = self.steps.cut_move(
+            self.model, *moves, _scales_for(largest_arcs, self.model.max_arc), None
+        )
         return cut
 
 
-def cut_finely(cut_at: Callable[[Array, int], Cut], largest_arcs: Array) -> tuple[Array, Array]:
+def cut_finely(
+    cut_at: Callable[[Array, int], Cut], largest_arcs: Array, max_arc: int
+) -> tuple[Array, Array]:
     """Call ``cut_at(scales, attempt)`` at ever finer scales, and return what `Moves.cut` does."""
-    scales, attempt = _scales_for(largest_arcs), 0
+    scales, attempt = _scales_for(largest_arcs, max_arc), 0
     while True:
         cut = cut_at(scales, attempt)
         # An arc larger than the whole cut is never cut, so it may saturate at a finer scale.
-        finer = _scales_for(2 * (cut.value + cut.rounding) / scales)
+        finer = _scales_for(2 * (cut.value + cut.rounding) / scales, max_arc)
         redo = (cut.rounding > 0) & (finer >= WORTH_REDOING * scales)
         if not redo.any():
             return cut.switched, cut.rounding / scales
@@ -68,19 +104,19 @@ def pixel_bytes(terms: Terms, backend: Backend) -> int:
     return fixed + (network + flows) * len(terms.kinds)
 
 
-def _scales_for(largest: Array) -> Array:
+def _scales_for(largest: Array, max_arc: int) -> Array:
     """Return the greatest powers of two that keep `largest` within an arc's range."""
     if not np.isfinite(largest).all():
         raise ValueError("pairwise costs times weights overflow float64: scale the costs down")
-    _, exponents = np.frexp(np.maximum(largest, 1e-290) / MAX_ARC)
+    _, exponents = np.frexp(np.maximum(largest, 1e-290) / max_arc)
     return np.ldexp(1.0, -exponents)
 
 
 def _flattened(terms: Terms, backend: Backend) -> Terms:
     """Return the terms on the backend, contiguous, with one batch axis that may have length 1."""
-    xp, batch, (height, width) = backend.xp, terms.shape[:-2], terms.shape[-2:]
+    xp, batch, sides = backend.xp, terms.batch_shape, terms.sides
     size = "×".join(map(str, (*terms.shape, terms.n_labels)))
-    padded = math.prod(terms.shape) + 4 * width  # the margins and the scratch rows
+    padded = math.prod(terms.shape) + 4 * math.prod(sides[1:])  # the margins and the scratch rows
     require_memory(xp, float(pixel_bytes(terms, backend)) * padded, f"solving this {size} model")
 
     def flatten(array: Array, core: tuple[int, ...], dtype: np.dtype) -> Array:
@@ -104,18 +140,18 @@ def _flattened(terms: Terms, backend: Backend) -> Terms:
         pairwise = backend.asarray(pairwise)
     return replace(
         terms,
-        shape=(math.prod(batch), height, width),
-        unary=flatten(terms.unary, (height, width, terms.n_labels), terms.unary.dtype),
+        shape=(math.prod(batch), *sides),
+        unary=flatten(terms.unary, (*sides, terms.n_labels), terms.unary.dtype),
         pairwise=pairwise,
         weights=terms.weights and for_edges(terms.weights, ()),
     )
 
 
 def _move_model(terms: Terms, backend: Backend) -> MoveModel:
-    pairwise, (batch, height, width) = terms.pairwise, terms.shape
+    pairwise = terms.pairwise
     return MoveModel(
         xp=backend.xp,
-        shape=(batch, height, width),
+        shape=terms.shape,
         n_labels=terms.n_labels,
         neighbourhood=terms.neighbourhood,
         unary=terms.unary,
@@ -129,8 +165,9 @@ def _move_model(terms: Terms, backend: Backend) -> MoveModel:
 
 
 def over_edges(values: Array, batch: int, reduction: str) -> Array:
-    """Reduce ``(batch or 1, rows, columns)`` to a float64 host array with one entry per item."""
+    """Reduce ``(batch or 1, *edges)`` to a float64 host array with one entry per item."""
     if values.size == 0:
         return np.zeros(batch)
-    reduced = getattr(getattr(values, reduction)(axis=-1), reduction)(axis=-1)
+    rows = getattr(values, reduction)(axis=-1)
+    reduced = getattr(rows.reshape(len(rows) if rows.ndim > 1 else 1, -1), reduction)(axis=-1)
     return arrays.to_host(reduced) * np.ones(batch)

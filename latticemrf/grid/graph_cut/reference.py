@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latticemrf.backends.arrays import Array, beside, namespace, sum_items, to_host
-from latticemrf.grid.graph_cut.move_model import MAX_ARC, Changes, Cut, MoveModel
+from latticemrf.grid.graph_cut.move_model import Changes, Cut, MoveModel
 from latticemrf.maxflow.reference import min_cut
 
 __all__ = ["cut_again", "cut_move", "keep_network", "move_gains"]
@@ -19,9 +19,9 @@ class KeptFlow(NamedTuple):
 def cut_move(
     model: MoveModel, current: Array, proposal: Array, scales: Array, flows: Array | None
 ) -> Cut:
-    """Cut the move between two labelings, ``(batch, height, width)``, at each item's scale.
+    """Cut the move between two labelings, ``(batch, *sides)``, at each item's scale.
 
-    `flows`, int32 ``(batch, kinds, height, width)``, is sent along the edges first, as far as
+    `flows`, int32 ``(batch, kinds, *sides)``, is sent along the edges first, as far as
     it fits, and is then replaced by this cut's flow. It saves time, and changes no result.
     """
     xp = model.xp
@@ -77,6 +77,23 @@ def coupling(neither: Array, only_head: Array, only_tail: Array, both: Array) ->
     return namespace(first).where(abs(first) <= abs(third), first + second, third + fourth)
 
 
+def split_edges(
+    neither: Array, only_head: Array, only_tail: Array, both: Array
+) -> tuple[Array, ...]:
+    """Return the arcs along and against each edge, and what its tail and its head pay to switch.
+
+    Just enough cost moves into the terminals to leave no arc negative. An edge that is not
+    submodular loses its arcs, which overstates the cost of only one end switching.
+    """
+    xp, forward, backward = namespace(neither), only_head - neither, only_tail - both
+    total = coupling(neither, only_head, only_tail, both)
+    shift = xp.minimum(forward, 0) - xp.minimum(backward, 0)
+    head = xp.where(total < 0, 0.5 * (forward - backward), shift)
+    first = xp.where(backward < 0, only_tail, both) - xp.where(forward < 0, only_head, neither)
+    tail = xp.where(total < 0, 0.5 * ((only_tail - neither) + (both - only_head)), first)
+    return xp.minimum(forward, total), xp.minimum(backward, total), tail, head
+
+
 def _arcs(model: MoveModel, capacities: Array, kind: int) -> tuple[Array, Array]:
     """Return views of the arcs along the edges of a kind, and against them."""
     forward, backward = capacities[:, 2 * kind], capacities[:, 2 * kind + 1]
@@ -87,29 +104,23 @@ def _arcs(model: MoveModel, capacities: Array, kind: int) -> tuple[Array, Array]
 def _build_network(
     model: MoveModel, current: Array, proposal: Array, scales: Array
 ) -> tuple[Array, Array, Array]:
-    xp, (batch, height, width) = model.xp, model.shape
-    scale = beside(scales, model.unary).reshape(batch, 1, 1)
+    xp, (batch, *sides) = model.xp, model.shape
+    scale = beside(scales, model.unary).reshape(batch, *[1] * len(sides))
     terminals = model.unary_costs(proposal).astype(np.float64) - model.unary_costs(current)
-    capacities = xp.zeros((batch, model.neighbourhood.n_directions, height, width), np.int32)
+    capacities = xp.zeros((batch, model.neighbourhood.n_directions, *sides), np.int32)
     inflow, rounding = xp.zeros(model.shape, np.int32), xp.zeros(batch)
     for kind in model.neighbourhood.kinds:
         a, b = model.neighbourhood.edge_ends(current, kind)
         new_a, new_b = model.neighbourhood.edge_ends(proposal, kind)
         neither, both = model.pair_costs(kind, a, b), model.pair_costs(kind, new_a, new_b)
         only_head, only_tail = model.pair_costs(kind, a, new_b), model.pair_costs(kind, new_a, b)
-        forward, backward = only_head - neither, only_tail - both
-        total = coupling(neither, only_head, only_tail, both)
-        # Move just enough cost into the terminals to leave no arc negative. An edge that is not
-        # submodular loses its arcs, which overstates the cost of only one end switching.
+        *costs, tail_shift, head_shift = split_edges(neither, only_head, only_tail, both)
         tail, head = model.neighbourhood.edge_ends(terminals, kind)
-        shift = xp.minimum(forward, 0) - xp.minimum(backward, 0)
-        head += xp.where(total < 0, 0.5 * (forward - backward), shift)
-        first = xp.where(backward < 0, only_tail, both) - xp.where(forward < 0, only_head, neither)
-        tail += xp.where(total < 0, 0.5 * ((only_tail - neither) + (both - only_head)), first)
+        head += head_shift
+        tail += tail_shift
         heads = model.neighbourhood.edge_ends(inflow, kind)[::-1]
-        costs = xp.minimum(forward, total), xp.minimum(backward, total)
         for arc, cost, entered in zip(_arcs(model, capacities, kind), costs, heads, strict=True):
-            scaled = xp.minimum(xp.maximum(cost * scale, 0), MAX_ARC)
+            scaled = xp.minimum(xp.maximum(cost * scale, 0), model.max_arc)
             arc[...] = xp.rint(scaled)
             entered += arc
             rounding += sum_items(abs(scaled - arc))

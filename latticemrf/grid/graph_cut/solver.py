@@ -1,6 +1,7 @@
 """Labeling by minimum cuts."""
 
 from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,13 +11,17 @@ from latticemrf.grid.energy.totals import energy_of
 from latticemrf.grid.graph_cut.binary_cut import binary_cut, bound_after_rounding
 from latticemrf.grid.graph_cut.expansion import Expansion
 from latticemrf.grid.graph_cut.moves import Moves
+from latticemrf.grid.irregular.model import GraphMRF
+from latticemrf.grid.irregular.solver import cut_graph
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.results import Labeling
 
 
 def graph_cut(
-    mrf: GridMRF,
+    mrf: GridMRF | GraphMRF,
     *,
+    moves: Literal["expansion", "swap"] = "expansion",
+    label_costs: ArrayLike | None = None,
     init: ArrayLike | None = None,
     max_iter: int = 20,
     tol: float = 1e-4,
@@ -24,7 +29,7 @@ def graph_cut(
     progress: bool = False,
     backend: str | None = None,
 ) -> Labeling:
-    """Minimise the energy by minimum cuts: exactly for two labels, by expansions for more.
+    """Minimise the energy by minimum cuts: exactly for two labels, by moves for more.
 
     With two labels every edge must be submodular::
 
@@ -35,14 +40,21 @@ def graph_cut(
 
     With more labels, an iteration gives each label in turn the best set of pixels that could
     switch to it (Boykov, Veksler and Zabih 2001). The energy never rises. If V is not a metric,
-    the cost of some moves is overestimated, so they are missed.
+    the cost of some moves is overestimated, so they are missed. A swap shares out the pixels of
+    two labels anew, and is exact for any V that costs nothing between equal labels.
+
+    With `label_costs` h, the energy gains ``sum_a h_a [some pixel has label a]``.
 
     Parameters
     ----------
-    mrf : GridMRF
-        Not periodic.
+    mrf : GridMRF or GraphMRF
+        An image or a volume that is not periodic, or any graph.
+    moves : {"expansion", "swap"}
+        An iteration takes L expansions, or L (L - 1) / 2 swaps.
+    label_costs : float or array_like of shape (L,), optional
+        At least 0. They count in the result's energy. The cuts then run on the CPU.
     init : array_like of shape (..., H, W), optional
-        The labels that expansion starts from. The default is each pixel's cheapest label.
+        The labels that the moves start from. The default is each pixel's cheapest label.
     max_iter : int
         The most passes over the labels. Two labels always take one iteration.
     tol : float
@@ -71,6 +83,9 @@ def graph_cut(
     Boykov, Veksler and Zabih, "Fast approximate energy minimization via graph cuts", IEEE
     Transactions on Pattern Analysis and Machine Intelligence 23(11), 2001.
 
+    Delong, Osokin, Isack and Boykov, "Fast approximate energy minimization with label costs",
+    International Journal of Computer Vision 96(1), 2012.
+
     Boykov and Kolmogorov, "An experimental comparison of min-cut/max-flow algorithms for energy
     minimization in vision", IEEE Transactions on Pattern Analysis and Machine Intelligence 26(9),
     2004.
@@ -83,26 +98,29 @@ def graph_cut(
     (array([[0, 0, 0]], dtype=int32), 2.0, 2.0)
     """
     max_iter, tol = check_stopping(max_iter, tol)
+    if not isinstance(moves, str) or moves not in ("expansion", "swap"):
+        raise ValueError(f"moves must be 'expansion' or 'swap', not {moves!r}")
+    options: dict[str, Any] = {
+        "name": "graph cut",
+        "max_iter": max_iter,
+        "tol": tol,
+        "callback": callback,
+        "progress": progress,
+    }
+    if isinstance(mrf, GraphMRF) or (label_costs is not None and isinstance(mrf, GridMRF)):
+        return cut_graph(mrf._terms, moves, label_costs, init, backend, **options)
     with open_call(mrf, backend, not_periodic="graph_cut") as call:
-        moves = Moves(call.terms, call.backend)
+        grid_moves = Moves(call.terms, call.backend)
         start = None if init is None else call.initial_labels(init)
         if mrf.n_labels == 2:
-            return cut_once(call, moves, start, callback, progress)
-        expansion = Expansion(moves, start)
+            return cut_once(call, grid_moves, start, callback, progress)
+        expansion = Expansion(grid_moves, start)
 
         def iteration(n_iter: int, check: bool) -> Array | None:
-            gains = sum(expansion.expand(label) for label in range(mrf.n_labels))
+            gains = expansion.sweep(moves)
             return relative(gains, expansion.excess) if tol or check else None
 
-        outcome = call.iterate(
-            iteration,
-            expansion.labels.copy,
-            name="graph cut",
-            max_iter=max_iter,
-            tol=tol,
-            callback=callback,
-            progress=progress,
-        )
+        outcome = call.iterate(iteration, expansion.labels.copy, **options)
         return call.result(expansion.labels, outcome)
 
 
@@ -113,10 +131,10 @@ def cut_once(
     found: list[Array] = []
 
     def iteration(n_iter: int, check: bool) -> None:
-        labels, rounding = binary_cut(moves, call.terms.shape[:-2])
+        labels, rounding = binary_cut(moves, call.batch_shape)
         if init is not None and rounding.any():
             better = energy_of(moves.terms, init) < energy_of(moves.terms, labels)
-            labels = call.backend.xp.where(better.reshape(-1, 1, 1), init, labels)
+            labels = call.backend.xp.where(better.reshape(-1, *[1] * len(call.sides)), init, labels)
         found.extend((labels, rounding))
 
     call.iterate(

@@ -9,6 +9,7 @@ from latticemrf.io.saving.archive import State, UnreadableError
 # Each module has MODEL, `describe` and `rebuild`. Some import scikit-learn or torch.
 _MODULES = {
     "GridMRF": "grid",
+    "GraphMRF": "graph",
     "GridCRF": "grid_crf",
     "Chain": "chain",
     "ChainCRF": "chain_crf",

@@ -1,1 +1,1 @@
-"""Search trees on bands of rows, compiled by Numba."""
+"""Search trees on grids and sparse graphs, compiled by Numba."""

@@ -1,16 +1,11 @@
 """Search while that is quick, and hand a search that runs long to push-relabel."""
 
+import numpy as np
+
 from latticemrf.backends.arrays import Array
+from latticemrf.maxflow.cpu.network import ARCS, NEXT, Network
 from latticemrf.maxflow.cpu.push_relabel import lighter_side, push_round
-from latticemrf.maxflow.cpu.search import (
-    ARCS,
-    HEAD,
-    NEXT,
-    SPENT,
-    Network,
-    plant_trees,
-    search,
-)
+from latticemrf.maxflow.cpu.search import HEAD, SPENT, plant_trees, search
 
 # Python gets control back after this many steps of a search, so that Ctrl-C is answered.
 _BUDGET = 1 << 23
@@ -20,6 +15,11 @@ _PATIENCE = 30
 _LEAST_STEPS = 1 << 20
 # A cursor's field: the side from which pushes start, or 0 during a search.
 _PUSHING = SPENT + 1
+
+
+def new_cursors(count: int) -> Array:
+    """Return the states of some searches, each a cache line or more from the next."""
+    return np.zeros((count, 16), np.int64)
 
 
 def advance(

@@ -8,20 +8,17 @@ forwards, or deficits backwards.
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.cpu.compiling import entry_point
-from latticemrf.maxflow.cpu.search import (
-    ARCS,
+from latticemrf.maxflow.cpu.network import (
     DEPTH,
-    FAR,
-    HEAD,
     NEXT,
-    SINK,
-    SOURCE,
     TERMINAL,
     Network,
-    activate,
-    residual,
+    arcs_of,
+    follow,
     unsigned,
+    widen,
 )
+from latticemrf.maxflow.cpu.search import FAR, HEAD, SINK, SOURCE, activate, residual
 
 
 @entry_point
@@ -38,7 +35,7 @@ def push_round(
     network: Network, cursor: Array, order: Array, first: int, stop: int, tree: int
 ) -> bool:
     """Measure all heights, and push until they are stale. Return whether anything could move."""
-    nodes, offsets, sign = network.nodes, network.offsets, 1 if tree == SOURCE else -1
+    nodes, sign = network.nodes, 1 if tree == SOURCE else -1
     count = cursor[HEAD] = 0
     for node in range(first, stop):
         is_target = sign * nodes[unsigned(node), TERMINAL] < 0
@@ -46,13 +43,14 @@ def push_round(
         order[unsigned(count)], count = node, count + is_target
     place, n_useful = 0, 0
     while place < count:
-        node, place = order[unsigned(place)], place + 1
+        node, place = int(order[unsigned(place)]), place + 1
         if sign * nodes[unsigned(node), TERMINAL] > 0:
             n_useful = place
-        for direction in range(len(offsets)):
-            other = node + offsets[direction]
+        begin, end = arcs_of(network, node)
+        for arc in range(begin, end):
+            other, back = follow(network, node, arc)
             if (
-                residual(network, tree, other, direction ^ 1)
+                residual(network, tree, other, back, node, arc)
                 and nodes[unsigned(other), DEPTH] == FAR
             ):
                 nodes[unsigned(other), DEPTH] = nodes[unsigned(node), DEPTH] + 1
@@ -69,9 +67,10 @@ def push_round(
         excess, height = sign * nodes[unsigned(node), TERMINAL], nodes[unsigned(node), DEPTH]
         if excess <= 0:
             continue
-        lowest = FAR - 1
-        for direction in range(len(offsets)):
-            other, room = node + offsets[direction], residual(network, tree, node, direction)
+        lowest, (begin, end) = FAR - 1, arcs_of(network, node)
+        for arc in range(begin, end):
+            other, back = follow(network, node, arc)
+            room = residual(network, tree, node, arc, other, back)
             if room == 0:
                 continue
             if nodes[unsigned(other), DEPTH] >= height:
@@ -79,8 +78,8 @@ def push_round(
                 continue
             flow = min(excess, room)
             excess -= flow
-            nodes[unsigned(node), unsigned(ARCS + direction)] -= sign * flow
-            nodes[unsigned(other), unsigned(ARCS + (direction ^ 1))] += sign * flow
+            widen(network, node, arc, -sign * flow)
+            widen(network, other, back, sign * flow)
             nodes[unsigned(other), TERMINAL] += sign * flow
             activate(network, cursor, other)
             if excess == 0:

@@ -3,28 +3,24 @@
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.cpu.compiling import entry_point
 from latticemrf.maxflow.cpu.hybrid import advance
+from latticemrf.maxflow.cpu.network import DEPTH, STAMP, TERMINAL, GridNetwork, unsigned
 from latticemrf.maxflow.cpu.search import (
     CLOCK,
-    DEPTH,
     FREE,
     HEAD,
     SINK,
     SOURCE,
     SPENT,
-    STAMP,
-    TERMINAL,
     TREE,
-    Network,
     activate,
     adopt,
     make_orphan,
     root_state,
-    unsigned,
 )
 
 
 def resume_search(
-    network: Network, cursor: Array, orphans: Array, changed: Array, first: int, stop: int
+    network: GridNetwork, cursor: Array, orphans: Array, changed: Array, first: int, stop: int
 ) -> None:
     """Maximise the flow again. Both trees were fully grown before the nodes `changed` changed."""
     cursor[SPENT] = 0
@@ -34,7 +30,7 @@ def resume_search(
 
 
 @entry_point
-def _repair_trees(network: Network, cursor: Array, orphans: Array, changed: Array) -> None:
+def _repair_trees(network: GridNetwork, cursor: Array, orphans: Array, changed: Array) -> None:
     nodes, states, parents, offsets = network
     cursor[CLOCK] += 1
     n_orphans = 0

@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 import latticemrf as lm
 from latticemrf.maxflow.cpu import bands as min_cut
+from latticemrf.maxflow.cpu import hybrid
 from tests.cases import FORMS, make_case, small_cases
 
 
@@ -100,7 +101,7 @@ def test_backends_give_the_labels_of_scipys_flow(problem, connectivity, fast_bac
     # Many bands and short budgets exercise the merging and the resuming of searches.
     monkeypatch.setattr(min_cut, "thread_count", lambda: 5)
     monkeypatch.setattr(min_cut, "_LEAST_BAND", 1)
-    monkeypatch.setattr(min_cut, "_BUDGET", 50)
+    monkeypatch.setattr(hybrid, "_BUDGET", 50)
     options = {"connectivity": connectivity, "weights": "positive", "integers": True}
     mrf = {
         "seeds": lambda: seeded((2, 37, 41), connectivity),

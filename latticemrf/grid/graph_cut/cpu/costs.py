@@ -1,5 +1,6 @@
 """Read a `MoveModel`'s exact costs from compiled code."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,16 +8,20 @@ import numpy as np
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.cpu.compiling import inlined
 from latticemrf.grid.graph_cut.move_model import MoveModel
-from latticemrf.grid.packed.cpu.sites import STEP_X, STEP_Y
-from latticemrf.maxflow.cpu.search import unsigned
+from latticemrf.maxflow.cpu.network import unsigned
 
 
 class CostArrays(NamedTuple):
-    """The arrays of a `MoveModel`, with empty ones for those that are absent."""
+    """The arrays of a `MoveModel`, with empty ones for those that are absent.
 
-    n_kinds: int
-    unary: Array
-    weights: tuple[Array, ...]
+    A volume's rows are numbered through its slices, and an image is a volume of one slice.
+    """
+
+    steps: Array  # (kinds, 3): each kind of edge's offset
+    height: int  # of a slice
+    max_arc: int
+    unary: Array  # (batch, rows, columns, labels)
+    weights: tuple[Array, ...]  # of shape (batch, rows, columns)
     table: Array  # a single row is indexed by the labels' distance
     edge_tables: tuple[Array, ...]  # of shape (batch, rows, columns, labels * labels)
     photos: Array
@@ -27,31 +32,49 @@ class EdgeRow(NamedTuple):
 
     y: int
     next_y: int
+    place: int  # the row in the arrays of that kind of edge
     first: int
     next_first: int
     size: int
 
 
 def as_cost_arrays(model: MoveModel) -> CostArrays:
-    def four(arrays: tuple[Array, ...], ndim: int) -> tuple[Array, ...]:
-        absent = np.zeros((0,) * ndim, arrays[0].dtype if arrays else np.float32)
-        return (*arrays, *[absent] * (4 - len(arrays)))
+    n_axes, offsets = model.neighbourhood.n_axes, model.neighbourhood.offsets[::2]
 
-    tables = tuple(t.reshape(*t.shape[:3], model.n_labels**2) for t in model.edge_tables)
+    def by_row(array: Array, *tail: int) -> Array:
+        rows = math.prod(array.shape[1:n_axes])
+        return array.reshape(len(array), rows, array.shape[n_axes], *tail)
+
+    def padded(arrays: list[Array], ndim: int) -> tuple[Array, ...]:
+        """Return four arrays or more, so that most models share their compiled code."""
+        absent = np.zeros((0,) * ndim, arrays[0].dtype if arrays else np.float32)
+        return (*arrays, *[absent] * (max(len(offsets), 4) - len(arrays)))
+
     return CostArrays(
-        model.neighbourhood.n_kinds,
-        model.unary,
-        four(model.weights, 3),
+        np.array([(0, *offset)[-3:] for offset in offsets], np.int64),
+        model.shape[-2],
+        model.max_arc,
+        by_row(model.unary, model.n_labels),
+        padded([by_row(each) for each in model.weights], 3),
         np.zeros((0, 0)) if model.table is None else np.atleast_2d(model.table),
-        four(tables, 4),
+        padded([by_row(each, model.n_labels**2) for each in model.edge_tables], 4),
         np.zeros((0,) * 4, np.float32) if model.photos is None else model.photos,
     )
 
 
+def rows_reached(costs: CostArrays) -> int:
+    """Return how many rows ahead an edge can lead."""
+    return int((costs.steps[:, 0] * costs.height + costs.steps[:, 1]).max())
+
+
 @inlined
-def edge_row(costs: CostArrays, kind: int, y: int) -> EdgeRow:
-    dy, dx, (_, height, width, _) = STEP_Y[2 * kind], STEP_X[2 * kind], costs.unary.shape
-    return EdgeRow(y, y + dy, max(-dx, 0), max(dx, 0), width - abs(dx) if y + dy < height else 0)
+def edge_row(costs: CostArrays, kind: int, row: int) -> EdgeRow:
+    dz, dy, dx = costs.steps[kind, 0], costs.steps[kind, 1], costs.steps[kind, 2]
+    (z, y), (_, n_rows, width, _) = divmod(row, costs.height), costs.unary.shape
+    onward, place = row + dz * costs.height + dy, row - z * abs(dy) + min(dy, 0)
+    if onward >= n_rows or not 0 <= y + dy < costs.height:
+        return EdgeRow(row, row, 0, 0, 0, 0)
+    return EdgeRow(row, onward, place, max(-dx, 0), max(dx, 0), width - abs(dx))
 
 
 @inlined
@@ -86,7 +109,7 @@ def pair_cost(
     if len(tables):
         entry = unsigned(first * costs.unary.shape[3] + second)
         return float(
-            np.float64(tables[item_of(tables, item), unsigned(row.y), unsigned(edge), entry])
+            np.float64(tables[item_of(tables, item), unsigned(row.place), unsigned(edge), entry])
         )
     here = _gap(costs.photos, row.y, row.first + edge, first, second)
     return here + _gap(costs.photos, row.next_y, row.next_first + edge, first, second)

@@ -1,5 +1,6 @@
 """Binary moves on the CPU."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -18,8 +19,9 @@ from latticemrf.grid.graph_cut.cpu.costs import (
 )
 from latticemrf.grid.graph_cut.cpu.network import DEFICIT, build_rows, new_scratch
 from latticemrf.grid.graph_cut.move_model import Cut, MoveModel
-from latticemrf.maxflow.cpu.bands import margin_of, maximise_flow, new_network, pitch_of
-from latticemrf.maxflow.cpu.search import ARCS, SINK, TERMINAL, unsigned
+from latticemrf.maxflow.cpu.bands import GridLayout, maximise_flow, new_network
+from latticemrf.maxflow.cpu.network import ARCS, TERMINAL, unsigned
+from latticemrf.maxflow.cpu.search import SINK
 
 _NO_FLOWS = np.zeros((0,) * 4, np.int32)
 PIXEL_WORK = 32
@@ -29,14 +31,14 @@ class MoveNetwork:
     """The network of a move. `pixels` and `states` are views of it, by row of the whole batch."""
 
     def __init__(self, model: MoveModel, current: Array, proposal: Array, scales: Array) -> None:
-        (batch, height, width), self.offsets = model.shape, model.neighbourhood.offsets
-        self.shape, self.scales, self.pitch = model.shape, scales, pitch_of(width)
+        self.layout = layout = GridLayout(model.shape, model.neighbourhood.offsets)
+        self.shape, self.scales, self.pitch = _by_row(model.shape), scales, layout.pitch
         self._labelings = _read_only_rows(current), _read_only_rows(proposal)
-        self.network = new_network(batch * height, self.pitch, self.offsets)
-        inner = slice(margin_of(self.pitch), -margin_of(self.pitch))
-        self.pixels = self.network.nodes[inner].reshape(batch * height, self.pitch, -1)
-        self.states = self.network.states[inner].reshape(batch * height, self.pitch)
-        self.totals = np.zeros((batch, height, 2))
+        self.network = new_network(layout)
+        inner = slice(*layout.span)
+        self.pixels = self.network.nodes[inner].reshape(layout.n_rows, self.pitch, -1)
+        self.states = self.network.states[inner].reshape(layout.n_rows, self.pitch)
+        self.totals = np.zeros((*self.shape[:2], 2))
 
     def build(
         self,
@@ -47,7 +49,7 @@ class MoveNetwork:
         full_arcs: Array = _NO_FLOWS,
     ) -> None:
         """Write the nodes of the rows from `first` on into `pixels`, and their totals."""
-        scratch, stop = new_scratch(costs.n_kinds, self.shape[2]), first + len(pixels)
+        scratch, stop = new_scratch(costs), first + len(pixels)
         arrays = scratch, pixels, full_arcs, self.totals
         build_rows(costs, *self._labelings, self.scales, flows, first, stop, *arrays)
 
@@ -59,38 +61,44 @@ class MoveNetwork:
         switched, totals = np.empty(self.shape, bool), self.totals.copy()
         read = partial(_read_rows, self.pixels, self.states, full_arcs, switched, flows, totals)
         self.for_each_band(read, PIXEL_WORK // 4)
-        return Cut(switched, *totals.sum(axis=1).T)
+        return Cut(switched.reshape(self.layout.shape), *totals.sum(axis=1).T)
 
 
 def cut_move(
     model: MoveModel, current: Array, proposal: Array, scales: Array, flows: Array | None
 ) -> Cut:
-    costs, flows = as_cost_arrays(model), _NO_FLOWS if flows is None else flows
-    move = MoveNetwork(model, current, proposal, scales)
+    costs, move = as_cost_arrays(model), MoveNetwork(model, current, proposal, scales)
+    flows = _NO_FLOWS if flows is None else flows.reshape(*flows.shape[:2], *move.shape[1:])
     # Bands read each other's old flows, so the arcs that give the new ones are kept separately.
     full_arcs = np.zeros_like(flows)
-    nearly_done = bool(flows[..., :: max(1, model.shape[2] // 8)].any())
+    nearly_done = bool(flows[..., :: max(1, model.shape[-1] // 8)].any())
     move.for_each_band(
         lambda first, stop: move.build(costs, first, move.pixels[first:stop], flows, full_arcs)
     )
-    maximise_flow(move.network, move.pitch, move.offsets, nearly_done=nearly_done)
+    maximise_flow(move.network, move.layout, nearly_done=nearly_done)
     return move.read(flows, full_arcs)
 
 
 def move_gains(model: MoveModel, current: Array, proposal: Array, switched: Array) -> Array:
-    costs, gains = as_cost_arrays(model), np.zeros(model.shape[:2])
+    costs, switched = as_cost_arrays(model), switched.reshape(_by_row(model.shape))
+    gains, moved = np.zeros(switched.shape[:2]), switched.any(axis=2)
     labelings = _read_only_rows(current), _read_only_rows(proposal)
     for_each_band(
-        lambda first, stop: _row_gains(costs, *labelings, switched, first, stop, gains),
+        lambda first, stop: _row_gains(costs, *labelings, switched, moved, first, stop, gains),
         gains.size,
-        4 * model.shape[2],
+        4 * model.shape[-1],
     )
     return gains.sum(axis=1)
 
 
+def _by_row(shape: tuple[int, ...]) -> tuple[int, int, int]:
+    return shape[0], math.prod(shape[1:-1]), shape[-1]
+
+
 def _read_only_rows(labels: Array) -> Array:
     """Return contiguous labels of one Numba type, with one row if a constant was broadcast."""
-    rows = np.ascontiguousarray(labels if any(labels.strides) else labels[:1, :1]).view()
+    rows = labels if any(labels.strides) else labels[(slice(1),) * (labels.ndim - 1)]
+    rows = np.ascontiguousarray(rows).reshape(_by_row(rows.shape))
     rows.flags.writeable = False
     return rows
 
@@ -127,6 +135,7 @@ def _row_gains(
     current: Array,
     proposal: Array,
     switched: Array,
+    moved: Array,
     first: int,
     stop: int,
     gains: Array,
@@ -136,21 +145,18 @@ def _row_gains(
         item, y = divmod(index, height)
         unary, tails, gain = costs.unary[item_of(costs.unary, item), y], switched[item, y], 0.0
         olds, news = current[label_row(current, item, y)], proposal[label_row(proposal, item, y)]
-        below, moved = switched[item, min(y + 1, height - 1)], False
-        for x in range(width):
-            moved |= tails[x] | below[x]
-        if not moved:
-            continue
-        for x in range(width):
+        for x in range(width if moved[item, y] else 0):
             if tails[x]:
                 gain += np.float64(unary[x, olds[x]]) - unary[x, news[x]]
-        for kind in range(costs.n_kinds):
+        for kind in range(len(costs.steps)):
             row, weights, tables = (
                 edge_row(costs, kind, y),
                 costs.weights[kind],
                 costs.edge_tables[kind],
             )
-            heads = switched[item, min(row.next_y, height - 1)]
+            if not moved[item, y] | moved[item, row.next_y]:
+                continue
+            heads = switched[item, row.next_y]
             next_olds, next_news = (
                 current[label_row(current, item, row.next_y)],
                 proposal[label_row(proposal, item, row.next_y)],
@@ -165,7 +171,9 @@ def _row_gains(
                     next_news[head] if heads[head] else b,
                 )
                 weight = (
-                    np.float64(weights[item_of(weights, item), y, edge]) if len(weights) else 1.0
+                    np.float64(weights[item_of(weights, item), row.place, edge])
+                    if len(weights)
+                    else 1.0
                 )
                 before = weight * pair_cost(costs, tables, item, row, edge, a, b)
                 gain += before - weight * pair_cost(costs, tables, item, row, edge, new_a, new_b)

@@ -16,32 +16,33 @@ from latticemrf.grid.graph_cut.cpu.costs import (
     item_of,
     label_row,
     pair_cost,
+    rows_reached,
     shared_cost,
 )
-from latticemrf.grid.graph_cut.move_model import MAX_ARC
-from latticemrf.maxflow.cpu.search import ARCS, TERMINAL, unsigned
+from latticemrf.maxflow.cpu.network import ARCS, TERMINAL, unsigned
 
 # The indices of a row's totals.
 DEFICIT, ROUNDING = range(2)
 
 
 class Scratch(NamedTuple):
-    """One row of values per edge, and alternating rows for the pixels of this row and the next."""
+    """One row of values per edge, and a ring of rows for the pixels that edges have reached."""
 
     costs: Array  # (4, width): an edge's cost if no end switches, its head, its tail or both
     arcs: Array  # (3, width): its arcs along and against it, and its flow
-    reals: Array  # (2, 2, width): a pixel's shift and rounding
-    sums: Array  # (2, 3, width): its arcs out, its arcs in, and the flow that it receives
-    residuals: Array  # (2, directions, width)
+    reals: Array  # (ring, 2, width): a pixel's shift and rounding
+    sums: Array  # (ring, 3, width): its arcs out, its arcs in, and the flow that it receives
+    residuals: Array  # (ring, directions, width)
 
 
-def new_scratch(n_kinds: int, width: int) -> Scratch:
+def new_scratch(costs: CostArrays) -> Scratch:
+    ring, width = rows_reached(costs) + 1, costs.unary.shape[2]
     return Scratch(
         np.empty((4, width)),
         np.empty((3, width), np.int32),
-        np.zeros((2, 2, width)),
-        np.zeros((2, 3, width), np.int32),
-        np.zeros((2, 2 * n_kinds, width), np.int32),
+        np.zeros((ring, 2, width)),
+        np.zeros((ring, 3, width), np.int32),
+        np.zeros((ring, 2 * len(costs.steps), width), np.int32),
     )
 
 
@@ -65,16 +66,16 @@ def build_rows(
     """
     _, height, width, _ = costs.unary.shape
     arcs, reals, sums, residuals = scratch.arcs, scratch.reals, scratch.sums, scratch.residuals
-    for index in range(max(first - 1, 0), stop):
-        (item, y), now = divmod(index, height), index & 1
-        for kind in range(costs.n_kinds):
+    for index in range(max(first - len(reals) + 1, 0), stop):
+        (item, y), now = divmod(index, height), index % len(reals)
+        for kind in range(len(costs.steps)):
             row = edge_row(costs, kind, y)
-            if row.size == 0:
+            if row.size == 0 or index + row.next_y - y < first:
                 continue
-            then, size = now ^ (kind > 0), row.size
+            then, size = (index + row.next_y - y) % len(reals), row.size
             tails, heads = slice(row.first, width), slice(row.next_first, width)
             _edge_costs(costs, current, proposal, item, kind, row, scratch.costs)
-            _round_arcs(scratch.costs, size, scales[item], arcs, reals[now, 1, tails])
+            round_arcs(scratch.costs, size, scales[item], costs.max_arc, arcs, reals[now, 1, tails])
             _add(reals[now, 0, tails], scratch.costs[2], size)
             _add(reals[then, 0, heads], scratch.costs[0], size)
             for end in range(2):
@@ -153,7 +154,7 @@ def _edge_costs(
             only_tail = pair_cost(costs, tables, item, row, edge, new_a, b)
         out[0, edge], out[1, edge], out[2, edge], out[3, edge] = neither, only_head, only_tail, both
     for part in range(4 if len(weights) else 0):
-        weight = weights[item_of(weights, item), row.y]
+        weight = weights[item_of(weights, item), row.place]
         for edge in range(row.size):
             out[part, edge] *= weight[edge]
 
@@ -169,7 +170,9 @@ def _greater(first: float, second: float) -> float:
 
 
 @subroutine
-def _round_arcs(costs: Array, size: int, scale: float, arcs: Array, rounding: Array) -> None:
+def round_arcs(
+    costs: Array, size: int, scale: float, max_arc: int, arcs: Array, rounding: Array
+) -> None:
     """Write the arcs. Rows 0 and 2 of `costs` become the head's and the tail's shifts."""
     for edge in range(size):
         neither, only_head, only_tail, both = (
@@ -185,8 +188,8 @@ def _round_arcs(costs: Array, size: int, scale: float, arcs: Array, rounding: Ar
         tail = (only_tail if backward < 0 else both) - (only_head if forward < 0 else neither)
         costs[0, edge] = 0.5 * (forward - backward) if total < 0 else head
         costs[2, edge] = 0.5 * (fourth - third) if total < 0 else tail
-        along = _lesser(_greater(_lesser(forward, total) * scale, 0.0), float(MAX_ARC))
-        against = _lesser(_greater(_lesser(backward, total) * scale, 0.0), float(MAX_ARC))
+        along = _lesser(_greater(_lesser(forward, total) * scale, 0.0), float(max_arc))
+        against = _lesser(_greater(_lesser(backward, total) * scale, 0.0), float(max_arc))
         rounding[edge] += abs(along - np.rint(along)) + abs(against - np.rint(against))
         arcs[0, edge], arcs[1, edge] = np.int32(np.rint(along)), np.int32(np.rint(against))
 

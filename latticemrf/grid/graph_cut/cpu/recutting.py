@@ -6,13 +6,14 @@ from latticemrf.backends.arrays import Array
 from latticemrf.backends.cpu.compiling import entry_point
 from latticemrf.backends.cpu.threads import for_each_band
 from latticemrf.backends.pieces import runs_of
-from latticemrf.grid.graph_cut.cpu.costs import CostArrays, as_cost_arrays
+from latticemrf.grid.graph_cut.cpu.costs import CostArrays, as_cost_arrays, rows_reached
 from latticemrf.grid.graph_cut.cpu.moves import PIXEL_WORK, MoveNetwork
 from latticemrf.grid.graph_cut.cpu.network import ROUNDING
 from latticemrf.grid.graph_cut.move_model import FINAL_FLOW, Changes, Cut, MoveModel
-from latticemrf.maxflow.cpu.bands import margin_of, maximise_flow
+from latticemrf.maxflow.cpu.bands import maximise_flow
+from latticemrf.maxflow.cpu.network import ARCS, NEXT, TERMINAL
 from latticemrf.maxflow.cpu.repair import resume_search
-from latticemrf.maxflow.cpu.search import ARCS, NEXT, SINK, TERMINAL
+from latticemrf.maxflow.cpu.search import SINK
 
 # If more than this share of the costs change, new trees on all threads beat repairs on one.
 _MOST_REPAIRED = 1 / 16
@@ -32,7 +33,7 @@ def keep_network(model: MoveModel, scales: Array) -> _KeptNetwork:
 
 
 def cut_again(model: MoveModel, kept: _KeptNetwork, changes: Changes) -> Cut:
-    costs, (batch, height, width) = as_cost_arrays(model), model.shape
+    costs, (batch, height, width) = as_cost_arrays(model), kept.shape
     if kept.cursor is None or changes.is_afresh:
         kept.for_each_band(lambda first, stop: kept.build(costs, first, kept.pixels[first:stop]))
     elif changes.n_costs > _MOST_REPAIRED * model.unary.size:
@@ -45,7 +46,7 @@ def cut_again(model: MoveModel, kept: _KeptNetwork, changes: Changes) -> Cut:
             return Cut(switched, kept.least_values, kept.totals[..., ROUNDING].sum(axis=1))
         return _read(kept)
     kept.network.parents[:] = kept.network.states[:] = 0
-    kept.cursor = maximise_flow(kept.network, kept.pitch, kept.offsets, nearly_done=False)
+    kept.cursor = maximise_flow(kept.network, kept.layout, nearly_done=False)
     return _read(kept)
 
 
@@ -56,7 +57,7 @@ def _read(kept: _KeptNetwork) -> Cut:
 
 
 def _repair(kept: _KeptNetwork, costs: CostArrays, rows: Array) -> None:
-    margin, item_size = margin_of(kept.pitch), kept.shape[1] * kept.pitch
+    (margin, end), item_size = kept.layout.span, kept.shape[1] * kept.pitch
     changed = [np.zeros(0, np.intp)]
     for first, stop in runs_of(rows):
         shifts = _shift_terminals(kept, costs, first, stop, forget_trees=False).ravel()
@@ -65,8 +66,9 @@ def _repair(kept: _KeptNetwork, costs: CostArrays, rows: Array) -> None:
         sizes = abs(shifts[places].astype(np.float64))
         falls = np.bincount(changed[-1] // item_size, sizes, len(kept.least_values))
         kept.least_values = kept.least_values - falls
-    ends = margin, len(kept.network.nodes) - margin
-    resume_search(kept.network, kept.cursor, kept.orphans, margin + np.concatenate(changed), *ends)
+    resume_search(
+        kept.network, kept.cursor, kept.orphans, margin + np.concatenate(changed), margin, end
+    )
 
 
 def _shift_terminals(
@@ -74,7 +76,7 @@ def _shift_terminals(
 ) -> Array:
     """Bring the terminals of some rows up to date, and return how much each has risen."""
     shifts = np.empty((stop - first, kept.pitch), np.int32)
-    step = max(4, _PIXELS_PER_PIECE // kept.pitch)
+    step = max(4 * rows_reached(costs), _PIXELS_PER_PIECE // kept.pitch)
 
     def shift(start: int, end: int) -> None:
         for top in range(start, end, step):
