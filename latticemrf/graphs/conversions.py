@@ -27,11 +27,11 @@ def add_grid(store: Store, mrf: GridMRF, temperature: float, item: Any) -> None:
     if not isinstance(mrf, GridMRF):
         raise TypeError(f"mrf must be a GridMRF, not {type(mrf).__name__}")
     temperature = checks.positive_number(temperature, "temperature")
-    terms, (*batch, height, width), n_labels = mrf._terms, mrf.shape, mrf.n_labels
-    index = _check_item(item, tuple(batch))
+    terms, n_labels = mrf._terms, mrf.n_labels
+    index = _check_item(item, terms.batch_shape)
     shared = None if terms.weights is not None else terms.shared_host_costs()
     n_values = n_labels + (0 if shared is not None else len(terms.kinds) * n_labels**2)
-    n_bytes = height * width * (_BYTES_PER_VARIABLE + 16 * n_values) + 32 * n_labels**2
+    n_bytes = math.prod(terms.sides) * (_BYTES_PER_VARIABLE + 16 * n_values) + 32 * n_labels**2
     require_memory(np, n_bytes, "the grid's factors")
 
     def add(scopes: Array, costs: Array) -> None:
@@ -39,9 +39,9 @@ def add_grid(store: Store, mrf: GridMRF, temperature: float, item: Any) -> None:
             logs = costs.astype(np.float64, copy=False) / -temperature
         _add_block(store, scopes, logs, np.isinf(costs), "the costs over the temperature")
 
-    store.add_variables(list(itertools.product(range(height), range(width))), range(n_labels))
+    store.add_variables(list(itertools.product(*map(range, terms.sides))), range(n_labels))
     store.origin = terms.origin
-    pixels = np.arange(height * width).reshape(height, width)
+    pixels = np.arange(math.prod(terms.sides)).reshape(terms.sides)
     unary = np.broadcast_to(arrays.to_host(terms.unary), (*mrf.shape, n_labels))[index]
     add(pixels.reshape(-1, 1), unary.reshape(-1, n_labels))
     if shared is not None and shared.ndim == 1:
@@ -58,7 +58,7 @@ def _edge_tables(terms: Terms, kind: int, index: tuple[int, ...]) -> Array:
     edges, square = terms.edge_shape(kind), (terms.n_labels, terms.n_labels)
 
     def of_item(values: Array, *tail: int) -> Array:
-        return np.broadcast_to(arrays.to_host(values), (*terms.shape[:-2], *edges, *tail))[index]
+        return np.broadcast_to(arrays.to_host(values), (*terms.batch_shape, *edges, *tail))[index]
 
     tables = np.empty((*edges, *square))
     if isinstance(terms.pairwise, tuple):
@@ -66,10 +66,10 @@ def _edge_tables(terms: Terms, kind: int, index: tuple[int, ...]) -> Array:
     else:
         with arrays.device_of(terms.unary):
             xp = arrays.namespace(terms.unary)
-            second = xp.asarray(np.tile(np.arange(terms.n_labels)[:, None, None], (1, *edges)))
+            second = xp.asarray(np.indices((terms.n_labels, *edges))[0])
             for label in range(terms.n_labels):
                 costs = terms.unweighted_costs(kind, xp.full_like(second, label), second)
-                tables[:, :, label] = np.moveaxis(arrays.to_host(costs), 0, -1)
+                tables[..., label, :] = np.moveaxis(arrays.to_host(costs), 0, -1)
     if terms.weights is not None:
         tables *= of_item(terms.weights[kind])[..., None, None]
     return tables.reshape(-1, *square)

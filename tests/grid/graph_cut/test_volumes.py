@@ -5,8 +5,10 @@ import itertools
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logsumexp
 
 import latticemrf as lm
+from latticemrf.graphs import FactorGraph
 from latticemrf.maxflow.cpu import bands
 
 
@@ -80,3 +82,10 @@ def test_26_saturated_arcs_do_not_overflow():
     unary[..., 0], unary[1, 1, 1] = np.inf, (0, 27 * 1.999)
     result = lm.graph_cut(lm.GridMRF(unary, lm.Potts(1.999), connectivity=26), backend="numba")
     assert result.labels.sum() == 26
+
+
+@pytest.mark.parametrize("has_tables", [False, True])
+def test_a_volume_becomes_a_factor_graph(has_tables):
+    model, energy, _ = volume((2, 2, 3), 2, 26, has_tables)
+    expected = logsumexp(-energy(every_choice((2, 2, 3))) / 10)
+    assert_allclose(FactorGraph.from_grid(model(), temperature=10).exact().log_partition, expected)
