@@ -1,4 +1,5 @@
 // Maximum preflow on a grid by push-relabel (Goldberg and Tarjan, 1988), with one block per tile.
+// A tile is a square of an image, or a brick of a volume.
 //
 // A launch runs the tiles of one colour and skips the idle ones, so neighbouring tiles never run
 // together. Two running tiles share only a third one's excess and flags, which they update
@@ -23,45 +24,75 @@ enum TileFlag {
   CUT_OFF = 4,  // no site has a height; once a relabelling ends so, none ever will
 };
 
-// Tiles around a tile are bits of a 3 x 3 square, which has the tile itself in the middle.
-constexpr int SELF = 4;
+// Tiles around a tile are bits of a 3 x 3 x 3 cube, which has the tile itself in the middle.
+constexpr int SELF = 13, N_AROUND = 27;
 
-// Which way a coordinate lies from the tile: -1, 0 or 1.
-__device__ inline int side_of(int coordinate) { return (coordinate >= TILE) - (coordinate < 0); }
+// Which way a site lies from the tile along each axis: -1, 0 or 1.
+template <int D> __device__ Cell side_of(Cell site) {
+  auto side = [](int coordinate, int length) { return (coordinate >= length) - (coordinate < 0); };
+  return {side(site.z, DEPTH<D>), side(site.y, HEIGHT<D>), side(site.x, WIDTH<D>)};
+}
 
-__device__ inline unsigned bit_of_tile(Cell site) {
-  return 1u << (SELF + 3 * side_of(site.y) + side_of(site.x));
+template <int D> __device__ unsigned bit_of_tile(Cell site) {
+  Cell side = side_of<D>(site);
+  return 1u << (SELF + 9 * side.z + 3 * side.y + side.x);
+}
+
+__device__ inline bool is_in_box(Cell cell, Cell sides) {
+  return unsigned(cell.z) < unsigned(sides.z) && unsigned(cell.y) < unsigned(sides.y) &&
+         unsigned(cell.x) < unsigned(sides.x);
+}
+
+__device__ inline Offset place_in_box(Cell cell, Cell sides) {
+  return (Offset(cell.z) * sides.y + cell.y) * sides.x + cell.x;
 }
 
 // One item's arrays in global memory, as seen from one tile. Sites count from the tile's corner.
 template <int D> struct Window {
   int *excesses, *capacities, *heights;
-  int n_rows, n_columns;
-  Cell tile;
+  Cell sides, tile;
 
-  __device__ bool holds(Cell site) const {
-    return unsigned(tile.y * TILE + site.y) < unsigned(n_rows) &&
-           unsigned(tile.x * TILE + site.x) < unsigned(n_columns);
+  __device__ Cell on_grid(Cell site) const {
+    return {tile.z * DEPTH<D> + site.z, tile.y * HEIGHT<D> + site.y, tile.x * WIDTH<D> + site.x};
   }
-  __device__ Offset offset(Cell site) const {
-    return Offset(tile.y * TILE + site.y) * n_columns + (tile.x * TILE + site.x);
+  __device__ int colour_beside(Cell side) const {
+    return colour_of<D>({tile.z + side.z, tile.y + side.y, tile.x + side.x});
   }
+  __device__ bool holds(Cell site) const { return is_in_box(on_grid(site), sides); }
+  __device__ Offset offset(Cell site) const { return place_in_box(on_grid(site), sides); }
   __device__ int& excess(Cell site) const { return excesses[offset(site)]; }
   __device__ int& height(Cell site) const { return heights[offset(site)]; }
   __device__ int& capacity(Cell site, int direction) const {
-    return capacities[Offset(n_rows) * n_columns * direction + offset(site)];
+    return capacities[Offset(sides.z) * sides.y * sides.x * direction + offset(site)];
   }
 };
 
-// One warp per row, so that copies are coalesced.
+// Successive threads run along a row, so that copies are coalesced.
 template <int D> __device__ Cell copied_site(int part) {
-  return {int(threadIdx.x / TILE) + part * (THREADS<D> / TILE), int(threadIdx.x % TILE)};
+  int row = threadIdx.x / WIDTH<D> + part * (THREADS<D> / WIDTH<D>), x = threadIdx.x % WIDTH<D>;
+  return IS_VOLUME<D> ? Cell{row / HEIGHT<D>, row % HEIGHT<D>, x} : Cell{0, row, x};
 }
+
+// The rim is a ring around each slice of the tile, and in a volume a lid on either side of them.
+template <int D> struct Rim {
+  static constexpr int ROW = WIDTH<D> + 2, RING = 2 * (ROW + HEIGHT<D>), RINGS = DEPTH<D> * RING;
+  static constexpr int LID = ROW * (HEIGHT<D> + 2), SIZE = RINGS + (IS_VOLUME<D> ? 2 * LID : 0);
+
+  __device__ static Cell site(int index) {
+    if (IS_VOLUME<D> && index >= RINGS) {
+      int place = index - RINGS;
+      return {place < LID ? -1 : DEPTH<D>, place % LID / ROW - 1, place % ROW - 1};
+    }
+    int z = IS_VOLUME<D> ? index / RING : 0, place = index - z * RING;
+    if (place < 2 * ROW) return {z, place < ROW ? -1 : HEIGHT<D>, place % ROW - 1};
+    return {z, place / 2 - ROW, place & 1 ? WIDTH<D> : -1};
+  }
+};
 
 template <int D>
 __device__ void load_sites(Tile<D>& tile, const Window<D>& window, bool keeps_heights) {
-#pragma unroll
-  for (int part = 0; part < D / 2; ++part) {
+#pragma unroll UNROLLED_COLOURS<D>
+  for (int part = 0; part < N_COLOURS<D>; ++part) {
     Cell site = copied_site<D>(part);
     bool exists = window.holds(site);
     int excess = exists ? window.excess(site) : 0;
@@ -79,33 +110,31 @@ __device__ void load_sites(Tile<D>& tile, const Window<D>& window, bool keeps_he
 template <int D>
 __device__ void load_rim(Tile<D>& tile, const Window<D>& window, int crossing, Launch now,
                          Launch max_age) {
-  // Four neighbours need no corners, and the tiles there are running.
-  int index = threadIdx.x, along = index % TILE, side = index & TILE ? TILE : -1;
-  if (index >= 4 * TILE + (D == 8 ? 4 : 0)) return;
-  Cell site = index < 2 * TILE   ? Cell{side, along}
-              : index < 4 * TILE ? Cell{along, side}
-                                 : Cell{index & 1 ? TILE : -1, index & 2 ? TILE : -1};
-  Cell owner = {window.tile.y + side_of(site.y), window.tile.x + side_of(site.x)};
-  int age = D / 2 - launches_until<D / 2>(colour_of<D>(owner), now);
-  bool is_known = window.holds(site) && age <= max_age;
-  tile.height(site) = (is_known ? window.height(site) : UNREACHED) + crossing - 1;
+  for (int index = threadIdx.x; index < Rim<D>::SIZE; index += THREADS<D>) {
+    Cell site = Rim<D>::site(index), side = side_of<D>(site);
+    // Without diagonals only the faces are needed, and the tiles at the edges are running.
+    if (!HAS_DIAGONALS<D> && abs(side.z) + abs(side.y) + abs(side.x) > 1) continue;
+    int age = N_COLOURS<D> - launches_until<N_COLOURS<D>>(window.colour_beside(side), now);
+    bool is_known = window.holds(site) && age <= max_age;
+    tile.height(site) = (is_known ? window.height(site) : UNREACHED) + crossing - 1;
+  }
 }
 
 // Returns the tiles in which this thread's heights shorten a path.
 template <int D>
 __device__ unsigned store_heights(Tile<D>& tile, const Window<D>& window, int crossing) {
   unsigned woken = 0;
-#pragma unroll
-  for (int part = 0; part < D / 2; ++part) {
+#pragma unroll 1
+  for (int part = 0; part < N_COLOURS<D>; ++part) {
     Cell site = copied_site<D>(part);
     if (!window.holds(site)) continue;
     int height = window.height(site) = tile.height(site);
 #pragma unroll
     for (int direction = 0; direction < D; ++direction) {
-      Cell other = neighbour(site, direction);
-      if (is_in_tile(other) || !window.holds(other)) continue;
+      Cell other = neighbour<D>(site, direction);
+      if (is_in_tile<D>(other) || !window.holds(other)) continue;
       bool is_shorter = height + crossing < tile.height(other) - (crossing - 1);
-      if (is_shorter && window.capacity(other, direction ^ 1) > 0) woken |= bit_of_tile(other);
+      if (is_shorter && window.capacity(other, direction ^ 1) > 0) woken |= bit_of_tile<D>(other);
     }
   }
   return woken;
@@ -114,23 +143,23 @@ __device__ unsigned store_heights(Tile<D>& tile, const Window<D>& window, int cr
 // Returns the tiles to which this thread's sites have sent flow.
 template <int D> __device__ unsigned store_flow(Tile<D>& tile, const Window<D>& window) {
   unsigned woken = 0;
-#pragma unroll
-  for (int part = 0; part < D / 2; ++part) {
+#pragma unroll 1
+  for (int part = 0; part < N_COLOURS<D>; ++part) {
     Cell site = copied_site<D>(part);
     if (!window.holds(site)) continue;
     window.excess(site) = tile.excess(site);
     window.height(site) = tile.height(site);
 #pragma unroll
     for (int direction = 0; direction < D; ++direction) {
-      Cell other = neighbour(site, direction);
+      Cell other = neighbour<D>(site, direction);
       int room = tile.capacity(site, direction);
-      int flow = is_in_tile(other) ? 0 : window.capacity(site, direction) - room;
+      int flow = is_in_tile<D>(other) ? 0 : window.capacity(site, direction) - room;
       window.capacity(site, direction) = room;
       if (flow == 0) continue;
       // Only this site touches the reverse arc. The atomic merely saves waiting for a load.
       atomicAdd(&window.capacity(other, direction ^ 1), flow);
       atomicAdd(&window.excess(other), flow);
-      woken |= bit_of_tile(other);
+      woken |= bit_of_tile<D>(other);
     }
   }
   return woken;
@@ -138,9 +167,9 @@ template <int D> __device__ unsigned store_flow(Tile<D>& tile, const Window<D>& 
 
 // Runs one tile if it has work, and wakes those that then have. `flags` points to its own.
 template <int D>
-__device__ void visit(const Window<D>& window, int* flags, int tile_columns, int crossing,
-                      Launch now, Schedule schedule, Schedule* next) {
-  constexpr int COLOURS = D / 2;
+__device__ void visit(const Window<D>& window, int* flags, Cell tiles, int crossing, Launch now,
+                      Schedule schedule, Schedule* next) {
+  constexpr int COLOURS = N_COLOURS<D>;
   __shared__ Tile<D> tile;
   __shared__ unsigned woken_tiles;
 
@@ -178,10 +207,10 @@ __device__ void visit(const Window<D>& window, int* flags, int tile_columns, int
     *flags = is_active ? ACTIVE : is_reached ? 0 : CUT_OFF;
     if (is_active && relabels) atomicMax(&next->excess_seen, now + 1);
     if (is_active && !relabels) atomicMax(&next->quiet_from, now + COLOURS + 1);
-  } else if (bit < 9 && woken_tiles >> bit & 1) {
-    int down = bit / 3 - 1, right = bit % 3 - 1;
-    int colour = colour_of<D>({window.tile.y + down, window.tile.x + right});
-    atomicOr(flags + down * tile_columns + right, relabels ? STALE : ACTIVE);
+  } else if (bit < N_AROUND && woken_tiles >> bit & 1) {
+    Cell side = {bit / 9 - 1, bit / 3 % 3 - 1, bit % 3 - 1};
+    int colour = window.colour_beside(side);
+    atomicOr(flags + place_in_box(side, tiles), relabels ? STALE : ACTIVE);
     atomicMax(&next->quiet_from, now + launches_until<COLOURS>(colour, now) + 1);
   }
 }
@@ -189,31 +218,31 @@ __device__ void visit(const Window<D>& window, int* flags, int tile_columns, int
 // Each item has `slots` blocks, enough for the tiles of any one colour. More blocks than fit in
 // one launch come in parts, with the same `now`.
 template <int D>
-__launch_bounds__(THREADS<D>) __global__
-    void push_relabel(int* terminals, int* capacities, int* heights, int* flags, Launch* schedules,
-                      unsigned long long* n_finished, int slots, int n_rows, int n_columns,
-                      int crossing, Launch now, Offset first_item, int first_slot) {
+__global__ void push_relabel(int* terminals, int* capacities, int* heights, int* flags,
+                             Launch* schedules, unsigned long long* n_finished, int slots,
+                             int n_slices, int n_rows, int n_columns, int crossing, Launch now,
+                             Offset first_item, int first_slot) {
   unsigned index = first_slot + blockIdx.x;
   Offset item = first_item + index / slots;
   int slot = index % slots;
 
   Schedule* copies = reinterpret_cast<Schedule*>(schedules) + 2 * item;
   Schedule last = copies[now & 1];
-  Schedule schedule = advance<D / 2>(last, now);
+  Schedule schedule = advance<N_COLOURS<D>>(last, now);
   Schedule* next = copies + (~now & 1);
   if (slot == 0 && threadIdx.x == 0) {
     hand_on(schedule, next);
     if (schedule.phase == FINISHED && last.phase != FINISHED) atomicAdd(n_finished, 1ull);
   }
 
-  int tile_rows = (n_rows - 1) / TILE + 1, tile_columns = (n_columns - 1) / TILE + 1;
-  int slots_in_row = (tile_columns + 1) / 2;
-  Cell tile = cell_of_colour<D>(now & (D / 2 - 1), slot / slots_in_row, slot % slots_in_row);
-  if (schedule.phase == FINISHED || tile.y >= tile_rows || tile.x >= tile_columns) return;
+  Cell sides = {IS_VOLUME<D> ? n_slices : 1, n_rows, n_columns};
+  Cell tiles = {(sides.z - 1) / DEPTH<D> + 1, (sides.y - 1) / HEIGHT<D> + 1,
+                (sides.x - 1) / WIDTH<D> + 1};
+  Cell tile = cell_of_colour<D>(now & (N_COLOURS<D> - 1), slot, tiles);
+  if (schedule.phase == FINISHED || !is_in_box(tile, tiles)) return;
 
-  Offset first = item * n_rows * n_columns;
-  Window<D> window = {
-      terminals + first, capacities + first * D, heights + first, n_rows, n_columns, tile};
-  int* own_flags = flags + (item * tile_rows + tile.y) * tile_columns + tile.x;
-  visit(window, own_flags, tile_columns, crossing, now, schedule, next);
+  Offset first = item * sides.z * sides.y * sides.x;
+  Window<D> window = {terminals + first, capacities + first * D, heights + first, sides, tile};
+  int* own_flags = flags + item * tiles.z * tiles.y * tiles.x + place_in_box(tile, tiles);
+  visit(window, own_flags, tiles, crossing, now, schedule, next);
 }

@@ -1,5 +1,6 @@
 """Launches of kernels/maxflow/push_relabel.cu, repeated until every item has finished."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,14 +9,24 @@ from latticemrf.backends.arrays import Array
 from latticemrf.backends.cuda import runtime
 from latticemrf.backends.cuda.launcher import Kernel
 
-# As in kernels/maxflow/tile.cuh and kernels/maxflow/schedule.cuh.
-_TILE = 32
+# As in kernels/maxflow/tile.cuh and kernels/maxflow/schedule.cuh, by the number of directions.
+_TILES = {4: (1, 32, 32), 8: (1, 32, 32), 6: (8, 8, 16), 26: (4, 8, 8)}
 _UNREACHED = 0x7FFF0000
 _SCHEDULE_WORDS = 5
 
-# As in kernels/maxflow/colours.cuh, whose variants take the first four or all eight.
-_OFFSETS = ((0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, -1), (1, -1), (-1, 1))
-_N_COLOURS = {4: 2, 8: 4}
+# As in kernels/maxflow/colours.cuh: the step along each kind of edge, and how far apart the cells
+# of one colour lie along each axis.
+_IN_IMAGE = ((0, 1), (1, 0), (1, 1), (1, -1))
+_IN_VOLUME = (
+    *((0, 0, 1), (0, 1, 0), (1, 0, 0), (0, 1, 1), (0, 1, -1)),
+    *((1, dy, dx) for dy in (1, 0, -1) for dx in (1, 0, -1) if dy or dx),
+)
+_EDGES = {4: _IN_IMAGE[:2], 8: _IN_IMAGE, 6: _IN_VOLUME[:3], 26: _IN_VOLUME}
+_SPACINGS = {4: (1, 1, 2), 8: (1, 2, 2), 6: (1, 1, 2), 26: (2, 2, 2)}
+_VARIANTS = {
+    tuple(tuple(sign * step for step in edge) for edge in edges for sign in (1, -1))
+    for edges in _EDGES.values()
+}
 
 # The length of an arc between tiles. It exceeds that of most paths inside one tile, so that flow
 # uses up the paths in its own tile first.
@@ -26,38 +37,39 @@ _MAX_LAUNCHES_UNCHECKED = 64
 _PUSH_RELABEL = Kernel(
     "maxflow/push_relabel",
     "push_relabel",
-    "int32* int32* int32* int32* int64* uint64* int32 int32 int32 int32 int64 int64 int32",
-    [(4,), (8,)],
+    f"{'int32* ' * 4} int64* uint64* {'int32 ' * 5} int64 int64 int32",
+    [(n_directions,) for n_directions in _TILES],
 )
 
 
 def min_cut(terminals: Array, capacities: Array, offsets: Sequence[tuple[int, ...]]) -> Array:
-    """Return the smallest sink side of all minimum cuts, as bool ``(batch, height, width)``.
+    """Return the smallest sink side of all minimum cuts, as bool ``(batch, *sides)``.
 
     `terminals` is int32 of that shape: capacity from the source if positive, and to the sink if
-    negative. `capacities` is int32 ``(batch, 4 or 8, height, width)``, by the directions of
+    negative. `capacities` is int32 ``(batch, directions, *sides)``, by the directions of
     `offsets`, and 0 for arcs that leave the grid. The size of a terminal and the arcs into
     and out of its pixel must sum to less than 2**31. Both arrays are overwritten with the residual
     network of a maximum preflow.
     """
-    cupy = runtime.cupy()
-    batch, n_directions, height, width = capacities.shape
-    if tuple(offsets) != _OFFSETS[:n_directions]:
+    if tuple(offsets) not in _VARIANTS:
         raise ValueError(f"the kernel has no variant for neighbours at {offsets}")
-    n_colours = _N_COLOURS[n_directions]
-    tile_rows, tile_columns = -(-height // _TILE), -(-width // _TILE)
-    slots = -(-tile_rows // (n_colours // 2)) * -(-tile_columns // 2)
-    n_blocks, block = batch * slots, (_TILE * _TILE // n_colours,)
+    cupy = runtime.cupy()
+    batch, n_directions = capacities.shape[:2]
+    sides = (1, *capacities.shape[2:])[-3:]
+    tile, spacing = _TILES[n_directions], _SPACINGS[n_directions]
+    n_colours, tiles = math.prod(spacing), _count_boxes(sides, tile)
+    slots = math.prod(_count_boxes(tiles, spacing))
+    n_blocks, block = batch * slots, (math.prod(tile) // n_colours,)
     # A path through every pixel must still be shorter than _UNREACHED.
-    crossing = max(1, min(_CROSSING, _UNREACHED // (height * width)))
+    crossing = max(1, min(_CROSSING, _UNREACHED // math.prod(sides)))
 
     heights = cupy.empty(terminals.shape, np.int32)
-    flags = cupy.zeros((batch, tile_rows, tile_columns), np.int32)
+    flags = cupy.zeros((batch, *tiles), np.int32)
     schedules = cupy.zeros((batch, 2, _SCHEDULE_WORDS), np.int64)
     n_finished = cupy.zeros((), np.uint64)
     first_arguments = [terminals, capacities, heights, flags, schedules, n_finished]
     launch = _PUSH_RELABEL.prepare(
-        (n_directions,), block, [*first_arguments, slots, height, width, crossing]
+        (n_directions,), block, [*first_arguments, slots, *sides, crossing]
     )
 
     n_launches = 0
@@ -69,3 +81,8 @@ def min_cut(terminals: Array, capacities: Array, offsets: Sequence[tuple[int, ..
             n_launches += 1
         if int(n_finished) == batch:
             return heights < _UNREACHED
+
+
+def _count_boxes(sides: Sequence[int], box: Sequence[int]) -> tuple[int, ...]:
+    """Count, along each axis, the boxes that it takes to cover `sides`."""
+    return tuple(-(-side // length) for side, length in zip(sides, box, strict=True))

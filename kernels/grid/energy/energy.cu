@@ -8,9 +8,9 @@ __global__ void energy(COST_PARAMETERS, const Strides strides, const int* values
   sum_run(layout.grid, totals, [&](int item, Cell tail) {
     int label = labels(item, tail);
     double total = costs.unary(item, tail, label);
-#pragma unroll
+#pragma unroll(D > 8 ? 1 : D / 2)
     for (int kind = 0; kind < D / 2; ++kind) {
-      Cell head = neighbour(tail, 2 * kind);
+      Cell head = neighbour<D>(tail, 2 * kind);
       if (layout.grid.admit(head))
         total += costs.pair(kind, item, tail, head, label, labels(item, head));
     }

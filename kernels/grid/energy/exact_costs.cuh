@@ -6,25 +6,33 @@
 
 enum TableKind { BY_LABELS, BY_DISTANCE, BY_PHOTOS };
 
+constexpr int MAX_KINDS = 13;
+
 struct CostLayout {
   Grid grid;
-  int table_kind, channels;
-  Strides unary, weights[4], tables[4];
+  int table_kind, channels, padding;
+  Strides unary, weights[MAX_KINDS], tables[MAX_KINDS];
 };
 
-// An array indexed by a variable would be moved to the stack.
-struct ByKind {
-  const void *right, *down, *down_right, *down_left;
+template <int KINDS> struct ByKind {
+  const void* arrays[MAX_KINDS];
 
+  // An array indexed by a variable would be moved to the stack.
   __device__ const void* operator[](int kind) const {
-    return kind < 2 ? (kind == 0 ? right : down) : kind == 2 ? down_right : down_left;
+    const void* found = arrays[0];
+#pragma unroll
+    for (int other = 1; other < KINDS; ++other) {
+      const void* candidate = arrays[other];
+      found = kind == other ? candidate : found;
+    }
+    return found;
   }
 };
 
-struct ExactCosts {
+template <int D> struct ExactCosts {
   const CostLayout& layout;
   const void* unaries;
-  ByKind weights, tables;  // no weights means 1
+  ByKind<D / 2> weights, tables;  // no weights means 1
 
   __device__ double unary(int item, Cell cell, int label) const {
     return Reals{unaries, layout.unary}(item, cell, label);
@@ -33,8 +41,9 @@ struct ExactCosts {
   // The weighted cost of the edge of a kind from `tail`, labelled `a`, to `head`, labelled `b`.
   __device__ double pair(int kind, int item, Cell tail, Cell head, int a, int b) const {
     Reals table = {tables[kind], layout.tables[kind]};
-    // Unless the grid wraps, the first column has no edge down and to the left.
-    Cell edge = {tail.y, tail.x - (kind == 3 && !layout.grid.periodic)};
+    // Unless the grid wraps, no edge leads up from the first row, or left from the first column.
+    Cell edge = layout.grid.periodic ? tail
+                                     : Cell{tail.z, min(tail.y, head.y), min(tail.x, head.x)};
     bool by_distance = layout.table_kind == BY_DISTANCE;
     double cost = layout.table_kind == BY_PHOTOS
                       ? seam(table, tail, a, b) + seam(table, head, a, b)
@@ -55,13 +64,11 @@ struct ExactCosts {
 };
 
 // A kernel's first parameters, and the ExactCosts that they make.
-#define COST_PARAMETERS                                                                         \
-  const CostLayout layout, const void *unaries, const void *weights_0, const void *weights_1,   \
-      const void *weights_2, const void *weights_3, const void *tables_0, const void *tables_1, \
-      const void *tables_2, const void *tables_3
-#define EXACT_COSTS                                                  \
-  ExactCosts {                                                       \
-    layout, unaries, {weights_0, weights_1, weights_2, weights_3}, { \
-      tables_0, tables_1, tables_2, tables_3                         \
-    }                                                                \
-  }
+#define EACH_KIND(name)                                                                     \
+  name##0, name##1, name##2, name##3, name##4, name##5, name##6, name##7, name##8, name##9, \
+      name##10, name##11, name##12
+#define COST_PARAMETERS                                                          \
+  const CostLayout layout, const void *unaries, EACH_KIND(const void* weights_), \
+      EACH_KIND(const void* tables_)
+#define EXACT_COSTS \
+  ExactCosts<D> { layout, unaries, {EACH_KIND(weights_)}, {EACH_KIND(tables_)} }

@@ -8,30 +8,34 @@ using Offset = long long;
 
 constexpr int WARP = 32, RUN = 4 * WARP;
 
+// An image has a depth of 1.
 struct Grid {
-  int batch, height, width, periodic;
+  int batch, depth, height, width, periodic;
 
   // Wraps `cell` around a torus, and tells whether it is on the grid.
   __device__ bool admit(Cell& cell) const {
     if (periodic) {
+      cell.z = cell.z < 0 ? depth - 1 : cell.z == depth ? 0 : cell.z;
       cell.y = cell.y < 0 ? height - 1 : cell.y == height ? 0 : cell.y;
       cell.x = cell.x < 0 ? width - 1 : cell.x == width ? 0 : cell.x;
     }
-    return unsigned(cell.y) < unsigned(height) && unsigned(cell.x) < unsigned(width);
+    return unsigned(cell.z) < unsigned(depth) && unsigned(cell.y) < unsigned(height) &&
+           unsigned(cell.x) < unsigned(width);
   }
 
-  // The place in a contiguous array of shape (batch, n_planes, height, width).
+  // The place in a contiguous array of shape (batch, n_planes, depth, height, width).
   __device__ Offset place(int item, Cell cell, int n_planes = 1, int plane = 0) const {
-    return ((Offset(item) * n_planes + plane) * height + cell.y) * width + cell.x;
+    Offset slice = (Offset(item) * n_planes + plane) * depth + cell.z;
+    return (slice * height + cell.y) * width + cell.x;
   }
 };
 
 // In elements, and 0 along an axis that is broadcast.
 struct Strides {
-  Offset item, y, x, row, column, itemsize;
+  Offset item, z, y, x, row, column, itemsize;
 
   __device__ Offset place(int index, Cell cell) const {
-    return index * item + cell.y * y + cell.x * x;
+    return index * item + cell.z * z + cell.y * y + cell.x * x;
   }
 };
 
@@ -56,7 +60,7 @@ struct Reals {
 
 // Calls `visit(item, cell)` for each pixel of this warp's run, and stores the sum of the results.
 template <class Visit> __device__ void sum_run(Grid grid, double* totals, Visit visit) {
-  Offset n_pixels = Offset(grid.height) * grid.width;
+  Offset n_pixels = Offset(grid.depth) * grid.height * grid.width;
   unsigned runs = (n_pixels + RUN - 1) / RUN, lane = threadIdx.x % WARP;
   unsigned run = blockIdx.x * (blockDim.x / WARP) + threadIdx.x / WARP, item = run / runs;
   if (item >= grid.batch) return;
@@ -64,7 +68,8 @@ template <class Visit> __device__ void sum_run(Grid grid, double* totals, Visit 
   double total = 0;
 #pragma unroll 1
   for (Offset pixel = first + lane; pixel < stop; pixel += WARP) {
-    total += visit(int(item), Cell{int(pixel / grid.width), int(pixel % grid.width)});
+    int row = pixel / grid.width, z = grid.depth > 1 ? row / grid.height : 0;
+    total += visit(int(item), Cell{z, row - z * grid.height, int(pixel % grid.width)});
   }
   for (int gap = WARP / 2; gap > 0; gap /= 2) total += __shfl_down_sync(~0u, total, gap);
   if (lane == 0) totals[run] = total;

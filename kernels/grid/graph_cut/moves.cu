@@ -4,8 +4,6 @@
 // atomics are needed.
 #include "grid/energy/exact_costs.cuh"
 
-constexpr double MAX_ARC = (1 << 26) - 1;
-
 // An edge's part in a move: two arcs, not yet rounded, and a share of each end's terminal.
 struct EdgeShares {
   double forward, backward, tail, head;
@@ -28,9 +26,9 @@ __device__ inline EdgeShares share_out(double neither, double only_head, double 
 template <int D>
 __global__ void build_network(COST_PARAMETERS, const Strides current_strides,
                               const int* current_labels, const Strides proposal_strides,
-                              const int* proposal_labels, const double* scales, const int* flows,
-                              int* full_arcs, int* deficits, int* terminals, int* capacities,
-                              double* totals) {
+                              const int* proposal_labels, const double* scales, double max_arc,
+                              const int* flows, int* full_arcs, int* deficits, int* terminals,
+                              int* capacities, double* totals) {
   auto costs = EXACT_COSTS;
   Labels current = {current_labels, current_strides},
          proposal = {proposal_labels, proposal_strides};
@@ -44,7 +42,7 @@ __global__ void build_network(COST_PARAMETERS, const Strides current_strides,
     for (int turn = 0; turn < D; ++turn) {
       int direction = turn ^ 1, kind = turn >> 1;  // the reference's order of additions
       bool leaves = !(direction & 1);
-      Cell other = neighbour(cell, direction);
+      Cell other = neighbour<D>(cell, direction);
       int arc_out = 0, flow = 0;
       if (grid.admit(other)) {
         Cell tail = leaves ? cell : other, head = leaves ? other : cell;
@@ -56,8 +54,8 @@ __global__ void build_network(COST_PARAMETERS, const Strides current_strides,
         };
         EdgeShares edge = share_out(cost(a, b), cost(a, new_b), cost(new_a, b), cost(new_a, new_b));
         terminal += leaves ? edge.tail : edge.head;
-        double out = fmin(fmax((leaves ? edge.forward : edge.backward) * scale, 0.0), MAX_ARC);
-        double in = fmin(fmax((leaves ? edge.backward : edge.forward) * scale, 0.0), MAX_ARC);
+        double out = fmin(fmax((leaves ? edge.forward : edge.backward) * scale, 0.0), max_arc);
+        double in = fmin(fmax((leaves ? edge.backward : edge.forward) * scale, 0.0), max_arc);
         int arc_in = int(rint(in));
         arc_out = int(rint(out));
         rounding += fabs(out - arc_out);
@@ -107,7 +105,7 @@ __global__ void move_gains(COST_PARAMETERS, const Strides current_strides,
     double gain = a == new_a ? 0 : costs.unary(item, tail, a) - costs.unary(item, tail, new_a);
 #pragma unroll 1
     for (int kind = 0; kind < D / 2; ++kind) {
-      Cell head = neighbour(tail, 2 * kind);
+      Cell head = neighbour<D>(tail, 2 * kind);
       if (!grid.admit(head)) continue;
       int b = current(item, head), new_b = moved(head, b);
       if (a == new_a && b == new_b) continue;

@@ -16,7 +16,9 @@ __all__ = ["cut_again", "cut_move", "keep_network", "move_gains"]
 
 _LABELINGS = "struct int32* struct int32*"
 _BUILD = cost_kernel(
-    "grid/graph_cut/moves", "build_network", f"{_LABELINGS} float64* {'int32* ' * 5} float64*"
+    "grid/graph_cut/moves",
+    "build_network",
+    f"{_LABELINGS} float64* float64 {'int32* ' * 5} float64*",
 )
 _READ = Kernel("grid/graph_cut/moves", "read_flows", f"struct int32 {'int32* ' * 5} float64*")
 _GAINS = cost_kernel("grid/graph_cut/moves", "move_gains", f"{_LABELINGS} bool* float64*")
@@ -25,10 +27,10 @@ _GAINS = cost_kernel("grid/graph_cut/moves", "move_gains", f"{_LABELINGS} bool* 
 def cut_move(
     model: MoveModel, current: Array, proposal: Array, scales: Array, flows: Array | None
 ) -> Cut:
-    xp, (batch, height, width) = model.xp, model.shape
+    xp, (batch, *sides) = model.xp, model.shape
     n_directions = model.neighbourhood.n_directions
     deficits, terminals = xp.empty(model.shape, np.int32), xp.empty(model.shape, np.int32)
-    capacities = xp.empty((batch, n_directions, height, width), np.int32)
+    capacities = xp.empty((batch, n_directions, *sides), np.int32)
     # Pixels read each other's old flows, so the arcs that give the new ones are kept separately.
     full_arcs = None if flows is None else xp.empty_like(flows)
     network, totals = (
@@ -36,10 +38,8 @@ def cut_move(
         pixels.new_totals(model.shape, 2),
     )
 
-    move = _move_arguments(model, current, proposal)
-    pixels.launch_runs(
-        _BUILD, (n_directions,), [*move, xp.asarray(scales), flows, *network], totals[1]
-    )
+    move = [*_move_arguments(model, current, proposal), xp.asarray(scales), model.max_arc]
+    pixels.launch_runs(_BUILD, (n_directions,), [*move, flows, *network], totals[1])
     switched = min_cut(terminals, capacities, model.neighbourhood.offsets)
     grid = pixels.grid_argument(model.shape)
     pixels.launch_runs(_READ, (), [grid, model.neighbourhood.n_kinds, *network, flows], totals[0])
@@ -57,6 +57,10 @@ def move_gains(model: MoveModel, current: Array, proposal: Array, switched: Arra
 
 
 def _move_arguments(model: MoveModel, current: Array, proposal: Array) -> list[Any]:
-    labelings = *pixels.strided_arguments(current), *pixels.strided_arguments(proposal)
+    n_axes = model.neighbourhood.n_axes
+    labelings = (
+        *pixels.strided_arguments(current, n_axes),
+        *pixels.strided_arguments(proposal, n_axes),
+    )
     costs = ExactCosts(model.unary, model.weights, model.table, model.edge_tables, model.photos)
     return [*cost_arguments(costs, model.shape), *labelings]

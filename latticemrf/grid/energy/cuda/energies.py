@@ -15,14 +15,17 @@ _ENERGY = cost_kernel("grid/energy/energy", "energy", "struct int32* float64*")
 
 
 def energy(terms: Terms, labels: Array) -> Array:
-    shape, costs = (math.prod(labels.shape[:-2]), *labels.shape[-2:]), _exact_costs(terms)
+    n_axes, costs = terms.neighbourhood.n_axes, _exact_costs(terms)
+    batch_shape = labels.shape[:-n_axes]
+    shape = (math.prod(batch_shape), *labels.shape[-n_axes:])
     # The kernel cannot read an array that is shared by only a part of the batch.
-    if not shape[0] or not costs.batch_sizes() <= {1, shape[0]}:
+    if not shape[0] or not costs.batch_sizes(n_axes) <= {1, shape[0]}:
         return reference.energy(terms, labels)
     flat, totals = labels.reshape(shape).astype(np.int32, copy=False), pixels.new_totals(shape)[0]
-    arguments = [*cost_arguments(costs, shape, terms.periodic), *pixels.strided_arguments(flat)]
+    arguments = cost_arguments(costs, shape, terms.periodic)
+    arguments += pixels.strided_arguments(flat, n_axes)
     pixels.launch_runs(_ENERGY, (terms.neighbourhood.n_directions,), arguments, totals)
-    return totals.sum(axis=1).reshape(labels.shape[:-2])
+    return totals.sum(axis=1).reshape(batch_shape)
 
 
 def _exact_costs(terms: Terms) -> ExactCosts:

@@ -1,5 +1,6 @@
 """Launch the kernels that include kernels/grid/energy/pixels.cuh, on unpacked arrays."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,41 +11,48 @@ from latticemrf.backends.cuda import runtime
 from latticemrf.backends.cuda.launcher import Kernel
 
 # As in kernels/grid/energy/pixels.cuh.
-GRID = np.dtype([(name, np.int32) for name in ("batch", "height", "width", "periodic")])
-STRIDES = np.dtype([(name, np.int64) for name in ("item", "y", "x", "row", "column", "itemsize")])
+GRID = np.dtype([(name, np.int32) for name in ("batch", "depth", "height", "width", "periodic")])
+_AXES = ("item", "z", "y", "x", "row", "column")
+STRIDES = np.dtype([(name, np.int64) for name in (*_AXES, "itemsize")])
 _WARP, RUN = 32, 128
 
 _WARPS_PER_BLOCK = 4
 
 
-def grid_argument(shape: Sequence[int]) -> Array:
-    """Return the struct for an open grid of shape ``(batch, height, width)``."""
-    return np.array([(*shape, False)], GRID)
+def grid_argument(shape: Sequence[int], periodic: bool = False) -> Array:
+    """Return the struct for a grid of shape ``(batch, *sides)``."""
+    batch, *sides = shape
+    return np.array([(batch, *(1, *sides)[-3:], periodic)], GRID)
 
 
-def compact(array: Array, skipped_axes: int = 0) -> tuple[tuple[int, ...], Array]:
+def compact(array: Array, skipped_axes: Sequence[str]) -> tuple[tuple[int, ...], Array]:
     """Return the fields of Strides, and `array` with its broadcast axes shrunk to length 1.
 
-    Its axes are those of Strides, without the first `skipped_axes` and any number of the last.
+    Its axes are those of Strides, without the `skipped_axes` and any number of the last.
     """
     if not array.flags.c_contiguous:
         distinct = array[tuple(slice(None if stride else 1) for stride in array.strides)]
         array = runtime.cupy().ascontiguousarray(distinct)
     size, axes = array.itemsize, zip(array.shape, array.strides, strict=True)
-    steps = [0] * skipped_axes + [stride // size if length > 1 else 0 for length, stride in axes]
-    return (*steps, *[0] * (5 - len(steps)), size), array
+    steps = (stride // size if length > 1 else 0 for length, stride in axes)
+    return (*[0 if name in skipped_axes else next(steps, 0) for name in _AXES], size), array
 
 
-def strided_arguments(array: Array) -> tuple[Array, Array]:
-    """Return the Strides and the pointer for an array ``(batch, height, width, ...)``."""
-    strides, values = compact(array)
+def compact_grid(array: Array, n_axes: int) -> tuple[tuple[int, ...], Array]:
+    """Do as `compact` does, for an array ``(batch, *sides, ...)`` with `n_axes` sides."""
+    return compact(array, ("z",) if n_axes == 2 else ())
+
+
+def strided_arguments(array: Array, n_axes: int = 2) -> tuple[Array, Array]:
+    """Return the Strides and the pointer for an array ``(batch, *sides, ...)``."""
+    strides, values = compact_grid(array, n_axes)
     return np.array([strides], STRIDES), values
 
 
 def new_totals(shape: Sequence[int], count: int = 1) -> Array:
     """Return room for `count` launches' partial totals, as ``(count, batch, runs)``."""
-    batch, height, width = shape
-    return runtime.cupy().empty((count, batch, -(-height * width // RUN)), np.float64)
+    batch, *sides = shape
+    return runtime.cupy().empty((count, batch, -(-math.prod(sides) // RUN)), np.float64)
 
 
 def launch_runs(
