@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import latticemrf as lm
 from latticemrf.backends.cuda import loader
 from latticemrf.backends.selection import Backend
 from latticemrf.grid.energy.cuda import exact_costs, pixels
 from latticemrf.grid.energy.totals import sum_from_below
 from latticemrf.grid.graph_cut.moves import Moves
-from tests.cases import FORMS, make_case
+from tests.cases import FORMS, VOLUME_FORMS, make_case
 
 # 133 pixels leave a last run of five, and six runs leave a block half empty.
 SHAPE = (3, 7, 19)
@@ -62,6 +63,39 @@ def test_a_move_has_the_references_cut_and_the_oracles_gain(form, connectivity, 
     case = make_case(form, SHAPE, weights=weights, connectivity=connectivity, forbidden=True)
     # The last scale saturates most arcs.
     compare_a_move(case, np.array([4.0, 2.0**22, 2.0**28]), np.random.default_rng(0))
+
+
+@pytest.mark.usefixtures("cupy")
+@pytest.mark.parametrize(
+    ("form", "connectivity", "weights"),
+    [
+        ("linear", 6, None),
+        ("edge_tables", 6, "shared"),
+        ("potts", 26, None),
+        ("edge_tables", 26, "mixed"),
+    ],
+)
+def test_a_move_in_a_volume(form, connectivity, weights):
+    case = make_case(form, (3, 5, 3, 9), weights=weights, connectivity=connectivity, forbidden=True)
+    compare_a_move(case, np.array([4.0, 2.0**20, 2.0**28]), np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("connectivity", [6, 26])
+def test_a_volume_on_the_gpu_is_cut_and_cut_again_as_on_the_host(connectivity, cupy):
+    options = {"strength": 2 / connectivity, "weights": "positive", "connectivity": connectivity}
+    case = make_case("potts", (5, 3, 9), 3, **options)
+    found = lm.graph_cut(case.mrf(cupy.asarray(case.unary)))
+    assert_array_equal(found.labels.get(), lm.graph_cut(case.mrf(), backend="numpy").labels)
+
+    case = make_case("binary", (5, 3, 9), **options)
+    cut = lm.IncrementalCut(case.mrf(cupy.asarray(case.unary)))
+    for index in (np.s_[3:, 1], np.s_[0, :, 4:]):
+        cut.solve()
+        case.unary[index] = [9, 0]
+        cut.update(index, [9, 0])
+        expected = lm.graph_cut(case.mrf(), backend="numpy")
+        assert_array_equal(cut.solve().labels.get(), expected.labels)
+        assert_allclose(cut.solve().energy.get(), expected.energy)
 
 
 @pytest.mark.usefixtures("cupy")
@@ -125,6 +159,17 @@ def test_the_energy_is_the_oracles(form, connectivity, weights, periodic, cupy):
     case.unary[1, 1, 2, 3, labels[1, 1, 2, 3]] = np.inf
     expected = [case.oracle(item).energy(labels[item]) for item in np.ndindex(2, 2)]
     assert_allclose(case.mrf(cupy.asarray(case.unary)).energy(labels).get().ravel(), expected)
+
+
+@pytest.mark.parametrize("periodic", [False, True])
+@pytest.mark.parametrize(("connectivity", "weights"), [(6, None), (6, "mixed"), (26, "shared")])
+@pytest.mark.parametrize("form", VOLUME_FORMS[-3:])
+def test_the_energy_of_a_volume_is_the_oracles(form, connectivity, weights, periodic, cupy):
+    options = {"weights": weights, "connectivity": connectivity, "periodic": periodic}
+    case = make_case(form, (2, 4, 6, 6), **options)
+    labels = np.random.default_rng(3).integers(4, size=(2, 4, 6, 6))
+    expected = [case.oracle(item).energy(labels[item]) for item in range(2)]
+    assert_allclose(case.mrf(cupy.asarray(case.unary)).energy(labels).get(), expected)
 
 
 @pytest.mark.parametrize("batch", [(3, 2), (1, 2), (5, 3, 2)], ids=str)
