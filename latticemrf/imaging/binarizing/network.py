@@ -48,5 +48,5 @@ def inputs_of(page: Page) -> list[Array | float]:
         *contrasts,
         level,
         math.log(page.depth / 0.4),
-        2 * math.log(page.sharpness / 0.3),
+        2 * math.log(min(page.sharpness, page.usual_sharpness) / 0.3),
     ]

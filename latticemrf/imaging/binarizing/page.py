@@ -19,6 +19,7 @@ _STRONG_SHARE, _FEWEST_STRONG = 0.004, 30
 # outvote crisp, pale writing.
 _SOFTEST_EDGE = 4.0
 _LEAST_DEPTH, _LEAST_SHARPNESS, _DARKEST_GROUND = 0.04, 0.04, 0.25
+_USUAL_DEPTH, _USUAL_STEEPNESS = 0.65, 0.3  # shares of the strongest writing's
 _DECISIVE = 1.6  # the ratio at which strokes of one polarity outweigh the others
 
 
@@ -27,13 +28,15 @@ class Page:
     """`grey` is float32 with typical paper at 1, and `ground` is each cell's level without strokes.
 
     The strongest writing is darker than its ground by the share `depth`. The steepest step from
-    one pixel to the next is the share `sharpness` of that.
+    one pixel to the next is the share `sharpness` of that. `usual_sharpness` is the same for all
+    writing that is not far paler or softer.
     """
 
     grey: Array
     ground: Array
     depth: float
     sharpness: float
+    usual_sharpness: float
 
     @classmethod
     def of(cls, grey: Array) -> "Page":
@@ -46,11 +49,15 @@ class Page:
         steepest = ndimage.maximum_filter(per_cell(steps, np.maximum), 3)
 
         strong = _strongest(np.minimum(depths, _SOFTEST_EDGE * steepest), _STRONG_SHARE)
-        ground = np.maximum(ground, _DARKEST_GROUND)
-        depths, steepest, levels = (each[strong] for each in (depths, steepest, ground))
-        depth = max(float(np.median(depths / levels)), _LEAST_DEPTH)
-        sharpness = float(np.median(steepest / np.maximum(depths, 1e-3)))
-        return cls(grey, ground, depth, min(max(sharpness, _LEAST_SHARPNESS), 0.7))
+        usual = strong | (depths > _USUAL_DEPTH * np.median(depths[strong])) & (
+            steepest > _USUAL_STEEPNESS * np.median(steepest[strong])
+        )
+        ground, ratios = np.maximum(ground, _DARKEST_GROUND), steepest / np.maximum(depths, 1e-3)
+        depth = max(float(np.median(depths[strong] / ground[strong])), _LEAST_DEPTH)
+        sharpness = float(np.clip(np.median(ratios[strong]), _LEAST_SHARPNESS, 0.7))
+        return cls(
+            grey, ground, depth, sharpness, max(float(np.median(ratios[usual])), _LEAST_SHARPNESS)
+        )
 
     @cached_property
     def ground_per_pixel(self) -> Array:

@@ -21,7 +21,7 @@ _SMOOTHNESS = 8.0
 # Darkness below this share of the writing's depth is blank paper, unless it is in a shadow.
 _BLANK, _DIMMEST_PAPER = 0.07, 0.8
 # A softer page is solved at half its size. Soft marks that are paler than this depth are stains.
-_LEAST_SHARPNESS, _LEAST_SOFT_DEPTH, _LEAST_SIDE = 0.2, 0.25, 48
+_LEAST_SHARPNESS, _LEAST_SOFT_DEPTH, _LEAST_SIDE = 0.22, 0.25, 48
 
 
 def find_paper(grey: Array, mask: Array | None, backend: Backend, progress: bool) -> Array:
@@ -34,9 +34,7 @@ def find_paper(grey: Array, mask: Array | None, backend: Backend, progress: bool
         grey, smooth = np.maximum(1 - grey, 0), np.maximum(1 - smooth, 0)
     grey /= paper_level(smooth) or 1
     del smooth
-    page = Page.of(np.minimum(grey, 4, out=grey))
-    while _is_soft(page):
-        page = Page.of(np.asarray(Image.fromarray(page.grey).reduce(2)))
+    page = _halved_until_crisp(Page.of(np.minimum(grey, 4, out=grey)))
 
     log_odds = _log_odds(page, backend, progress)
     if page.grey.shape == grey.shape:
@@ -63,9 +61,14 @@ def _enlarged(plane: Array, shape: tuple[int, ...]) -> Array:
     return np.asarray(Image.fromarray(plane).resize(size, Image.Resampling.BICUBIC, covered))
 
 
-def _is_soft(page: Page) -> bool:
-    has_writing = page.depth > _LEAST_SOFT_DEPTH and min(page.grey.shape) >= _LEAST_SIDE
-    return has_writing and page.sharpness < _LEAST_SHARPNESS
+def _halved_until_crisp(page: Page) -> Page:
+    while (
+        page.usual_sharpness < _LEAST_SHARPNESS
+        and page.depth > _LEAST_SOFT_DEPTH
+        and min(page.grey.shape) >= _LEAST_SIDE
+    ):
+        page = Page.of(np.asarray(Image.fromarray(page.grey).reduce(2)))
+    return page
 
 
 def _log_odds(page: Page, backend: Backend, progress: bool) -> Array:

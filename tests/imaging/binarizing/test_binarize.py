@@ -245,3 +245,12 @@ def test_the_depth_and_a_hot_pixel_do_not_matter(factor):
 def test_data_range_says_what_black_is():
     found = lm.binarize(SCAN + 30_000.0, data_range=(30_000, 30_255))
     assert_array_equal(found, lm.binarize(SCAN))
+
+
+def test_a_few_crisp_letters_do_not_make_show_through_of_the_rest():
+    fine = ndimage.zoom(INK, 3, order=1)
+    is_crisp = np.arange(fine.shape[1]) < 120
+    darkness = np.where(
+        is_crisp, ndimage.gaussian_filter(fine, 1), 0.85 * ndimage.gaussian_filter(fine, 3.5)
+    )
+    assert f_measure(lm.binarize(220 - 160 * darkness), fine > 0.5) > 88
