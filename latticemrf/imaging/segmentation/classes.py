@@ -1,9 +1,11 @@
-"""Split a photo into the classes that seeds mark."""
+"""Split a photo or a volume into the classes that seeds mark."""
+
+import math
 
 import numpy as np
 
 from latticemrf.backends import checks
-from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.arrays import ArrayLike
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.progress import progress_bar
 from latticemrf.imaging.masks import fill_left_out
@@ -12,7 +14,8 @@ from latticemrf.imaging.segmentation import inputs
 from latticemrf.imaging.segmentation.boundary import pyramid, sharpen
 from latticemrf.imaging.segmentation.colours import to_byte_image
 from latticemrf.imaging.segmentation.from_strokes import absorb_doubtful_islands, grow_strokes
-from latticemrf.imaging.segmentation.marks import Marks, shape_within
+from latticemrf.imaging.segmentation.marks import Marks
+from latticemrf.imaging.segmentation.sizes import thumbnail_shape
 from latticemrf.imaging.segmentation.thumbnail import Thumbnail
 from latticemrf.imaging.value_range import check_data_range
 
@@ -26,6 +29,7 @@ def segment(
     seeds: ArrayLike,
     *,
     mask: ArrayLike | None = None,
+    spacing: ArrayLike | None = None,
     data_range: ArrayLike | None = None,
     smoothness: float | None = None,
     channel_axis: int | None = -1,
@@ -45,21 +49,24 @@ def segment(
 
     Parameters
     ----------
-    photo : array_like of shape (H, W) or (H, W, C)
-        Any real dtype. Three channels are taken for RGB, and four for RGBA.
-    seeds : array_like of shape (H, W)
+    photo : array_like of shape (H, W), (H, W, C), (D, H, W) or (D, H, W, C)
+        An image or a volume, in any real dtype. Three channels are taken for RGB, and four for
+        RGBA.
+    seeds : array_like of shape (H, W) or (D, H, W)
         0 for an unmarked pixel, and a positive whole number for each class. Marked pixels
-        keep their value.
-    mask : array_like of shape (H, W), optional
+        keep their value. In a volume, seeds on a slice or two are enough.
+    mask : array_like of shape (H, W) or (D, H, W), optional
         Not 0 where pixels count. The others may hold anything, and come back as 0.
         Marks on them are ignored.
+    spacing : sequence of float, optional
+        A pixel's side along each spatial axis, in any unit. The default is all equal.
     data_range : float or (float, float), optional
         White, or black and white. Values beyond them are clipped. The default is found from the
         photo, without its outliers.
     smoothness : float, optional
         Multiplies the cost of the outlines. At least 0, and 1 by default.
     channel_axis : int or None
-        The axis of the channels, if `photo` has three axes.
+        The axis of the channels, or None for a grey volume. Seeds of three axes say so too.
     progress : bool
         Whether to draw a progress bar.
     backend : {"cuda", "numba", "numpy"}, optional
@@ -67,7 +74,7 @@ def segment(
 
     Returns
     -------
-    array of shape (H, W)
+    array of shape (H, W) or (D, H, W)
         The seeds' own values, in their dtype. It is the same kind of array as `photo`.
 
     Raises
@@ -78,6 +85,7 @@ def segment(
     See Also
     --------
     extract_foreground : One object, from a box or strokes.
+    segment_classes : Classes with no seeds.
 
     References
     ----------
@@ -99,15 +107,15 @@ def segment(
     smoothness, progress = check_smoothness(smoothness), checks.flag(progress, "progress")
     given_range = check_data_range(data_range)
     with np.errstate(over="ignore", under="ignore"):
-        pixels, counted, origin = inputs.take_photo(photo, mask, channel_axis)
-        cutter = inputs.make_cutter(smoothness, backend, origin)
-        values, marks = _take_seeds(seeds, pixels.shape[:2], counted)
+        pixels, frame, origin = inputs.take_photo(photo, mask, spacing, channel_axis, [seeds])
+        cutter, counted = inputs.make_cutter(smoothness, backend, origin), frame.counted
+        values, marks = _take_seeds(seeds, frame)
         if len(values) == 1:
             return origin.give_back(fill_left_out(np.full(marks.shape, values[0]), counted, 0))
-        shape = shape_within(marks.shape, _THUMBNAIL_PIXELS)
-        n_bytes = _BYTES_PER_VALUE * len(values) * shape[0] * shape[1]
+        shape = thumbnail_shape(frame.shape, frame.spacing, _THUMBNAIL_PIXELS)
+        n_bytes = _BYTES_PER_VALUE * len(values) * math.prod(shape)
         require_memory(np, n_bytes, f"segmenting into the {len(values):,} classes of seeds")
-        image = to_byte_image(pixels, counted, given_range, marks.places())
+        image = to_byte_image(pixels, counted, frame.spacing, given_range, marks.places())
         with progress_bar("segment", 2, progress) as advance:
             thumbnail = Thumbnail(image.shrink(shape), cutter.on_host)
             labels = grow_strokes(thumbnail, marks.masks(shape), cutter, absorb_doubtful_islands)
@@ -117,11 +125,9 @@ def segment(
         return origin.give_back(fill_left_out(values[labels], counted, 0))
 
 
-def _take_seeds(
-    value: ArrayLike, shape: tuple[int, int], counted: Array | None
-) -> tuple[ArrayLike, Marks]:
+def _take_seeds(value: ArrayLike, frame: inputs.Frame) -> tuple[ArrayLike, Marks]:
     """Return the classes' values in rising order, and marks that index them."""
-    seeds = inputs.take_layer(value, "seeds", shape, counted)
+    seeds = inputs.take_layer(value, "seeds", frame)
     bad = seeds < 0
     if seeds.dtype.kind == "f":
         bad |= seeds != np.floor(seeds)
@@ -130,8 +136,7 @@ def _take_seeds(
     given = seeds[marked].astype(seeds.dtype.newbyteorder("="))
     if not given.size:
         raise ValueError(
-            f"seeds marks no pixel{'' if counted is None else ' inside mask'}: "
-            "give each class a stroke of its own number"
+            f"seeds marks no pixel{frame.inside}: give each class a stroke of its own number"
         )
     values = np.unique(given)
     return values, Marks.at(marked, np.searchsorted(values, given), len(values))

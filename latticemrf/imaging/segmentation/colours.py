@@ -2,13 +2,21 @@
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.imaging.masks import fill_left_out
 from latticemrf.imaging.segmentation.mixture import spread_choice
+from latticemrf.imaging.segmentation.sizes import (
+    Shape,
+    Spacing,
+    Window,
+    cell_spacing,
+    resize,
+    thumbnail_shape,
+)
 from latticemrf.imaging.segmentation.tone_curve import ToneCurve, fit_tone_curve
 from latticemrf.imaging.value_range import DataRange, find_range
 
@@ -26,47 +34,55 @@ _TO_LAB = np.array([[0, 116, 0], [500, -500, 0], [0, 200, -200]])
 
 @dataclass(frozen=True)
 class ByteImage:
-    """A uint8 image ``(H, W, C)`` of a few channels. If `is_rgb`, the first three are sRGB.
+    """A uint8 image ``(H, W, C)`` or volume ``(D, H, W, C)`` of a few channels.
 
-    `counted` marks the pixels in the caller's mask, and `usual` those of them that are not
-    outliers. None stands for all.
+    If `is_rgb`, the first three are sRGB. `counted` marks the pixels in the caller's mask, and
+    `usual` those of them that are not outliers. None stands for all.
     """
 
     pixels: Array
     is_rgb: bool
     counted: Array | None = None
     usual: Array | None = None
+    spacing: Spacing = None
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return self.pixels.shape[0], self.pixels.shape[1]
+    def shape(self) -> Shape:
+        return tuple(self.pixels.shape[:-1])
+
+    def shape_within(self, n_pixels: float) -> Shape:
+        """Return the shape of a thumbnail, which has about `n_pixels` if this is a photo."""
+        return thumbnail_shape(self.shape, self.spacing, n_pixels)
 
     def select(self, read: Callable[[Array], Array]) -> "ByteImage":
         """Return the part that `read` takes from the pixels and from the masks."""
-        masks = (None if mask is None else read(mask) for mask in (self.counted, self.usual))
-        return ByteImage(read(self.pixels), self.is_rgb, *masks)
+        counted, usual = (
+            None if mask is None else read(mask) for mask in (self.counted, self.usual)
+        )
+        return replace(self, pixels=read(self.pixels), counted=counted, usual=usual)
 
-    def crop(self, window: tuple[slice, slice]) -> "ByteImage":
+    def crop(self, window: Window) -> "ByteImage":
         return self.select(lambda layer: layer[window])
 
-    def shrink(self, shape: tuple[int, int]) -> "ByteImage":
+    def shrink(self, shape: Shape) -> "ByteImage":
         """Average the counted pixels down to `shape`."""
         if shape == self.shape:
             return self
         planes = np.moveaxis(self.pixels, -1, 0)
         counted = usual = None
         if self.counted is None:
-            pixels = np.stack([_box_average(plane, shape) for plane in planes], axis=-1)
+            pixels = np.stack([resize(plane, shape) for plane in planes], axis=-1)
             shares = np.float32(1)
         else:
             weights = self.counted.astype(np.float32)
-            shares = _box_average(weights, shape)
-            sums = np.stack([_box_average(plane * weights, shape) for plane in planes], axis=-1)
+            shares = resize(weights, shape)
+            sums = np.stack([resize(plane * weights, shape) for plane in planes], axis=-1)
             pixels = np.rint(sums / np.maximum(shares, 1e-9)[..., None]).astype(np.uint8)
             counted = shares > 0
         if self.usual is not None:  # a hot pixel is lost in its cell's average
-            usual = _box_average(self.usual.astype(np.float32), shape) > shares / 2
-        return ByteImage(pixels, self.is_rgb, counted, usual)
+            usual = resize(self.usual.astype(np.float32), shape) > shares / 2
+        spacing = cell_spacing(self.spacing, self.shape, shape)
+        return ByteImage(pixels, self.is_rgb, counted, usual, spacing)
 
     def colours(self, index: Array = ...) -> Array:
         """Return ``pixels[index]`` as float32 ``(C, ...)``, with 100 from black to white."""
@@ -85,22 +101,19 @@ class ByteImage:
         return colours.reshape(planes.shape)
 
 
-def _box_average(plane: Array, shape: tuple[int, int]) -> Array:
-    from PIL import Image
-
-    picture = Image.fromarray(np.ascontiguousarray(plane))
-    return np.asarray(picture.resize(shape[::-1], Image.Resampling.BOX))
-
-
 def to_byte_image(
-    image: Array, mask: Array | None, data_range: DataRange | None, regions: Iterable[Array]
+    image: Array,
+    mask: Array | None,
+    spacing: Spacing,
+    data_range: DataRange | None,
+    regions: Iterable[Array],
 ) -> ByteImage:
-    """Convert an ``(H, W, C)`` image. The result depends on its values, not its dtype.
+    """Convert an image ``(..., C)``. The result depends on its values, not its dtype.
 
     `regions` hold the flat indices, within `mask`, of what the caller wants told apart.
     """
     image = fill_left_out(image, mask)
-    n_channels = image.shape[2]
+    n_channels = image.shape[-1]
     if n_channels in (2, 4) and image[..., -1].min() == image[..., -1].max():
         image, n_channels = image[..., :-1], n_channels - 1  # a constant alpha says nothing
     if n_channels == 3 and all(np.array_equal(image[..., 0], image[..., c]) for c in (1, 2)):
@@ -112,42 +125,40 @@ def to_byte_image(
     marked = [_sample(image, region) for region in regions if len(region)]
     curve = fit_tone_curve(found, data_range is not None, marked)
     if image.dtype == np.uint8 and curve == ToneCurve(0, 255) and n_channels <= _MAX_CHANNELS:
-        return ByteImage(image, is_rgb, mask, usual)
+        return ByteImage(image, is_rgb, mask, usual, spacing)
     projection = None
     if n_channels > _MAX_CHANNELS:
         projection = _main_axes(image, curve, usual if usual is None or usual.any() else mask)
-    pixels = np.empty((*image.shape[:2], min(n_channels, _MAX_CHANNELS)), np.uint8)
+    pixels = np.empty((*image.shape[:-1], min(n_channels, _MAX_CHANNELS)), np.uint8)
     step = max(1, _BAND_VALUES // image[0].size)
     for top in range(0, len(image), step):
         levels = curve.levels(image[top : top + step])
         if projection is not None:
             levels = (levels @ projection[0] + projection[1]).clip(0, 255)
         pixels[top : top + step] = levels
-    return ByteImage(pixels, is_rgb and not curve.knots, mask, usual)
+    return ByteImage(pixels, is_rgb and not curve.knots, mask, usual, spacing)
 
 
 def _sample(image: Array, index: Array) -> Array:
-    return image[np.divmod(spread_choice(index), image.shape[1])]
+    return image[np.unravel_index(spread_choice(index), image.shape[:-1])]
 
 
-def _places(image: Array, mask: Array | None) -> tuple[Array, Array]:
-    """Return the rows and columns of a sample from all over the mask."""
-    height, width = image.shape[:2]
+def _places(shape: Shape, mask: Array | None) -> tuple[Array, ...]:
+    """Return the coordinates of a sample from all over the mask."""
     if mask is not None:
         index = np.flatnonzero(mask)
-        return np.divmod(index[:: math.ceil(len(index) / _SAMPLE_PIXELS)], width)
-    stride = math.ceil(math.sqrt(height * width / _SAMPLE_PIXELS))
-    rows, columns = np.mgrid[:height:stride, :width:stride].reshape(2, -1)
-    return rows, columns
+        return np.unravel_index(index[:: math.ceil(len(index) / _SAMPLE_PIXELS)], shape)
+    stride = math.ceil((math.prod(shape) / _SAMPLE_PIXELS) ** (1 / len(shape)))
+    return tuple(np.mgrid[tuple(slice(0, side, stride) for side in shape)].reshape(len(shape), -1))
 
 
 def _main_axes(image: Array, curve: ToneCurve, mask: Array | None) -> tuple[Array, Array]:
     """Return the matrix and offset that keep the directions in which regions differ most."""
-    rows, columns = _places(image, mask)
-    next_columns = np.minimum(columns + 1, image.shape[1] - 1)
+    *rows, columns = _places(image.shape[:-1], mask)
+    next_columns = np.minimum(columns + 1, image.shape[-2] - 1)
     if mask is not None:
-        next_columns = np.where(mask[rows, next_columns], next_columns, columns)
-    here, beside = (curve.levels(image[rows, at]) for at in (columns, next_columns))
+        next_columns = np.where(mask[*rows, next_columns], next_columns, columns)
+    here, beside = (curve.levels(image[*rows, at]) for at in (columns, next_columns))
     # Independent noise cancels in the covariance between neighbouring pixels.
     scatter = (here - here.mean(axis=0)).T @ (beside - beside.mean(axis=0))
     axes = np.linalg.eigh(scatter + scatter.T)[1][:, -_MAX_CHANNELS:]

@@ -51,11 +51,12 @@ class MistakeFinder:
     def _log_odds(self, settled: Array, dabbed: Array, opposed: Array, free: Array) -> Array:
         from scipy import ndimage
 
-        graph = self._thumbnail.graph
-        geodesic, distance = graph.distance_from(dabbed), ndimage.distance_transform_edt(~dabbed)
+        graph, spacing = self._thumbnail.graph, self._thumbnail.spacing
+        geodesic = graph.distance_from(dabbed)
+        distance = ndimage.distance_transform_edt(~dabbed, spacing)
         depths = np.full(free.shape, max(free.shape) / 8)  # below the outline, if there is one
         if settled.any():
-            depths = ndimage.distance_transform_edt(~settled)
+            depths = ndimage.distance_transform_edt(~settled, spacing)
         depth = depths[dabbed].max() + 1
         around = (free & (distance <= depth)) | dabbed
         typical = np.median(geodesic[around])
@@ -90,9 +91,8 @@ def _flat_patch(colours: Array, dabbed: Array, free: Array, opposed: Array) -> A
     """Return the patch of one colour that holds the dab, or nothing if it has no clear end."""
     from scipy import ndimage
 
-    differences = np.linalg.norm(
-        colours - np.median(colours[:, dabbed], axis=1)[:, None, None], axis=0
-    )
+    centre = np.median(colours[:, dabbed], axis=1).reshape(-1, *(1,) * dabbed.ndim)
+    differences = np.linalg.norm(colours - centre, axis=0)
     spread = 3 * np.median(differences[dabbed]) + 2
     patch = pieces_touching((free & (differences < spread)) | dabbed, dabbed)
     # The first cells outside it are a blend of both sides.

@@ -1,6 +1,7 @@
 """A cut-out that takes corrections."""
 
 import threading
+from typing import Any
 
 import numpy as np
 
@@ -25,18 +26,18 @@ class Cutout:
 
     Parameters
     ----------
-    photo : array_like of shape (H, W) or (H, W, C)
-        Any real dtype. The cut-out keeps what it needs of it.
+    photo : array_like of shape (H, W), (H, W, C), (D, H, W) or (D, H, W, C)
+        An image or a volume, in any real dtype. The cut-out keeps what it needs of it.
     box, foreground, background : optional
         As for `extract_foreground`, whose result is then the first mask. Outside a box, only
         the marked pixels themselves can become the object.
-    mask : array_like of shape (H, W), optional
+    mask : array_like of shape (H, W) or (D, H, W), optional
         A first mask to take instead, such as a network's. The object is where it is True or a
         label other than 0, where a probability or a grey level is above a half, or where a score
-        that can be negative is above 0.
-    within : array_like of shape (H, W), optional
+        that can be negative is above 0. A box trims it.
+    within : array_like of shape (H, W) or (D, H, W), optional
         Not 0 where pixels count, like `mask` in the other image jobs.
-    data_range, smoothness, channel_axis, backend
+    spacing, data_range, smoothness, channel_axis, backend
         As for `extract_foreground`.
 
     See Also
@@ -74,22 +75,22 @@ class Cutout:
         background: ArrayLike | None = None,
         mask: ArrayLike | None = None,
         within: ArrayLike | None = None,
+        spacing: ArrayLike | None = None,
         data_range: ArrayLike | None = None,
         smoothness: float | None = None,
         channel_axis: int | None = -1,
         backend: str | None = None,
     ) -> None:
         with np.errstate(over="ignore", under="ignore"):
-            pixels, self._counted, self._origin = inputs.take_photo(
-                photo, within, channel_axis, "within"
+            layers = foreground, background, mask
+            pixels, self._frame, self._origin = inputs.take_photo(
+                photo, within, spacing, channel_axis, layers, box, "within"
             )
             self._selection = select_object(
                 pixels.copy() if pixels.dtype == np.uint8 else pixels,  # others are converted
-                self._counted,
+                self._frame,
                 inputs.make_cutter(smoothness, backend, self._origin),
-                inputs.take_hints(
-                    pixels.shape[:2], self._counted, box, foreground, background, mask
-                ),
+                inputs.take_hints(self._frame, box, *layers),
                 data_range,
             )
             self._selection.prepare()
@@ -98,14 +99,15 @@ class Cutout:
 
     @property
     def mask(self) -> ArrayLike:
-        """A new bool array of shape (H, W), True on the object, of the photo's kind."""
+        """A new bool array, True on the object, of the photo's kind."""
         with self._lock:
             return self._origin.give_back(self._selection.mask.copy())
 
     @property
     def n_corrections(self) -> int:
         """How many corrections `undo` can take back."""
-        return len(self._history)
+        with self._lock:
+            return len(self._history)
 
     def correct(
         self, *, foreground: ArrayLike | None = None, background: ArrayLike | None = None
@@ -114,13 +116,13 @@ class Cutout:
 
         Parameters
         ----------
-        foreground, background : array_like of shape (H, W), optional
+        foreground, background : array_like of shape (H, W) or (D, H, W), optional
             Masks of the new dabs or strokes. Their pixels keep that label until a later dab
             covers them.
 
         Returns
         -------
-        bool array of shape (H, W)
+        bool array of shape (H, W) or (D, H, W)
             The new `mask`.
 
         Raises
@@ -129,11 +131,11 @@ class Cutout:
             If no pixel is marked, a mask has another size, or a pixel is in both. The cut-out
             then stays as it was.
         """
-        shape = self._selection.mask.shape
-        strokes = inputs.take_both_strokes(foreground, background, shape, self._counted)
+        strokes = inputs.take_both_strokes(foreground, background, self._frame, stacklevel=2)
         if not any(map(len, strokes)):
             raise ValueError(
-                "the correction marks no pixel: give a dab as foreground or background"
+                f"the correction marks no pixel{self._frame.inside}: "
+                "give a dab as foreground or background"
             )
         with self._lock, np.errstate(over="ignore", under="ignore"):
             self._history.append([])
@@ -149,7 +151,7 @@ class Cutout:
 
         Returns
         -------
-        bool array of shape (H, W)
+        bool array of shape (H, W) or (D, H, W)
             The `mask` as it was before.
 
         Raises
@@ -163,6 +165,13 @@ class Cutout:
             for edit in reversed(self._history.pop()):
                 edit.undo()
             return self.mask
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Let `copy.deepcopy` and `pickle` work, which web frameworks apply to their state."""
+        return {key: value for key, value in vars(self).items() if key != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
 
     def __repr__(self) -> str:
         return f"Cutout(shape={self._selection.mask.shape}, n_corrections={self.n_corrections})"

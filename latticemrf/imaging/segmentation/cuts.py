@@ -10,12 +10,13 @@ from latticemrf.grid.contrast import edges_within, squared_differences, weights_
 from latticemrf.grid.graph_cut.incremental import IncrementalCut
 from latticemrf.grid.graph_cut.solver import graph_cut
 from latticemrf.grid.model import GridMRF
-from latticemrf.grid.neighbourhood import FOUR_NEIGHBOURS, Neighbourhood
+from latticemrf.grid.neighbourhood import Neighbourhood, with_edge_kinds
 from latticemrf.grid.pairwise import Potts
 from latticemrf.imaging.segmentation.colours import ByteImage
 
-# For 4 and 8 neighbours, so that an outline costs about the same with either.
-_POTTS_WEIGHTS = {4: 12.0, 8: 8.0}
+# By connectivity, so that an outline costs about the same with 4 and 8 neighbours. A surface bends
+# two ways and has more of an object near it, so it needs less.
+_POTTS_WEIGHTS = {4: 12.0, 8: 8.0, 6: 3.0}
 # What a boundary costs even on the strongest edge, so that texture cannot make it ragged.
 _MIN_WEIGHT = 0.1
 _EXPANSION_PASSES = 3
@@ -24,15 +25,15 @@ _EXPANSION_PASSES = 3
 def outline_weights(
     colours: Array, image: ByteImage, connectivity: int, tile_width: int | None = None
 ) -> list[Array]:
-    """Return ``(exp(-d² / (2 mean d²)) + floor) / length`` for the edges of ``(C, H, W)``.
+    """Return ``(exp(-d² / (2 mean d²)) + floor) / length`` for the edges of ``(C, ...)``.
 
     In a row of tiles, the edges from one tile to the next get 0, and add nothing to the mean.
     Nor do edges at the `image`'s left-out pixels, which get 0 too, or at its outliers.
     """
     neighbourhood = Neighbourhood.of(connectivity)
     squares = squared_differences(colours, neighbourhood)
-    between_tiles = np.s_[:, tile_width - 1 :: tile_width] if tile_width else np.s_[:0]
-    sideways = [kind for kind in neighbourhood.kinds if neighbourhood.edge_offset(kind)[1]]
+    between_tiles = np.s_[..., tile_width - 1 :: tile_width] if tile_width else np.s_[:0]
+    sideways = [kind for kind in neighbourhood.kinds if neighbourhood.edge_offset(kind)[-1]]
     for kind in sideways:
         squares[kind][between_tiles] = 0
     usual = edges_within(image.usual, neighbourhood)
@@ -40,7 +41,7 @@ def outline_weights(
     total = sum(float(square.sum(dtype=np.float64)) for square in kept)
     scale = max(2 * total / max(sum(square.size for square in kept), 1), 1e-3)
     with np.errstate(under="ignore"):
-        weights = weights_of(squares, scale, neighbourhood, _MIN_WEIGHT)
+        weights = weights_of(squares, scale, neighbourhood, _MIN_WEIGHT, image.spacing)
     for kind in sideways:
         weights[kind][between_tiles] = 0
     if (counted := edges_within(image.counted, neighbourhood)) is not None:
@@ -65,7 +66,7 @@ class Cutter:
         return _POTTS_WEIGHTS[connectivity] * potts_factor * self.smoothness
 
     def model(self, costs: Array, weights: list[Array], potts_factor: float) -> GridMRF:
-        """Return the model of `costs` ``(L, ..., H, W)``."""
+        """Return the model of `costs` ``(L, ...)``."""
         connectivity = 2 * len(weights)
         potts = Potts(self.potts_weight(connectivity, potts_factor))
         return GridMRF(np.moveaxis(costs, 0, -1), potts, weights=weights, connectivity=connectivity)
@@ -77,7 +78,7 @@ class Cutter:
         potts_factor: float = 1.0,
         init: Array | None = None,
     ) -> Array:
-        """Return labels ``(..., H, W)`` for `costs` ``(L, ..., H, W)``."""
+        """Return labels ``(...)`` for `costs` ``(L, ...)``."""
         mrf, init = self.model(costs, weights, potts_factor), init if len(costs) > 2 else None
         return graph_cut(mrf, init=init, max_iter=_EXPANSION_PASSES, backend=self.backend).labels
 
@@ -86,16 +87,16 @@ class RepeatedCut:
     """Cuts between two labels that all have the same edges, each starting from the last flow."""
 
     def __init__(self, cutter: Cutter, weights: list[Array], potts_factor: float = 1.0) -> None:
-        shape = (2, len(weights[0]), weights[1].shape[1])
+        shape = (2, *weights[0].shape[:-1], weights[1].shape[-1])
         mrf = cutter.model(np.zeros(shape, np.float32), weights, potts_factor)
         self._cut = IncrementalCut(mrf, backend=cutter.backend)
-        self._weights, self._potts = weights, cutter.potts_weight(4, potts_factor)
+        self._weights, self._potts = weights, cutter.potts_weight(2 * len(weights), potts_factor)
 
     def outline_costs(self, region: Array) -> Array:
         """Return what each pixel pays for its edges to a `region`, if their labels differ."""
-        costs = np.zeros(region.shape, np.float32)
+        costs, faces = np.zeros(region.shape, np.float32), with_edge_kinds(len(self._weights))
         for kind, weights in enumerate(self._weights):
-            ends, others = (FOUR_NEIGHBOURS.edge_ends(each, kind) for each in (costs, region))
+            ends, others = (faces.edge_ends(each, kind) for each in (costs, region))
             for end, other in zip(ends, others[::-1], strict=True):
                 end += weights * other
         return self._potts * costs

@@ -1,4 +1,4 @@
-"""Cut an object out of a photo."""
+"""Cut an object out of a photo or a volume."""
 
 import numpy as np
 
@@ -7,10 +7,10 @@ from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.progress import progress_bar
 from latticemrf.imaging.masks import fill_left_out
 from latticemrf.imaging.segmentation import inputs
-from latticemrf.imaging.segmentation.boundary import box_mask
 from latticemrf.imaging.segmentation.colours import to_byte_image
 from latticemrf.imaging.segmentation.cuts import Cutter
 from latticemrf.imaging.segmentation.selection import Selection
+from latticemrf.imaging.segmentation.sizes import box_mask
 from latticemrf.imaging.value_range import check_data_range
 
 
@@ -21,6 +21,7 @@ def extract_foreground(
     foreground: ArrayLike | None = None,
     background: ArrayLike | None = None,
     mask: ArrayLike | None = None,
+    spacing: ArrayLike | None = None,
     data_range: ArrayLike | None = None,
     smoothness: float | None = None,
     channel_axis: int | None = -1,
@@ -42,24 +43,28 @@ def extract_foreground(
 
     Parameters
     ----------
-    photo : array_like of shape (H, W) or (H, W, C)
-        Any real dtype. Three channels are taken for RGB, and four for RGBA.
-    box : sequence of 4 ints, optional
-        ``(top, left, bottom, right)``, with exclusive ends. Unmarked pixels outside it are
-        background.
-    foreground, background : array_like of shape (H, W), optional
+    photo : array_like of shape (H, W), (H, W, C), (D, H, W) or (D, H, W, C)
+        An image or a volume, in any real dtype. Three channels are taken for RGB, and four for
+        RGBA.
+    box : sequence of 4 or 6 ints, optional
+        ``(top, left, bottom, right)``, or ``(front, top, left, back, bottom, right)`` in a volume,
+        with exclusive ends. Unmarked pixels outside it are background.
+    foreground, background : array_like of shape (H, W) or (D, H, W), optional
         Masks of strokes. Pixels that are not 0 keep that label, even outside the box.
         `foreground` is needed if there is no box.
-    mask : array_like of shape (H, W), optional
+    mask : array_like of shape (H, W) or (D, H, W), optional
         Not 0 where pixels count. The others may hold anything, and come back as False.
         Marks on them are ignored.
+    spacing : sequence of float, optional
+        A pixel's side along each spatial axis, in any unit. The default is all equal.
     data_range : float or (float, float), optional
         White, or black and white. Values beyond them are clipped. The default is found from the
         photo, without its outliers.
     smoothness : float, optional
         Multiplies the cost of the outline. At least 0, and 1 by default.
     channel_axis : int or None
-        The axis of the channels, if `photo` has three axes.
+        The axis of the channels, or None for a grey volume. A box of six numbers or strokes of
+        three axes say so too.
     progress : bool
         Whether to draw a progress bar.
     backend : {"cuda", "numba", "numpy"}, optional
@@ -67,7 +72,7 @@ def extract_foreground(
 
     Returns
     -------
-    bool array of shape (H, W)
+    bool array of shape (H, W) or (D, H, W)
         True on the object. It is the same kind of array as `photo`.
 
     Raises
@@ -101,31 +106,33 @@ def extract_foreground(
     """
     progress = checks.flag(progress, "progress")
     with np.errstate(over="ignore", under="ignore"):
-        pixels, counted, origin = inputs.take_photo(photo, mask, channel_axis)
+        pixels, frame, origin = inputs.take_photo(
+            photo, mask, spacing, channel_axis, [foreground, background], box
+        )
         cutter = inputs.make_cutter(smoothness, backend, origin)
-        hints = inputs.take_hints(pixels.shape[:2], counted, box, foreground, background)
+        hints = inputs.take_hints(frame, box, foreground, background)
         with progress_bar("extract foreground", 1, progress) as advance:
-            selection = select_object(pixels, counted, cutter, hints, data_range)
+            selection = select_object(pixels, frame, cutter, hints, data_range)
             advance()
         return origin.give_back(selection.mask)
 
 
 def select_object(
     pixels: Array,
-    counted: Array | None,
+    frame: inputs.Frame,
     cutter: Cutter,
     hints: inputs.Hints,
     data_range: ArrayLike | None,
 ) -> Selection:
     """Start from the mask, or else the box, or else the strokes. Strokes then correct it."""
-    regions, shape = list(hints.strokes), pixels.shape[:2]
+    regions, shape, counted = list(hints.strokes), frame.shape, frame.counted
     if hints.mask is not None:
         regions += [np.flatnonzero(hints.mask)]
     elif hints.box is not None:
         regions += [
             np.flatnonzero(fill_left_out(box_mask(hints.box, shape, shape), counted, False))
         ]
-    image = to_byte_image(pixels, counted, check_data_range(data_range), regions)
+    image = to_byte_image(pixels, counted, frame.spacing, check_data_range(data_range), regions)
     selection = Selection(image, hints.box, cutter)
     if hints.mask is not None:
         selection.start_from_mask(hints.mask)

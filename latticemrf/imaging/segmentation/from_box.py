@@ -8,15 +8,14 @@ lies outside the box. The two go wrong in different places, and all results vote
 import numpy as np
 
 from latticemrf.backends.arrays import Array
-from latticemrf.imaging.segmentation.boundary import Window, bounds, box_mask
 from latticemrf.imaging.segmentation.colours import ByteImage
 from latticemrf.imaging.segmentation.cuts import Cutter, RepeatedCut
-from latticemrf.imaging.segmentation.marks import shape_within
+from latticemrf.imaging.segmentation.sizes import Window, bounds, box_mask, profiles, resize
 from latticemrf.imaging.segmentation.thumbnail import (
-    EIGHT_CONNECTED,
     Thumbnail,
+    blur,
     narrowed,
-    resize_plane,
+    number_pieces,
     texture_of,
 )
 
@@ -47,13 +46,15 @@ _CENTRE_WEIGHT, _CENTRAL_SHARE, _CENTRAL_ROUNDS = 1.6, 0.12, 5
 
 def find_in_box(image: ByteImage, box: Window, cutter: Cutter) -> Array:
     """Return the object's mask, at the size of the largest thumbnail."""
-    shapes = [shape_within(image.shape, size) for size in _THUMBNAIL_PIXELS]
-    detailed = image.shrink(shape_within(image.shape, 4 * _THUMBNAIL_PIXELS[0]))
+    shapes = [image.shape_within(size) for size in _THUMBNAIL_PIXELS]
+    detailed = image.shrink(image.shape_within(4 * _THUMBNAIL_PIXELS[0]))
     texture, votes = texture_of(detailed), []
     for shape in dict.fromkeys(shapes):
         thumbnail = Thumbnail(detailed.shrink(shape), cutter.on_host, texture)
         search = _Search(thumbnail, box_mask(box, image.shape, shape), cutter)
-        votes += [resize_plane(mask.astype(np.float32), shapes[0]) for mask in search.masks()]
+        votes += [
+            resize(mask.astype(np.float32), shapes[0], bilinear=True) for mask in search.masks()
+        ]
     shares = np.mean(votes, axis=0)
     return shares > min(0.5, 0.99 * shares.max())
 
@@ -75,13 +76,17 @@ class _Search:
 
     def masks(self) -> list[Array]:
         prior = self._outside_prior() - _BACKGROUND_BIAS
+        power = (
+            self.thumbnail.thin_axes().count(False) / 2
+        )  # turns a share of area into one of volume
         if not self.has_outside:
-            y, x = np.meshgrid(*(np.linspace(-1, 1, side) for side in prior.shape), indexing="ij")
-            prior -= _CENTRE_WEIGHT * (y * y + x * x - 0.1)
-            central = self._highest(prior, _CENTRAL_SHARE)
+            sides = zip(prior.shape, self.thumbnail.thin_axes(), strict=True)
+            places = np.ix_(*(np.linspace(-1, 1, side) * (not is_thin) for side, is_thin in sides))
+            prior -= _CENTRE_WEIGHT * (sum(place * place for place in places) - 0.1)
+            central = self._highest(prior, _CENTRAL_SHARE**power)
             return [self._refit(central, ~central, prior, _CENTRAL_ROUNDS)]
         likeliest = self._highest(prior, np.clip((prior[self.free] > 0).mean(), 0.1, 0.9))
-        deepest = self._highest(self.depth, _FIRST_SHARE)
+        deepest = self._highest(self.depth, _FIRST_SHARE**power)
         return [
             self._refit(likeliest, ~likeliest, prior, _ROUNDS),
             self._refit(deepest, self.background, -_BACKGROUND_BIAS, _ROUNDS + 1),
@@ -93,7 +98,7 @@ class _Search:
         rim = ndimage.maximum_filter(self.inside, 2 * _RIM_WIDTH + 1)
         regions = self.free, self.background, narrowed(self.background, rim)
         within, outside, on_rim = self._colour_costs(*regions)
-        novelty = ndimage.gaussian_filter(special.expit(outside - within), 1)
+        novelty = blur(special.expit(outside - within), 1, self.thumbnail.spacing)
         depth = self.depth / max(float(np.quantile(self.depth[self.free], 0.9)), 1e-3)
         return (
             _DEPTH_WEIGHT * np.log(0.1 + depth)
@@ -125,9 +130,7 @@ class _Search:
         return mask
 
     def _main_pieces(self, mask: Array, gains: Array) -> Array:
-        from scipy import ndimage
-
-        pieces, n_pieces = ndimage.label(mask, EIGHT_CONNECTED)
+        pieces, n_pieces = number_pieces(mask)
         if n_pieces < 2:
             return mask
         if not self.has_outside:
@@ -136,11 +139,10 @@ class _Search:
         return (sizes >= _LEAST_PIECE * sizes.max())[pieces]
 
     def _fills_box(self, mask: Array) -> bool:
-        """Tell whether the mask comes near all four sides, as in a box that a person drew."""
+        """Tell whether the mask comes near all sides, as in a box that a person drew."""
         if not self.has_outside:
             return bool(mask.any())
-        mask = mask[bounds(self.inside)]
-        for profile in (mask.any(axis=0), mask.any(axis=1)):
+        for profile in profiles(mask[bounds(self.inside)]):
             reach = max(1, round(_SIDE_SHARE * len(profile)))
             if not (profile[:reach].any() and profile[-reach:].any()):
                 return False
@@ -148,6 +150,8 @@ class _Search:
 
 
 def _weights_within(weights: list[Array], window: Window) -> list[Array]:
-    rows, columns = window
-    upper, left = (slice(side.start, side.stop - 1) for side in window)
-    return [weights[0][rows, left], weights[1][upper, columns]]
+    """Crop the weights of the edges along each axis. The first are along the last."""
+    return [
+        each[*window[:axis], window[axis].start : window[axis].stop - 1, *window[axis + 1 :]]
+        for each, axis in zip(weights, reversed(range(len(window))), strict=True)
+    ]

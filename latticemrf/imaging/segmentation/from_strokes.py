@@ -9,9 +9,10 @@ from latticemrf.imaging.segmentation.cuts import Cutter
 from latticemrf.imaging.segmentation.geodesic.solver import GeodesicGraph
 from latticemrf.imaging.segmentation.marks import Marks
 from latticemrf.imaging.segmentation.thumbnail import (
-    EIGHT_CONNECTED,
     Thumbnail,
+    blur,
     narrowed,
+    number_pieces,
     pieces_touching,
 )
 
@@ -31,7 +32,7 @@ Tidy = Callable[[Array, Array, Array], Array]
 def grow_strokes(
     thumbnail: Thumbnail, strokes: Array, cutter: Cutter, tidy: Tidy, hints: Array | None = None
 ) -> Array:
-    """Return labels ``(H, W)`` that agree with `strokes` ``(L, H, W)``.
+    """Return labels ``(...)`` that agree with `strokes` ``(L, ...)``.
 
     `hints` are the strokes plus guesses, which start the search but may be overruled.
     """
@@ -40,7 +41,7 @@ def grow_strokes(
     prior = _PRIOR_WEIGHT * _distance_costs(thumbnail, hints, stroke_costs)
     regions = hints | _surest_halves(prior, thumbnail.counted)
     prior[~strokes & strokes.any(axis=0)] = np.inf
-    classes = np.arange(len(strokes))[:, None, None]
+    classes = np.arange(len(strokes)).reshape(-1, *(1,) * len(thumbnail.shape))
     labels = None
     for _ in range(_ROUNDS):
         costs = _colour_costs(thumbnail, regions) + prior
@@ -88,7 +89,7 @@ def absorb_doubtful_islands(labels: Array, strokes: Array, stroke_costs: Array) 
         stroke_costs, np.stack([around, labels]), axis=0
     )
     for label in np.unique(labels[~anchored]):
-        islands, _ = ndimage.label(~anchored & (labels == label), EIGHT_CONNECTED)
+        islands, _ = number_pieces(~anchored & (labels == label))
         clear = (
             np.bincount(
                 islands.ravel(), (cost_if_merged - cost_if_kept - _DECISIVE_LOG_RATIO).ravel()
@@ -108,17 +109,14 @@ def _distance_costs(thumbnail: Thumbnail, strokes: Array, colour_costs: Array) -
 
     The second is not stopped by texture that a stroke has crossed (Bai and Sapiro 2007).
     """
-    from scipy import ndimage
-
-    odds = np.exp(-colour_costs / 2)
-    probabilities = ndimage.gaussian_filter(50 * odds / odds.sum(axis=0), (0, 1, 1))
-    return np.stack(
-        [
-            np.log1p(thumbnail.graph.distance_from(stroke))
-            + np.log1p(GeodesicGraph(probability[None], thumbnail.backend).distance_from(stroke))
-            for stroke, probability in zip(strokes, probabilities, strict=True)
-        ]
-    )
+    odds, spacing = np.exp(-colour_costs / 2), thumbnail.spacing
+    costs = []
+    for stroke, probability in zip(strokes, 50 * odds / odds.sum(axis=0), strict=True):
+        graph = GeodesicGraph(blur(probability, 1, spacing)[None], thumbnail.backend, spacing)
+        costs.append(
+            np.log1p(thumbnail.graph.distance_from(stroke)) + np.log1p(graph.distance_from(stroke))
+        )
+    return np.stack(costs)
 
 
 def _surest_halves(costs: Array, counted: Array) -> Array:

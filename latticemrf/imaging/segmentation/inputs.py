@@ -1,6 +1,9 @@
 """Check what the user passes, and bring it to the host."""
 
+import math
+import operator
 import warnings
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,105 +12,143 @@ from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.selection import choose_backend
+from latticemrf.grid.neighbourhood import check_spacing
 from latticemrf.imaging import masks
-from latticemrf.imaging.grey import channels_last
+from latticemrf.imaging.grey import channels_last, count_spatial_axes
 from latticemrf.imaging.options import check_smoothness
 from latticemrf.imaging.segmentation.cuts import Cutter
 from latticemrf.imaging.segmentation.marks import Strokes
+from latticemrf.imaging.segmentation.sizes import Shape, Spacing, Window, cell_spacing
 
 # The 8-bit image, the marks, and a few planes of labels and masks.
 _BYTES_PER_PIXEL = 24
 _FEW_LABELS = 63  # larger values are the shades of a soft brush
 _SLACK = 0.1  # by which resizing can carry a probability past 0 or 1
+_BOX_SIDES = {
+    2: ("top", "left", "bottom", "right"),
+    3: ("front", "top", "left", "back", "bottom", "right"),
+}
+
+
+class Frame(NamedTuple):
+    """The photo's size, the pixels that count, and the argument that named them."""
+
+    shape: Shape
+    spacing: Spacing
+    counted: Array | None
+    mask_name: str
+
+    @property
+    def inside(self) -> str:
+        """The end of a message that says that no pixel is marked."""
+        name = "mask" if self.mask_name == "mask" else f"the mask {self.mask_name}="
+        return "" if self.counted is None else f" inside {name}"
 
 
 class Hints(NamedTuple):
     """What the user has said about the object."""
 
-    box: tuple[slice, slice] | None
+    box: Window | None
     strokes: Strokes
     mask: Array | None
 
 
 def take_photo(
-    photo: ArrayLike, mask: ArrayLike | None, channel_axis: int | None, mask_name: str = "mask"
-) -> tuple[Array, Array | None, Origin]:
-    """Return the photo as ``(H, W, C)``, the pixels that count, and where it came from."""
+    photo: ArrayLike,
+    mask: ArrayLike | None,
+    spacing: ArrayLike | None,
+    channel_axis: int | None,
+    layers: Iterable[ArrayLike | None],
+    box: ArrayLike | None = None,
+    mask_name: str = "mask",
+) -> tuple[Array, Frame, Origin]:
+    """Return the photo with its channels last, its frame, and where it came from.
+
+    The `box` and the `layers`, which have one value for each pixel, may show that it is a volume.
+    """
     image, origin = masks.take_image(photo, "photo")
-    height, width, _ = channels_last(image, "photo", channel_axis).shape
-    require_memory(np, _BYTES_PER_PIXEL * height * width, f"segmenting {height}×{width} pixels")
+    # Four numbers settle nothing: they may be meant for every slice.
+    deep_box = box if box is not None and arrays.take_in(box, "box")[0].shape == (6,) else None
+    n_axes = count_spatial_axes(
+        image, "photo", channel_axis, spacing=spacing, box=deep_box, layers=[*layers, mask]
+    )
+    shape = channels_last(image, "photo", channel_axis, n_axes=n_axes).shape[:-1]
+    sides = check_spacing(spacing, n_axes) or (1.0,) * n_axes
+    size = "×".join(map(str, shape))
+    require_memory(np, _BYTES_PER_PIXEL * math.prod(shape), f"segmenting {size} pixels")
     image = arrays.to_host(image)
-    counted = masks.take_mask(mask, (height, width), image, mask_name)
+    counted = masks.take_mask(mask, shape, image, mask_name)
     masks.require_finite_inside(image, "photo", counted, channel_axis, mask_name)
-    return channels_last(image, "photo", channel_axis), counted, origin
+    relative = None if sides == (1, 1) else cell_spacing(sides, shape, shape)
+    pixels = channels_last(image, "photo", channel_axis, n_axes=n_axes)
+    return pixels, Frame(shape, relative, counted, mask_name), origin
 
 
-def take_layer(value: ArrayLike, name: str, shape: tuple[int, int], counted: Array | None) -> Array:
+def take_layer(value: ArrayLike, name: str, frame: Frame) -> Array:
     """Return a finite array that has one value for each pixel, and 0 for those left out."""
     layer, _ = arrays.take_in(value, name)
-    if layer.shape != shape:
-        raise ValueError(f"{name} must have the photo's size, shape {shape}, not {layer.shape}")
+    if layer.shape != frame.shape:
+        may_be_volume = layer.ndim == 3 and layer.shape[:2] == frame.shape
+        raise ValueError(
+            f"{name} must have the photo's size, shape {frame.shape}, not {layer.shape}"
+            + (". If the photo is a volume, pass channel_axis=None" if may_be_volume else "")
+        )
     layer = arrays.to_host(layer)
-    masks.require_finite_inside(layer, name, counted)
-    return masks.fill_left_out(layer, counted, 0)
+    masks.require_finite_inside(layer, name, frame.counted, mask_name=frame.mask_name)
+    return masks.fill_left_out(layer, frame.counted, 0)
 
 
 def take_hints(
-    shape: tuple[int, int],
-    counted: Array | None,
+    frame: Frame,
     box: ArrayLike | None,
     foreground: ArrayLike | None,
     background: ArrayLike | None,
     mask: ArrayLike | None = None,
 ) -> Hints:
-    window = None if box is None else _take_box(box, shape)
-    strokes = take_both_strokes(foreground, background, shape, counted)
-    if window is not None and counted is not None and not counted[window].any():
-        raise ValueError("mask leaves out every pixel in the box")
+    window = None if box is None else _take_box(box, frame.shape)
+    strokes = take_both_strokes(foreground, background, frame, stacklevel=3)
+    if window is not None and frame.counted is not None and not frame.counted[window].any():
+        raise ValueError(f"{frame.mask_name} leaves out every pixel in the box")
     if window is None and mask is None and not len(strokes[1]):
         raise ValueError(
-            f"there is no object stroke{'' if counted is None else ' inside mask'}: "
-            "mark a pixel in foreground, or give a box"
+            f"there is no object stroke{frame.inside}: mark a pixel in foreground, or give a box"
+            + ("" if frame.mask_name == "mask" else " or a first mask")
         )
-    first_mask = None if mask is None else _take_first_mask(mask, shape, counted)
+    first_mask = None if mask is None else _take_first_mask(mask, frame)
     return Hints(window, strokes, first_mask)
 
 
 def take_both_strokes(
-    foreground: ArrayLike | None,
-    background: ArrayLike | None,
-    shape: tuple[int, int],
-    counted: Array | None,
+    foreground: ArrayLike | None, background: ArrayLike | None, frame: Frame, stacklevel: int
 ) -> Strokes:
-    fore = _take_strokes(foreground, "foreground", shape, counted)
-    back = _take_strokes(background, "background", shape, counted)
+    """Check the strokes. `stacklevel` is what the caller would give to `warnings.warn`."""
+    fore = _take_strokes(foreground, "foreground", frame, stacklevel + 1)
+    back = _take_strokes(background, "background", frame, stacklevel + 1)
     if len(both := np.intersect1d(fore, back, assume_unique=True)):
-        place = divmod(int(both[0]), shape[1])
+        place = tuple(map(int, np.unravel_index(both[0], frame.shape)))
         raise ValueError(f"foreground marks the pixel at index {place}, which is in background too")
     return back, fore
 
 
-def _take_strokes(
-    value: ArrayLike | None, name: str, shape: tuple[int, int], counted: Array | None
-) -> Array:
+def _take_strokes(value: ArrayLike | None, name: str, frame: Frame, stacklevel: int) -> Array:
     """Return the flat indices at which a mask is not 0. Warn if it looks like a label image."""
     if value is None:
         return np.zeros(0, np.intp)
-    layer = take_layer(value, name, shape, counted)
+    layer = take_layer(value, name, frame)
     index = np.flatnonzero(layer.astype(bool, copy=False))
-    values = layer[np.divmod(index, shape[1])]
+    values = layer[np.unravel_index(index, frame.shape)]
     if values.size and 1 <= values.min() < values.max() <= _FEW_LABELS:
         warnings.warn(
             f"{name} holds labels up to {values.max():g}, and all but 0 count as its strokes. "
             f"To take one of them, pass a mask such as {name}=(labels == 1)",
-            stacklevel=5,
+            stacklevel=stacklevel + 1,
         )
     return index
 
 
-def _take_first_mask(value: ArrayLike, shape: tuple[int, int], counted: Array | None) -> Array:
+def _take_first_mask(value: ArrayLike, frame: Frame) -> Array:
     """Threshold flags, labels, probabilities, grey levels or scores."""
-    layer = take_layer(value, "mask", shape, counted)
+    layer = take_layer(value, "mask", frame)
     if layer.dtype == bool:
         return layer
     low, high = float(layer.min()), float(layer.max())
@@ -116,24 +157,33 @@ def _take_first_mask(value: ArrayLike, shape: tuple[int, int], counted: Array | 
     return layer > max(high, 1) / 2
 
 
-def _take_box(box: Any, shape: tuple[int, int]) -> tuple[slice, slice]:
-    """Return the rows and the columns of a box that is not empty and lies in the photo."""
-    sides = arrays.to_host(arrays.take_in(box, "box")[0])
-    if sides.shape != (4,):
-        raise ValueError(f"box must be four numbers (top, left, bottom, right), not {box!r}")
+def _take_box(box: Any, shape: Shape) -> Window:
+    """Return the span along each axis of a box that is not empty and lies in the photo."""
+    sides, names, n_axes = (
+        arrays.to_host(arrays.take_in(box, "box")[0]),
+        _BOX_SIDES[len(shape)],
+        len(shape),
+    )
+    if sides.shape != (len(names),):
+        count = "four numbers" if n_axes == 2 else "six numbers for a volume,"
+        raise ValueError(f"box must be {count} ({', '.join(names)}), not {box!r}")
     checks.require_finite(sides, "box")
     checks.refuse_where(sides != np.floor(sides), sides, "box", "it must be a whole number")
-    top, left, bottom, right = map(int, sides)
-    described = f"box (top={top}, left={left}, bottom={bottom}, right={right})"
-    if bottom <= top or right <= left:
-        raise ValueError(f"{described} is empty: it needs top < bottom and left < right")
-    if top < 0 or left < 0 or bottom > shape[0] or right > shape[1]:
-        is_transposed = min(top, left) >= 0 and right <= shape[0] and bottom <= shape[1]
+    numbers = list(map(int, sides))
+    starts, stops = numbers[:n_axes], numbers[n_axes:]
+    described = f"box ({', '.join(map('{}={}'.format, names, numbers))})"
+    if any(map(operator.le, stops, starts)):
+        needs = " and ".join(map("{} < {}".format, names, names[n_axes:]))
+        raise ValueError(f"{described} is empty: it needs {needs}")
+    if min(starts) < 0 or any(map(operator.gt, stops, shape)):
+        is_transposed = min(starts) >= 0 and all(map(operator.le, stops[::-1], shape))
+        slices = "" if n_axes == 2 else f"{shape[0]} slices, "
         raise ValueError(
-            f"{described} reaches outside the image, which has {shape[0]} rows "
-            f"and {shape[1]} columns" + (". Give y before x" if is_transposed else "")
+            f"{described} reaches outside the image, which has {slices}{shape[-2]} rows "
+            f"and {shape[-1]} columns"
+            + (f". Give {' before '.join('zyx'[-n_axes:])}" if is_transposed else "")
         )
-    return slice(top, bottom), slice(left, right)
+    return tuple(map(slice, starts, stops))
 
 
 def make_cutter(smoothness: float | None, backend: str | None, origin: Origin) -> Cutter:

@@ -52,7 +52,7 @@ def fit_tone_curve(found: ValueRange, is_given: bool, regions: Sequence[Array]) 
     """
     ends = (found.black, found.white) if is_given or _fills(found) else (found.low, found.high)
     linear = ToneCurve(*ends)
-    if found.has_8_bits:  # then the levels lose nothing
+    if found.has_8_bits or not regions:  # the levels lose nothing, or nothing is marked
         return linear
     regions = [linear.linear(region) for region in regions]
     spread = _least_crowded_spread(regions)

@@ -1,6 +1,9 @@
 """`Cutout`, and the steadiness of `extract_foreground`, on scenes whose parts are known."""
 
+import copy
 import csv
+import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -59,8 +62,9 @@ def test_a_dab_removes_a_mistake_that_is_most_of_the_mask(backend):
     assert iou(cutout.correct(background=SCENE.dab(28, 100)), SCENE.body | SCENE.arm) > 0.98
 
 
-def test_an_empty_mask_can_be_filled():
-    cutout = lm.Cutout(SCENE.photo, mask=np.zeros(SCENE.body.shape))
+@pytest.mark.parametrize("photo", [SCENE.photo, np.sqrt(SCENE.photo / 255)], ids=["bytes", "deep"])
+def test_an_empty_mask_can_be_filled(photo):
+    cutout = lm.Cutout(photo, mask=np.zeros(SCENE.body.shape))
     assert iou(cutout.correct(foreground=SCENE.dab(50, 45)), SCENE.body) > 0.98
 
 
@@ -169,6 +173,50 @@ def test_left_out_pixels_never_join():
     assert iou(found, (SCENE.body | SCENE.arm) & within) > 0.99
 
 
+@pytest.mark.parametrize(
+    ("hints", "message"),
+    [
+        ({"box": (0, 110, 20, 130)}, "within leaves out every pixel in the box"),
+        ({"foreground": SCENE.dab(50, 110)}, "inside the mask within=.* or a first mask"),
+        ({"mask": np.where(SCENE.body, np.nan, 0)}, "left out with within="),
+        ({"mask": SCENE.body}, "marks no pixel inside the mask within="),
+    ],
+)
+def test_errors_name_within(hints, message):
+    with pytest.raises(ValueError, match=message):
+        lm.Cutout(SCENE.photo, within=SCENE.x < 100, **hints).correct(foreground=SCENE.dab(50, 110))
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))]
+)
+def test_a_copy_goes_its_own_way(duplicate):
+    cutout = lm.Cutout(SCENE.photo, mask=SCENE.body)
+    added = cutout.correct(foreground=SCENE.dab(50, 80))
+    twin = duplicate(cutout)
+    assert_array_equal(twin.undo(), SCENE.body)
+    assert_array_equal(cutout.mask, added)
+    assert_array_equal(twin.correct(foreground=SCENE.dab(50, 80)), added)
+
+
+def test_threads_may_share_one():
+    cutout, dabs = lm.Cutout(SCENE.photo, mask=SCENE.body), [(50, 80), (80, 100), (50, 110)]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda at: cutout.correct(foreground=SCENE.dab(*at)), dabs))
+        assert iou(cutout.mask, SCENE.body | SCENE.arm | SCENE.ball) > 0.98
+        list(pool.map(lambda _: cutout.undo(), dabs))
+    assert_array_equal(cutout.mask, SCENE.body)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 40), (40, 2), (2, 15000), (1, 1, 9), (3, 2, 1)])
+def test_a_dab_in_the_corner_of_a_thin_photo(shape):
+    dab = np.zeros(shape, bool)
+    dab.flat[-1] = True
+    cutout = lm.Cutout(np.zeros(shape), mask=np.zeros(shape), channel_axis=None)
+    assert cutout.correct(foreground=dab).flat[-1]
+    assert not cutout.correct(background=dab).flat[-1]
+
+
 def test_cupy_gives_cupy(cupy):
     photo, body, dab = (cupy.asarray(a[::4, ::4]) for a in (SCENE.photo, SCENE.body, SCENE.arm))
     assert_array_equal(
@@ -177,24 +225,20 @@ def test_cupy_gives_cupy(cupy):
 
 
 @pytest.mark.parametrize(("name", "sweeps"), [("numpy", 0), ("numba", 100), ("numba", 1)])
-def test_geodesic_distances(monkeypatch, name, sweeps):
+@pytest.mark.parametrize(("shape", "spacing"), [((13, 17), None), ((4, 5, 6), (3.0, 1.0, 0.5))])
+def test_geodesic_distances(monkeypatch, name, sweeps, shape, spacing):
     monkeypatch.setattr(cpu, "_MOST_SWEEPS", sweeps)
-    values, sources = (
-        np.random.default_rng(0).random((1, 13, 17), np.float32),
-        np.zeros((13, 17), bool),
-    )
-    sources[2, 3] = sources[12, 9] = True
+    values, sources = np.random.default_rng(0).random(shape, np.float32), np.zeros(shape, bool)
+    sources.flat[[37, -8]] = True
     expected = np.where(sources, 0, np.inf)
     for _ in range(sources.size):  # Bellman and Ford
-        around, others = np.pad(expected, 1, constant_values=np.inf), np.pad(values[0], 1)
-        for dy, dx in np.ndindex(3, 3):
-            at, length = np.s_[dy : dy + 13, dx : dx + 17], np.hypot(dy - 1, dx - 1)
-            expected = np.minimum(
-                expected, around[at] + np.hypot(values[0] - others[at], length / 10)
-            )
-    assert_allclose(
-        GeodesicGraph(values, Backend(name)).distance_from(sources), expected, atol=1e-5
-    )
+        around, others = np.pad(expected, 1, constant_values=np.inf), np.pad(values, 1)
+        for corner in np.ndindex((3,) * len(shape)):
+            at = tuple(map(slice, corner, np.add(corner, shape)))
+            length = np.linalg.norm(np.subtract(corner, 1) * (spacing or 1))
+            expected = np.minimum(expected, around[at] + np.hypot(values - others[at], length / 10))
+    graph = GeodesicGraph(values[None], Backend(name), spacing)
+    assert_allclose(graph.distance_from(sources), expected, atol=1e-5)
 
 
 @pytest.mark.slow

@@ -35,7 +35,7 @@ def iou(mask, truth):
 @pytest.mark.parametrize("hint", ["box", "whole", "strokes", "object"])
 def test_finds_the_object(hint, channels):
     photo, truth, hints = scene(64, 64, channels)
-    assert iou(lm.extract_foreground(photo, **hints[hint]), truth) > 0.98
+    assert iou(lm.extract_foreground(photo, **hints[hint], channel_axis=2), truth) > 0.98
 
 
 def test_every_backend_finds_three_classes(backend):
@@ -106,8 +106,9 @@ def test_a_box_with_x_first_gets_a_hint():
 def test_a_label_image_given_as_a_mask_gets_a_warning():
     photo, _, hints = scene()
     labels = hints["strokes"]["foreground"] + 2 * hints["strokes"]["background"]
-    with pytest.warns(UserWarning, match="foreground holds labels up to 2"):
-        lm.extract_foreground(photo, foreground=labels)
+    with pytest.warns(UserWarning, match="foreground holds labels up to 2") as caught:
+        lm.Cutout(photo, foreground=labels).correct(foreground=labels)
+    assert [warning.filename for warning in caught] == [__file__] * 2
 
 
 @pytest.mark.parametrize("value", [0, -1, 0.5])

@@ -3,7 +3,8 @@
 import numpy as np
 
 from latticemrf.backends.arrays import Array
-from latticemrf.backends.cpu.compiling import entry_point
+from latticemrf.backends.cpu.compiling import entry_point, inlined
+from latticemrf.grid.neighbourhood import with_edge_kinds
 from latticemrf.imaging.segmentation.geodesic import reference
 
 __all__ = ["shortest_paths"]
@@ -13,36 +14,51 @@ _MOST_SWEEPS = 100
 
 
 def shortest_paths(costs: Array, sources: Array) -> Array:
-    distances = np.where(sources, 0.0, np.inf)
-    stale = np.ones(len(distances), np.uint8)
+    # A volume's rows are numbered z * H + y, so each kind of edge jumps some rows and columns.
+    offsets, width = np.array(with_edge_kinds(len(costs)).offsets[::2]), sources.shape[-1]
+    row_jumps = offsets[:, :-1] @ np.cumprod((1, *sources.shape[-2:0:-1]))[::-1]
+    jumps = np.stack([row_jumps, offsets[:, -1]], axis=1)
+    by_row, distances = costs.reshape(len(costs), -1, width), np.where(sources, 0.0, np.inf)
+    # The last sweep in which each row's distances fell.
+    fell_in = np.where(sources.any(axis=-1).ravel(), 0, -2)
     for sweep in range(_MOST_SWEEPS):
-        if not _sweep(costs, distances, stale, sweep % 2):
+        _sweep(by_row, jumps, row_jumps.max(), distances.reshape(-1, width), fell_in, sweep)
+        if fell_in.max() < sweep:
             return distances
     return reference.shortest_paths(costs, sources)
 
 
 @entry_point
-def _sweep(costs: Array, distances: Array, stale: Array, upward: int) -> bool:
-    """Relax the `stale` rows from the rows beside them, and then along themselves."""
-    (height, width), any_fell = distances.shape, False
-    for step in range(1, height - 1):
-        y = height - 1 - step if upward else step
-        if not stale[y]:
-            continue
-        row, above, below, fell = distances[y], distances[y - 1], distances[y + 1], False
-        for x in range(1, width - 1):
-            before = min(
-                above[x - 1] + costs[2, y - 1, x - 1], above[x + 1] + costs[3, y - 1, x + 1]
-            )
-            after = min(below[x + 1] + costs[2, y, x], below[x - 1] + costs[3, y, x])
-            straight = min(above[x] + costs[1, y - 1, x], below[x] + costs[1, y, x])
-            least = min(min(before, after), min(straight, row[x - 1] + costs[0, y, x - 1]))
-            if least < row[x]:
-                row[x], fell = least, True
-        for x in range(width - 2, 0, -1):
-            if row[x + 1] + costs[0, y, x] < row[x]:
-                row[x], fell = row[x + 1] + costs[0, y, x], True
-        stale[y] = 0
+def _sweep(
+    costs: Array, jumps: Array, margin: int, distances: Array, fell_in: Array, sweep: int
+) -> None:
+    """Relax each row from its neighbours that fell lately, and then along itself."""
+    (n_rows, width), heading = distances.shape, -1 if sweep % 2 else 1
+    for step in range(margin, n_rows - margin):
+        y = step if heading > 0 else n_rows - 1 - step
+        row, fell = distances[y], fell_in[y] == sweep
+        for kind in range(1, len(jumps)):
+            # Only rows that this sweep has passed. The next sweep comes from the other side.
+            other = y - heading * jumps[kind, 0]
+            if fell_in[other] >= sweep - 1:
+                shift = -heading * jumps[kind, 1]
+                edges = costs[kind, other, 1 + shift :] if heading > 0 else costs[kind, y, 1:]
+                fell |= _relax(row[1:-1], distances[other, 1 + shift :], edges)
         if fell:
-            stale[y - 1] = stale[y + 1] = any_fell = True
-    return any_fell
+            fell_in[y], along = sweep, costs[0, y]
+            for x in range(1, width - 1):
+                if row[x - 1] + along[x - 1] < row[x]:
+                    row[x] = row[x - 1] + along[x - 1]
+            for x in range(width - 2, 0, -1):
+                if row[x + 1] + along[x] < row[x]:
+                    row[x] = row[x + 1] + along[x]
+
+
+@inlined
+def _relax(row: Array, other: Array, edges: Array) -> bool:
+    n_fallen = 0
+    for x in range(len(row)):
+        old, new = row[x], other[x] + edges[x]
+        n_fallen += new < old
+        row[x] = new if new < old else old  # min() would not be vectorised
+    return n_fallen > 0
