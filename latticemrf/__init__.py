@@ -16,6 +16,7 @@ from latticemrf.grid.pairwise import EdgeTables, Potts, Seam, TruncatedLinear, T
 from latticemrf.grid.results import Labeling, Marginals
 from latticemrf.grid.tree_reweighted.solver import tree_reweighted
 from latticemrf.imaging.binarizing.binarize import binarize
+from latticemrf.imaging.classifying.classes import Classification, segment_classes
 from latticemrf.imaging.denoising.denoise import denoise
 from latticemrf.imaging.denoising.labels import denoise_labels
 from latticemrf.imaging.matting.solver import matte
@@ -28,6 +29,7 @@ from latticemrf.imaging.segmentation.foreground import extract_foreground
 __version__ = "0.1.0"
 
 __all__ = [
+    "Classification",
     "Cutout",
     "EdgeTables",
     "GraphMRF",
@@ -58,6 +60,7 @@ __all__ = [
     "refine",
     "sample",
     "segment",
+    "segment_classes",
     "sum_product",
     "tree_reweighted",
 ]

@@ -12,7 +12,17 @@ from scipy import ndimage
 import latticemrf as lm
 from latticemrf.backends import selection
 
-COMMANDS = ("denoise", "binarize", "segment", "refine", "montage", "demo", "info", "bench")
+COMMANDS = (
+    "denoise",
+    "binarize",
+    "segment",
+    "classify",
+    "refine",
+    "montage",
+    "demo",
+    "info",
+    "bench",
+)
 
 
 def test_the_module_runs_and_exits_with_the_status():

@@ -1,0 +1,1 @@
+"""Split an image or a volume into classes with no seeds, by a hidden Markov random field."""
