@@ -16,17 +16,16 @@ class Access(Reader):
     def namespace(self, image: Array) -> Any:
         return arrays.namespace(image)
 
-    def pick(self, image: Array, index: Array) -> Array:
-        """Return the pixels whose places in raster order are in the host array `index`."""
-        index = arrays.beside(index, image)
-        return image[index // image.shape[1], index % image.shape[1]]
+    def pick(self, image: Array, index: tuple[Array, ...]) -> Array:
+        """Return the pixels at `index`, which has a host array for each spatial axis."""
+        return image[tuple(arrays.beside(places, image) for places in index)]
 
     def per_pixel(self, convert: Callable[[Array], Array], image: Array, dtype: DTypeLike) -> Array:
         """Apply a function that turns each pixel into one value."""
         return convert(image)
 
     def per_tile(
-        self, total: Callable[[Array], Array], image: Array, tile_shape: tuple[int, int]
+        self, total: Callable[[Array], Array], image: Array, tile_shape: tuple[int, ...]
     ) -> Array:
         """Apply a function that turns each tile of a cover into one integer."""
         return total(image)

@@ -138,28 +138,13 @@ def channels_last(
     return access.namespace(image).moveaxis(image, channel_axis, -1)
 
 
-def refuse_volume(
-    image: Array, name: str, channel_axis: int | None, mask: Array | None = None
-) -> None:
-    """Raise if the last axis was taken for channels by default, but may well be a third side."""
-    if image.ndim < 3 or channel_axis != -1 or image.shape[2] <= 4:
-        return
-    # A few copies of one picture lose nothing by being merged.
-    counted = True if mask is None else mask[..., None]
-    if image.shape[2] >= _SHORTEST_SIDE or ((image != image[..., :1]) & counted).any():
-        raise ValueError(
-            f"{name} has shape {image.shape}, so it may be a volume: take it a slice at a time, "
-            f"or pass channel_axis=2 if it does have {image.shape[2]:,} channels"
-        )
-
-
 def to_grey(
     image: Array,
     mask: Array | None = None,
     data_range: DataRange | None = None,
     access: Access = IN_MEMORY,
 ) -> Grey:
-    """Spread an ``(H, W, C)`` image over the shades. Outliers and left-out pixels get codes."""
+    """Spread an image ``(..., C)`` over the shades. Outliers and left-out pixels get codes."""
     xp, found = access.namespace(image), find_range(image, mask, data_range, access)
     usual = mask
     if found.has_outliers:
@@ -169,12 +154,12 @@ def to_grey(
     if usual is None:
         return _shades_of(image, found, None, access)
 
-    first = np.array([int(access.fetch(usual.argmax())[0])])
+    first = np.unravel_index([int(access.fetch(usual.argmax())[0])], usual.shape)
     (pixel,) = access.fetch(access.pick(image, first))
     grey = _shades_of(xp.where(usual[..., None], image, pixel), found, usual, access)
     codes = np.uint16(LEFT_OUT)
     if found.has_outliers:
-        is_bright = (image > np.float64(found.high)).any(axis=2)
+        is_bright = (image > np.float64(found.high)).any(axis=-1)
         codes = xp.where(is_bright, np.uint16(BRIGHT_OUTLIER), np.uint16(DARK_OUTLIER))
         codes = codes if mask is None else xp.where(mask, codes, np.uint16(LEFT_OUT))
     return replace(grey, shades=xp.where(usual, grey.shades.astype(np.uint16), codes))
@@ -183,7 +168,7 @@ def to_grey(
 def _shades_of(image: Array, found: ValueRange, usual: Array | None, access: Access) -> Grey:
     """Convert an image whose pixels outside `usual` copy one inside."""
     values, black, white = image[..., 0], found.black, found.white
-    if image.shape[2] > 1:
+    if image.shape[-1] > 1:
         values, black, white = _project(image, black, white, usual, access)
     low, high = (end.item() for end in access.fetch(values.min(), values.max()))
     if low == high or bool(access.fetch(((values == low) | (values == high)).all())[0]):
@@ -214,7 +199,7 @@ def _spread(darkest: float, half_span: float, values: Array) -> Array:
 
 def _bands(image: Array) -> list[slice]:
     """Split the rows, so that float64 temporaries stay small."""
-    step = max(1, (1 << 20) // image.shape[1])
+    step = max(1, (1 << 20) // math.prod(image.shape[1:]))
     return [slice(top, top + step) for top in range(0, image.shape[0], step)]
 
 
@@ -222,18 +207,22 @@ def _project(
     image: Array, black: float, white: float, usual: Array | None, access: Access
 ) -> tuple[Array, float, float]:
     """Project the colours onto the line along which they vary, and black and white too."""
-    height, width, n_channels = image.shape
+    sides, n_channels = image.shape[:-1], image.shape[-1]
+    n_pixels = math.prod(sides)
     brightness = np.array(_LUMA[:n_channels]) if n_channels in (3, 4) else np.ones(n_channels)
     brightness /= brightness.sum()
 
-    stride = math.ceil(height * width / _MAX_COLOUR_PIXELS) | 1  # odd, to walk across the columns
-    chosen = np.arange(0, height * width, stride)
-    places = np.stack([chosen, np.minimum(chosen + 1, height * width - 1)])
+    stride = math.ceil(n_pixels / _MAX_COLOUR_PIXELS) | 1  # odd, to walk across the columns
+    chosen = np.arange(0, n_pixels, stride)
+    places = np.stack([chosen, np.minimum(chosen + 1, n_pixels - 1)])
+
+    def picks(array: Array) -> list[Array]:
+        return [access.pick(array, np.unravel_index(at, sides)) for at in places]
+
     if usual is not None:
-        here, beside = map(arrays.to_host, access.fetch(*(access.pick(usual, at) for at in places)))
+        here, beside = map(arrays.to_host, access.fetch(*picks(usual)))
         places = places[:, here & beside] if (here & beside).any() else places
-    picks = (access.pick(image, at) for at in places)
-    low, high, *pairs = access.fetch(image.min(), image.max(), *picks)
+    low, high, *pairs = access.fetch(image.min(), image.max(), *picks(image))
     unit = max(abs(float(low)), abs(float(high))) or 1.0
     colours, next_colours = (pixels.astype(np.float64) / unit for pixels in pairs)
     mean = colours.mean(axis=0)
@@ -252,8 +241,8 @@ def _project(
 
 
 def _along(axis: list[float], unit: float, image: Array) -> Array:
-    values = arrays.namespace(image).zeros(image.shape[:2], np.float64)
+    values = arrays.namespace(image).zeros(image.shape[:-1], np.float64)
     for rows in _bands(image):
         for channel, share in enumerate(axis):
-            values[rows] += image[rows, :, channel].astype(np.float64) / unit * share
+            values[rows] += image[rows, ..., channel].astype(np.float64) / unit * share
     return values

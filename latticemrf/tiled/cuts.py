@@ -16,18 +16,18 @@ from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.selection import Backend
 from latticemrf.grid.graph_cut.binary_cut import binary_cut, check_couplings, edge_couplings
-from latticemrf.grid.graph_cut.move_model import FINAL_FLOW, MAX_ARC, Cut
+from latticemrf.grid.graph_cut.move_model import FINAL_FLOW, Cut, max_arc
 from latticemrf.grid.graph_cut.moves import Moves
 from latticemrf.grid.terms import Terms
 from latticemrf.tiled.lazy import warn
 from latticemrf.tiled.models import cropped
-from latticemrf.tiled.tiling import Tile
+from latticemrf.tiled.tiling import Region, Tile
 
 # At the largest coupling's scale, a cost this many times smaller keeps only about six bits.
 _WIDEST_RANGE = 2.0**20
 _SAMPLE = 1 << 14
 # The side of a trial patch, whose flow is usually enough to show that no finer scale is used.
-_PROBE = 64
+_PROBES = {2: 64, 3: 16}  # by the number of spatial axes
 
 
 def largest_coupling(terms: Terms, backend: Backend) -> float:
@@ -49,7 +49,7 @@ def _median_size(costs: Array) -> float:
 
 
 def certified_cut(
-    terms: Terms, tile: Tile, core: tuple[slice, slice], largest: float, backend: Backend
+    terms: Terms, tile: Tile, core: Region, largest: float, backend: Backend
 ) -> tuple[Array, Array] | None:
     """Return a tile's labels and where they are proved, or None if nothing can be.
 
@@ -102,13 +102,12 @@ def _slack(terms: Terms, largest: float, backend: Backend) -> float:
     That is 0 unless the whole image's cut is redone at a finer scale, which happens only if its
     flow is small. That flow is at least the flow of any part of the image.
     """
-    rows, columns = (
-        slice(max(n - _PROBE, 0) // 2, min(n + _PROBE, 2 * n) // 2) for n in terms.shape
-    )
-    if _cut(cropped(terms, (rows, columns)), largest, backend).value[0] >= FINAL_FLOW:
+    side = _PROBES[len(terms.shape)]
+    probe = tuple(slice(max(n - side, 0) // 2, min(n + side, 2 * n) // 2) for n in terms.shape)
+    if _cut(cropped(terms, probe), largest, backend).value[0] >= FINAL_FLOW:
         return 0.0
     free = _cut(terms, largest, backend)
     if free.value[0] >= FINAL_FLOW or not free.rounding[0]:
         return 0.0
-    # The rounding step is at most 2 * largest / MAX_ARC, and each arc is within half a step.
-    return 4 * (terms.neighbourhood.n_directions + 1) * largest / MAX_ARC
+    # The rounding step is at most 2 * largest / max_arc, and each arc is within half a step.
+    return 4 * (terms.neighbourhood.n_directions + 1) * largest / max_arc(terms.neighbourhood)

@@ -21,26 +21,27 @@ from latticemrf.imaging.access import Access
 Lazy: TypeAlias = Any  # a Dask array
 Sides: TypeAlias = tuple[int, ...]  # the chunks' lengths along one axis
 
-# The chunk length for an array that is not already chunked.
-_SIDE = 2048
+# The chunk length for an array that is not already chunked, by the number of spatial axes.
+_SIDES = {2: 2048, 3: 128}
 
 
-def take_lazily(value: ArrayLike, name: str, least: int = 1) -> Lazy:
+def take_lazily(value: ArrayLike, name: str, least: int = 1, n_axes: int = 2) -> Lazy:
     """Return a Dask array of real numbers that has at least two axes.
 
     A stored array is read in whole chunks, at least `least` long. Long shards are split.
     """
+    usual = _SIDES[n_axes]
     if dask.is_dask_collection(value):
         lazy = da.asarray(value)
     elif _is_stored(value):
-        chunks = getattr(value, "chunks", None) or (_SIDE,) * len(value.shape)
+        chunks = getattr(value, "chunks", None) or (usual,) * len(value.shape)
         shards = getattr(value, "shards", None) or chunks
-        wanted = [max(least, min(shard, _SIDE)) for shard in shards]
+        wanted = [max(least, min(shard, usual)) for shard in shards]
         sides = tuple(-(-want // side) * side for want, side in zip(wanted, chunks, strict=True))
         # A name derived from the path would match an earlier call's, even if the store had changed.
         lazy = da.from_array(_Stored(value), sides, name=False, meta=np.empty(0, value.dtype))
     elif hasattr(value, "shape") or isinstance(value, list | tuple):
-        lazy = da.from_array(arrays.take_in(value, name)[0], chunks=_SIDE)
+        lazy = da.from_array(arrays.take_in(value, name)[0], chunks=usual)
     else:
         raise TypeError(
             f"{name} must be a Dask or Zarr array, not {type(value).__name__}. "
@@ -73,9 +74,9 @@ class _Stored:
 
 
 def in_chunks(lazy: Lazy, chunks: tuple[Sides, ...]) -> Lazy:
-    """Rechunk the rows and columns, and make every further axis whole."""
+    """Rechunk the spatial axes, and make every further axis whole."""
     # By tasks, since a shuffle between workers would start over when one of them is lost.
-    return lazy.rechunk((*chunks[:2], *lazy.shape[2:]), method="tasks")
+    return lazy.rechunk((*chunks, *lazy.shape[len(chunks) :]), method="tasks")
 
 
 def bounded(sides: Sides, least: int, most: float = math.inf) -> Sides:
@@ -99,6 +100,9 @@ def warn(message: str) -> None:
 class LazyAccess(Access):
     """Access to a Dask array, on whichever scheduler is configured."""
 
+    def __init__(self, n_axes: int) -> None:
+        self._n_axes = n_axes
+
     def namespace(self, image: Lazy) -> Any:
         return da
 
@@ -109,15 +113,15 @@ class LazyAccess(Access):
         blocks = (repeat(None) if lazy is None else lazy.to_delayed().ravel() for lazy in part)
         return list(dask.compute(*map(dask.delayed(summarise), *blocks)))
 
-    def pick(self, image: Lazy, index: Array) -> Lazy:
-        return image.vindex[index // image.shape[1], index % image.shape[1]]
+    def pick(self, image: Lazy, index: tuple[Array, ...]) -> Lazy:
+        return image.vindex[index]
 
     def per_pixel(self, convert: Callable[[Array], Array], image: Lazy, dtype: DTypeLike) -> Lazy:
-        channels = range(2, image.ndim)
-        return image.map_blocks(convert, drop_axis=list(channels), meta=empty_like(image, 2, dtype))
+        channels, meta = range(self._n_axes, image.ndim), empty_like(image, self._n_axes, dtype)
+        return image.map_blocks(convert, drop_axis=list(channels), meta=meta)
 
     def per_tile(
-        self, total: Callable[[Array], Array], image: Lazy, tile_shape: tuple[int, int]
+        self, total: Callable[[Array], Array], image: Lazy, tile_shape: tuple[int, ...]
     ) -> Lazy:
         # If every chunk holds whole tiles, the chunks' tiles together are exactly the image's.
         chunks, counts = [], []
@@ -128,5 +132,5 @@ class LazyAccess(Access):
             whole[-1:] = [side, rest] if rest >= tile else [side + rest]
             chunks.append(tuple(whole))
             counts.append(tuple(-(-side // tile) for side in whole))
-        meta = empty_like(image, 2, np.int64)
+        meta = empty_like(image, image.ndim, np.int64)
         return in_chunks(image, tuple(chunks)).map_blocks(total, chunks=tuple(counts), meta=meta)

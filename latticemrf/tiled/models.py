@@ -23,11 +23,15 @@ _PATCH = 16
 
 def terms_of(build: Build, pixels: Sequence[Array]) -> Terms:
     """Call `build` on copies, since Dask shares its chunks between tasks."""
-    mrf, shape = build(*(block.copy() for block in pixels)), pixels[0].shape[:2]
+    mrf = build(*(block.copy() for block in pixels))
     if not isinstance(mrf, GridMRF):
         raise TypeError(f"build must return a GridMRF, not {type(mrf).__name__}")
+    shape = pixels[0].shape[: mrf._terms.neighbourhood.n_axes]
     if mrf.shape != shape:
-        raise ValueError(f"build must return a model of its pixels' shape {shape}, not {mrf.shape}")
+        raise ValueError(
+            f"build must return a model of its pixels' shape {shape}, not {mrf.shape}"
+            + (". A volume needs connectivity=6 or 26" if mrf.shape == pixels[0].shape[:3] else "")
+        )
     if mrf.periodic:
         raise ValueError("build returned a periodic model, which cannot be cut into tiles")
     return mrf._terms
@@ -43,7 +47,7 @@ def tile_terms(terms: Terms, tile: Tile) -> Terms:
     """Drop the margin from the terms of a tile, and place them in the image."""
     if tile.solved != tile.seen:
         terms = cropped(terms, within(tile.solved, tile.seen))
-    return replace(terms, corner=(tile.solved[0].start, tile.solved[1].start))
+    return replace(terms, corner=tuple(span.start for span in tile.solved))
 
 
 def is_local(build: Build, pixels: Sequence[Array], terms: Terms, margin: int) -> bool:
@@ -85,24 +89,26 @@ def _patch_spans(margin: int, centre: int, length: int) -> tuple[slice, slice]:
     return slice(start, start + side), slice(start - margin, start + side + margin)
 
 
-def _sharpest_pixel(terms: Terms) -> tuple[int, int]:
+def _sharpest_pixel(terms: Terms) -> tuple[int, ...]:
     """Return a pixel on the sharpest edge, since a flat patch would hide a per-tile scale."""
     with arrays.device_of(terms.unary), np.errstate(invalid="ignore"):
         plane = terms.weights[0] if terms.weights else terms.unary[..., 0]
         if not terms.weights:
-            plane = -abs(plane[:, 1:] - plane[:, :-1])
-        return divmod(int(plane.argmin()), plane.shape[1]) if plane.size else (0, 0)
+            plane = -abs(plane[..., 1:] - plane[..., :-1])
+        if not plane.size:
+            return (0,) * len(terms.shape)
+        return tuple(map(int, np.unravel_index(int(plane.argmin()), plane.shape)))
 
 
 def cropped(terms: Terms, region: Region) -> Terms:
-    height, width = size_of(region)
+    sides = size_of(region)
 
     def crop(array: Array, shape: tuple[int, ...]) -> Array:
         starts = [span.start * (n > 1) for span, n in zip(region, array.shape, strict=False)]
-        return array[starts[0] : starts[0] + shape[0], starts[1] : starts[1] + shape[1]].copy()
+        return array[*(slice(at, at + n) for at, n in zip(starts, shape, strict=True))].copy()
 
     def crop_edges(values: tuple[Array, ...]) -> tuple[Array, ...]:
-        shapes = (terms.neighbourhood.edge_shape(kind, (height, width)) for kind in terms.kinds)
+        shapes = (terms.neighbourhood.edge_shape(kind, sides) for kind in terms.kinds)
         return tuple(map(crop, values, shapes))
 
     pairwise = terms.pairwise
@@ -110,11 +116,11 @@ def cropped(terms: Terms, region: Region) -> Terms:
         if isinstance(pairwise, tuple):
             pairwise = crop_edges(pairwise)
         elif isinstance(pairwise, Seam):
-            pairwise = Seam(crop(pairwise.images, (height, width)))
+            pairwise = Seam(crop(pairwise.images, sides))
         return replace(
             terms,
-            shape=(height, width),
-            unary=crop(terms.unary, (height, width)),
+            shape=sides,
+            unary=crop(terms.unary, sides),
             pairwise=pairwise,
             weights=terms.weights and crop_edges(terms.weights),
         )

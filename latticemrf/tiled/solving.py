@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import dask
@@ -25,7 +26,7 @@ from latticemrf.tiled.solvers import Solver
 from latticemrf.tiled.tiling import Tile, Tiling, within
 
 # The default halo of solvers in which a cost can affect pixels at any distance.
-_HALO = 32
+_HALOS = {2: 32, 3: 16}  # by the number of spatial axes
 # The side of the corner on which the model and the options are tried.
 _TRIAL_SIDE = 8
 
@@ -36,11 +37,11 @@ class Solution:
 
     Attributes
     ----------
-    labels : int32 Dask array of shape (H, W)
-    certain : bool Dask array of shape (H, W)
+    labels : int32 Dask array of shape ([D,] H, W)
+    certain : bool Dask array of shape ([D,] H, W)
         True where the result is proved to be the solver's on the whole image. For a two-label
         `graph_cut`, that is the global optimum.
-    probabilities : float32 Dask array of shape (H, W, L), or None
+    probabilities : float32 Dask array of shape ([D,] H, W, L), or None
         The marginals from `gibbs`, `mean_field` or `sum_product`.
     """
 
@@ -55,6 +56,7 @@ def solve(
     solver: Solver = graph_cut,
     halo: int | None = None,
     margin: int = 0,
+    channel_axis: int | None = -1,
     **options: Any,
 ) -> Solution:
     """Run ``solver(build(*arrays), **options)`` tile by tile, so that no worker holds it all.
@@ -70,15 +72,19 @@ def solve(
     build : callable
         Takes one tile of each array, and returns the `GridMRF` of those pixels. A cost must depend
         only on the pixels within `margin`, so give `contrast_weights` a `scale`. It is called at
-        once on a small corner, and later on each tile and on small patches.
-    *arrays : Dask or Zarr arrays of shape (H, W, ...)
+        once on a small corner, and later on each tile and on small patches. If the model has 6
+        or 26 neighbours, the arrays are volumes, and are cut along three axes.
+    *arrays : Dask or Zarr arrays of shape (H, W, ...), or (D, H, W, ...) for a volume
     solver : function
         Any grid solver, such as ``lm.sum_product``.
     halo : int, optional
         The overlap in pixels. For the first five solvers above, the default is all that they
-        need: the sweeps times 2, or times 4 with eight neighbours. For the others it is 32.
+        need: the sweeps times 2, or times 4 with 8 neighbours and 8 with 26. For the others it is
+        32, or 16 in a volume.
     margin : int
         Further pixels that `build` sees and that are not solved: the radius of its filters.
+    channel_axis : {-1, None}
+        None says that every axis of the first array is spatial, which the model must bear out.
     **options
         Those of `solver`, without `callback` and `progress`. `init` may be lazy. `tol` is 0 by
         default for the first five solvers, since tiles that stop at different sweeps are only
@@ -115,24 +121,39 @@ def solve(
     options = solvers.complete_options(solver, options)
     margin = checks.whole_number(margin, "margin")
     named = {f"array {index}": array for index, array in enumerate(arrays)}
-    images = _take_images(named | ({} if options["init"] is None else {"init": options["init"]}))
+    if channel_axis not in (-1, None):
+        raise ValueError(f"channel_axis must be -1 or None, not {channel_axis!r}: move it last")
+    named |= {} if options["init"] is None else {"init": options["init"]}
     options["init"] = None if options["init"] is None else True  # each tile has its own
     if "rng" in options:
         generator = checks.generator(options["rng"])
         options["rng"] = copy.deepcopy(generator)
         draw_key(generator)  # advances it, as would a call on the whole image
 
-    side = _TRIAL_SIDE + 2 * margin
-    corner = dask.compute(*(image[:side, :side] for image in images))
-    trial = terms_of(build, corner[: len(arrays)])
+    def try_corner(n_axes: int) -> tuple[list[Lazy], Sequence[Array], Terms]:
+        images, span = _take_images(named, n_axes), slice(_TRIAL_SIDE + 2 * margin)
+        corner = dask.compute(*(image[(span,) * n_axes] for image in images))
+        return images, corner, terms_of(build, corner[: len(arrays)])
+
+    # Only the model can tell a volume from an image with channels.
+    images, corner, trial = try_corner(2)
+    n_axes = trial.neighbourhood.n_axes
+    if channel_axis is None and images[0].ndim != n_axes:
+        raise ValueError(
+            f"array 0 has {images[0].ndim} spatial axes if channel_axis=None, but build made a "
+            f"model of {n_axes}. A volume needs connectivity=6 or 26"
+        )
+    if n_axes == 3:
+        images, corner, trial = try_corner(3)
     init = corner[-1] if options["init"] else None
     solver(as_model(trial), **solvers.trial_options(options) | {"init": init})
 
     reach = solvers.reach(solver, options, trial.neighbourhood)
     is_cut = solver is graph_cut and trial.n_labels == 2
     if halo is None:
-        halo = _HALO if reach is None else reach
-    tiling = Tiling(images[0].chunks, checks.whole_number(halo, "halo", int(is_cut)), margin)
+        halo = _HALOS[n_axes] if reach is None else reach
+    chunks = images[0].chunks[:n_axes]
+    tiling = Tiling(chunks, checks.whole_number(halo, "halo", int(is_cut)), margin)
     job = _Job(build, corner[: len(arrays)], trial, margin, solver, options, reach)
     if is_cut and tiling.chunks != tuple((side,) for side in tiling.shape):
         results = _cut_tiles(job, tiling, images[: len(arrays)])
@@ -140,8 +161,8 @@ def solve(
         results = tiling.map(job.solve, images)
 
     def part(index: int, dtype: type, *tail: int) -> Lazy:
-        meta = empty_like(images[0], 2 + len(tail), dtype)
-        return in_chunks(tiling.part(results, index, meta, *tail), images[0].chunks)
+        meta = empty_like(images[0], n_axes + len(tail), dtype)
+        return in_chunks(tiling.part(results, index, meta, *tail), chunks)
 
     has_marginals = solver in solvers.WITH_PROBABILITIES
     return Solution(
@@ -151,13 +172,14 @@ def solve(
     )
 
 
-def _take_images(named: dict[str, ArrayLike]) -> list[Lazy]:
-    images = [take_lazily(value, name) for name, value in named.items()]
+def _take_images(named: dict[str, ArrayLike], n_axes: int) -> list[Lazy]:
+    images = [take_lazily(value, name, n_axes=n_axes) for name, value in named.items()]
     for name, image in zip(named, images, strict=True):
-        if image.shape[:2] != images[0].shape[:2]:
+        if image.shape[:n_axes] != images[0].shape[:n_axes]:
             raise ValueError(
-                f"{name} has shape {image.shape}, but must begin with the rows and columns of "
-                f"array 0, {images[0].shape[:2]}"
+                f"{name} has shape {image.shape}, but must begin with the "
+                f"{'slices, ' * (n_axes - 2)}rows and columns of "
+                f"array 0, {images[0].shape[:n_axes]}"
             )
     return images
 
@@ -172,7 +194,8 @@ def _cut_tiles(job: "_Job", tiling: Tiling, images: Sequence[Lazy]) -> Lazy:
     if trial.weights is None and trial.shared_host_costs() is not None:  # all edges are alike
         return tiling.map(job.cut, images, largest_coupling(trial, Backend("numpy")))
     by_tile = Tiling(tiling.chunks, 1, job.margin).map(job.survey, images)
-    largest = by_tile.map_blocks(np.atleast_2d, chunks=(1, 1), meta=np.empty((0, 0))).max()
+    one = (1,) * tiling.n_axes
+    largest = by_tile.map_blocks(partial(np.full, one), chunks=one, meta=np.empty(one)).max()
     # The images are read again after the survey, or Dask would keep all their chunks until then.
     return tiling.map(job.cut, bind(images, largest), largest)
 

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate
 from typing import Any, TypeAlias
 
@@ -14,7 +14,7 @@ from latticemrf.backends.arrays import Array
 from latticemrf.grid.gibbs.site_keys import CORNER_STEPS
 from latticemrf.tiled.lazy import Lazy, Sides, bounded, in_chunks
 
-Region: TypeAlias = tuple[slice, slice]
+Region: TypeAlias = tuple[slice, ...]
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,11 @@ class Tile:
             stop = span.stop - distance if span.stop < length else length
             places = xp.arange(span.start, span.stop)
             marks.append((places >= first) & (places < stop))
-        return marks[0][:, None] & marks[1]
+        return reduce(lambda outer, inner: outer[..., None] & inner, marks)
 
     def __str__(self) -> str:
-        rows, columns = self.seen
-        return f"the tile [{rows.start}:{rows.stop}, {columns.start}:{columns.stop}]"
+        spans = (f"{span.start}:{span.stop}" for span in self.seen)
+        return f"the tile [{', '.join(spans)}]"
 
 
 def size_of(region: Region) -> tuple[int, ...]:
@@ -51,23 +51,23 @@ def size_of(region: Region) -> tuple[int, ...]:
 
 def within(inner: Region, outer: Region) -> Region:
     """Return `inner` in the coordinates of `outer`."""
-    rows, columns = (
+    return tuple(
         slice(span.start - frame.start, span.stop - frame.start)
         for span, frame in zip(inner, outer, strict=True)
     )
-    return rows, columns
 
 
 class Tiling:
-    """One tile per chunk. Chunks that are shorter than the overlap are merged first."""
+    """One tile per chunk of the spatial axes. Chunks shorter than the overlap are merged first."""
 
     def __init__(
-        self, chunks: tuple[Sides, ...], halo: int, margin: int, steps: Sides = CORNER_STEPS
+        self, chunks: tuple[Sides, ...], halo: int, margin: int, steps: Sides | None = None
     ) -> None:
-        self.halo, self.margin, self._steps = halo, margin, steps
+        steps = steps or (*[2] * (len(chunks) - 2), *CORNER_STEPS)
+        self.halo, self.margin, self._steps, self.n_axes = halo, margin, steps, len(chunks)
         # A halo grows until its corner is at a multiple of `steps`, as the image's corner is.
         overlaps = [halo + step - 1 + margin for step in steps]
-        self.chunks = tuple(map(bounded, chunks[:2], overlaps))
+        self.chunks = tuple(map(bounded, chunks, overlaps))
         self.shape = tuple(map(sum, self.chunks))
         self._depths = [o * (len(s) > 1) for o, s in zip(overlaps, self.chunks, strict=True)]
         self._edges = [(0, *accumulate(sides)) for sides in self.chunks]
@@ -87,8 +87,8 @@ class Tiling:
             shared,
             *padded,
             chunks=self.chunks,
-            drop_axis=list(range(2, ndim)),
-            meta=np.empty((0, 0), object),
+            drop_axis=list(range(self.n_axes, ndim)),
+            meta=np.empty((0,) * self.n_axes, object),
         )
 
     def part(self, results: Lazy, index: int, meta: Array, *tail: int) -> Lazy:
@@ -96,7 +96,7 @@ class Tiling:
         return results.map_blocks(
             operator.itemgetter(index),
             chunks=(*self.chunks, *((length,) for length in tail)),
-            new_axis=list(range(2, 2 + len(tail))) or None,
+            new_axis=list(range(self.n_axes, self.n_axes + len(tail))) or None,
             meta=meta,
         )
 
@@ -106,9 +106,10 @@ class Tiling:
         ndims: list[int],
         shared: Any,
         *blocks: Array,
-        block_id: tuple[int, ...] = (0, 0),
+        block_id: tuple[int, ...] = (),
     ) -> Any:
-        core, solved, seen, given = zip(*map(self._spans, (0, 1), block_id), strict=True)
+        spans = map(self._spans, range(self.n_axes), block_id)
+        core, solved, seen, given = zip(*spans, strict=True)
         tile, wanted = Tile(self.shape, core, solved, seen), within(seen, given)
         pixels = [
             block.reshape(block.shape[:ndim])[wanted]

@@ -107,3 +107,17 @@ def graph_cut(noisy, weight):
     residual = (graph - csgraph.maximum_flow(graph, source, sink).flow) > 0
     reached = csgraph.breadth_first_order(residual, source, return_predecessors=False)
     return np.isin(pixels, reached)
+
+
+def solids(shape=(28, 32, 36)):
+    """A volume of classes: a ball, a box, and a thin tube that crosses every plane as a dot."""
+    z, y, x = np.indices(shape)
+    classes = np.zeros(shape, np.uint8)
+    classes[(z - 10) ** 2 + (y - 11) ** 2 + (x - 12) ** 2 < 64] = 1
+    classes[16:25, 18:29, 5:18] = 2
+    classes[(y - 5 - 0.7 * z) ** 2 + (x - 32 + 0.3 * z) ** 2 < 4] = 3
+    return classes
+
+
+def flipped_voxels(clean, rate):
+    return clean ^ (np.random.default_rng(0).random(clean.shape) < rate)

@@ -14,4 +14,4 @@ def _one_task_at_a_time():
 @pytest.fixture(autouse=True)
 def _small_tiles(monkeypatch):
     """Without this, `denoise` would merge a small image's chunks into one tile."""
-    monkeypatch.setattr(denoising, "_LEAST_SIDE", 256)
+    monkeypatch.setattr(denoising, "_TILE_SIDES", {2: (256, 2048), 3: (16, 128)})

@@ -5,7 +5,6 @@ a grey mostly borders the greys next to it. Classes also tend to have small whol
 """
 
 import warnings
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -36,13 +35,12 @@ def rank_colours(pixels: Array) -> tuple[Array, Array]:
     return flat[places], ranks.reshape(pixels.shape[:-1])
 
 
-def check_for_classes(tiles: Iterable[Array], counted: Array, may_refuse: bool) -> None:
+def check_for_classes(pixels: Array, counted: Array, may_refuse: bool) -> None:
     """Raise for a clear class map, and warn of a possible one.
 
-    `tiles` are host arrays ``(h, w, C)`` from an image that has more than two values. Only their
+    `pixels` are host tiles ``(n, h, w, C)`` from an image that has more than two values. Only their
     `counted` pixels ``(n, h, w)`` are looked at.
     """
-    pixels = np.stack(list(tiles))
     flat_share = _flat_share(pixels, counted)
     if flat_share < _LEAST_FLAT_SHARE:
         return

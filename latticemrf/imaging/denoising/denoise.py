@@ -1,5 +1,6 @@
 """Restore a two-level image."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,25 @@ from latticemrf.backends.memory import require_memory
 from latticemrf.backends.selection import choose_backend
 from latticemrf.imaging import masks
 from latticemrf.imaging.denoising.learned import Learned
-from latticemrf.imaging.denoising.methods import DEFAULT_METHOD, METHODS
-from latticemrf.imaging.denoising.restoration import Threshold, check_options, fit_restoration
-from latticemrf.imaging.grey import channels_last, refuse_volume, to_grey
+from latticemrf.imaging.denoising.methods import DEFAULT_METHOD, method_for
+from latticemrf.imaging.denoising.restoration import (
+    Threshold,
+    check_options,
+    fit_restoration,
+    volume_spacing,
+)
+from latticemrf.imaging.grey import channels_last, count_spatial_axes, to_grey
 from latticemrf.imaging.value_range import check_data_range
 
 # The most that is needed: the Potts model's costs, its copy of them, messages and marginals.
-_BYTES_PER_PIXEL = 48
+_BYTES_PER_PIXEL = {2: 48, 3: 56}  # by the number of spatial axes
 
 
 def denoise(
     noisy: ArrayLike,
     *,
     mask: ArrayLike | None = None,
+    spacing: ArrayLike | None = None,
     data_range: ArrayLike | None = None,
     noise: float | None = None,
     smoothness: float | None = None,
@@ -32,7 +39,7 @@ def denoise(
     progress: bool = False,
     backend: str | None = None,
 ) -> ArrayLike:
-    """Remove the noise from an image of two levels, such as text or a silhouette.
+    """Remove the noise from an image or a volume of two levels, such as text or a silhouette.
 
     By default each pixel p takes its likelier level, given the noisy image y. A small
     convolutional network gives the costs ``-log P(x_p | y)`` from the pixels within 40 of p. It
@@ -47,12 +54,18 @@ def denoise(
     pixel may be flipped and then has Gaussian noise added to its level. A parameter that is not
     given is fitted to the network's result.
 
+    A volume always gets the Potts energy, over six neighbours, with `smoothness` divided by their
+    distance. `noise` is then measured by the specks in flat regions, and `smoothness` is the
+    weight that best predicts hidden voxels.
+
     Parameters
     ----------
-    noisy : array_like of shape (H, W) or (H, W, C)
+    noisy : array_like of shape ([D,] H, W) or ([D,] H, W, C)
         Any real dtype and any two levels or colours.
-    mask : array_like of shape (H, W), optional
+    mask : array_like of shape ([D,] H, W), optional
         Not 0 where pixels count. The others may hold anything, and come back False.
+    spacing : (float, float, float), optional
+        A voxel's sides, in any unit. It makes `noisy` a volume. The default is all equal.
     data_range : float or (float, float), optional
         White, or black and white. It decides whether a blank page is bright, and no value within
         it is taken for an outlier. The default is found from the image.
@@ -67,7 +80,8 @@ def denoise(
         the image of least energy; ``"tree_reweighted"``, ``"max_product"``, ``"anneal"`` or
         ``"icm"`` for one of low energy; ``"sample"`` for one draw.
     channel_axis : int or None
-        The axis of the channels, if `noisy` has three axes. For more than four, say 2 and not -1.
+        The axis of the channels, if there is one. None makes three axes a volume. For an image of
+        more than four channels, say 2 and not -1.
     rng : int, numpy.random.Generator or None
         The seed of ``"gibbs"``, ``"anneal"`` and ``"sample"``. The rest are deterministic.
     progress : bool
@@ -77,13 +91,14 @@ def denoise(
 
     Returns
     -------
-    bool array of shape (H, W)
+    bool array of shape ([D,] H, W)
         True where the image is bright. It is the same kind of array as `noisy`.
 
     Raises
     ------
     ValueError
-        If `noisy` seems to be a volume, or a class map, which `denoise_labels` cleans.
+        If `noisy` could be a volume or many channels, or seems to be a class map, which
+        `denoise_labels` cleans.
 
     Warns
     -----
@@ -114,21 +129,23 @@ def denoise(
     image, origin = masks.take_image(noisy, "noisy")
     xp = arrays.namespace(image)
     with arrays.device_of(image), np.errstate(over="ignore", under="ignore"):
-        pixels = channels_last(image, "noisy", channel_axis)
-        height, width = pixels.shape[:2]
-        chosen = choose_backend(backend, origin, 2 * height * width)
-        require_memory(xp, _BYTES_PER_PIXEL * height * width, f"denoising {height}×{width} pixels")
-        counted = masks.take_mask(mask, (height, width), image)
+        n_axes = count_spatial_axes(image, "noisy", channel_axis, spacing=spacing, layers=[mask])
+        pixels = channels_last(image, "noisy", channel_axis, n_axes=n_axes)
+        sides, voxel = pixels.shape[:-1], volume_spacing(spacing, n_axes)
+        chosen = choose_backend(backend, origin, 2 * math.prod(sides))
+        n_bytes = _BYTES_PER_PIXEL[n_axes] * math.prod(sides)
+        require_memory(xp, n_bytes, f"denoising {'×'.join(map(str, sides))} pixels")
+        counted = masks.take_mask(mask, sides, image)
         masks.require_finite_inside(image, "noisy", counted, channel_axis)
-        refuse_volume(image, "noisy", channel_axis, counted)
 
         grey = to_grey(pixels, counted, given_range)
-        fitted, shades = fit_restoration(pixels, grey, options, chosen, progress)
+        fitted, shades = fit_restoration(pixels, grey, options, voxel, chosen, progress)
         if isinstance(fitted, Threshold):
             bright = fitted.restore(shades)
         elif isinstance(fitted, Learned):
             bright = fitted.restore(shades[None], chosen, progress)[0]
         else:
-            labels = METHODS[method].labels(fitted.model(shades), generator, progress, chosen.name)
+            mrf = fitted.model(shades)
+            labels = method_for(method, n_axes).labels(mrf, generator, progress, chosen.name)
             bright = arrays.beside(labels == 1, image)
         return origin.give_back(masks.fill_left_out(bright, counted, False))

@@ -8,10 +8,12 @@ from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.progress import progress_bar
-from latticemrf.backends.selection import choose_backend
+from latticemrf.backends.selection import Backend, choose_backend
 from latticemrf.grid.neighbourhood import EIGHT_NEIGHBOURS
 from latticemrf.imaging import masks
+from latticemrf.imaging.denoising.label_volumes import clean_volume
 from latticemrf.imaging.denoising.network import ARCHITECTURE, Network, agreement, count_neighbours
+from latticemrf.imaging.denoising.restoration import volume_spacing
 from latticemrf.imaging.network.solver import Region
 
 # A class can gain pixels this far from its bounding box, and is judged on a wider view.
@@ -24,6 +26,7 @@ def denoise_labels(
     labels: ArrayLike,
     *,
     mask: ArrayLike | None = None,
+    spacing: ArrayLike | None = None,
     progress: bool = False,
     backend: str | None = None,
 ) -> ArrayLike:
@@ -34,15 +37,20 @@ def denoise_labels(
 
         x_p = argmax_c P(x_p = c | y) / P(x_p != c | y)
 
+    In a volume, the odds are those of a Potts model over six neighbours, whose noise and
+    smoothness are estimated as in `denoise`.
+
     The order and the size of the numbers do not matter. The time grows with the pixels times the
     number of classes that share a part of the image.
 
     Parameters
     ----------
-    labels : array_like of shape (H, W)
-        Whole numbers, of any real dtype.
-    mask : array_like of shape (H, W), optional
+    labels : array_like of shape ([D,] H, W)
+        Whole numbers, of any real dtype. Three axes are a volume.
+    mask : array_like of shape ([D,] H, W), optional
         Not 0 where pixels count. The others may hold anything, and keep their value.
+    spacing : (float, float, float), optional
+        A voxel's sides, in any unit. The default is all equal.
     progress : bool
         Whether to draw a progress bar.
     backend : {"cuda", "numba", "numpy"}, optional
@@ -50,7 +58,7 @@ def denoise_labels(
 
     Returns
     -------
-    array of shape (H, W)
+    array of shape ([D,] H, W)
         Values of `labels`, in its dtype. It is the same kind of array.
 
     References
@@ -71,12 +79,20 @@ def denoise_labels(
     """
     progress = checks.flag(progress, "progress")
     noisy, origin = masks.take_image(labels, "labels")
-    if noisy.ndim != 2 or 0 in noisy.shape:
-        raise ValueError(f"labels must have shape (H, W), neither of them 0, not {noisy.shape}")
+    if noisy.ndim not in (2, 3) or 0 in noisy.shape:
+        raise ValueError(
+            f"labels must have shape (H, W) or (D, H, W), none of them 0, not {noisy.shape}"
+        )
+    if noisy.ndim == 3 and noisy.shape[2] <= 4 and spacing is None:
+        raise ValueError(
+            f"labels has shape {noisy.shape}, so it may be an image with channels: give each pixel "
+            "one number, or pass spacing=(1, 1, 1) if it is a volume"
+        )
+    voxel = volume_spacing(spacing, noisy.ndim)
     chosen = choose_backend(backend, origin, 2 * noisy.size)
     with chosen.activate():
-        height, width = noisy.shape
-        require_memory(chosen.xp, 3 * noisy.nbytes, f"cleaning {height}×{width} labels")
+        n_bytes = 3 * noisy.nbytes + (0 if voxel is None else 8 * noisy.size)
+        require_memory(chosen.xp, n_bytes, f"cleaning {'×'.join(map(str, noisy.shape))} labels")
         counted = masks.take_mask(mask, noisy.shape, noisy)
         with arrays.device_of(noisy):
             masks.require_finite_inside(noisy, "labels", counted)
@@ -86,13 +102,10 @@ def denoise_labels(
             checks.refuse_where(
                 values != chosen.xp.floor(values), values, "labels", "it must be a whole number"
             )
-        network, cover = Network(chosen), list(ARCHITECTURE.blocks(values.shape))
-        cleaned = chosen.xp.empty(values.shape, values.dtype)
-        with progress_bar("denoising", len(cover), progress) as advance:
-            for core, seen, inner in cover:
-                part = None if inside is None else inside[seen]
-                cleaned[core] = _likeliest_classes(network, values[seen], part)[inner]
-                advance()
+        if voxel is None:
+            cleaned = _clean_image(values, inside, chosen, progress)
+        else:
+            cleaned = clean_volume(values, inside, voxel, progress, chosen.name)
         cleaned = arrays.beside(cleaned, noisy)
         if counted is not None:
             with arrays.device_of(noisy):
@@ -100,6 +113,17 @@ def denoise_labels(
         result = origin.give_back(cleaned.astype(noisy.dtype, copy=False))
         # Tensors of half precision were widened on the way in.
         return result.to(labels.dtype) if origin.library == "torch" else result
+
+
+def _clean_image(labels: Array, mask: Array | None, backend: Backend, progress: bool) -> Array:
+    network, cover = Network(backend), list(ARCHITECTURE.blocks(labels.shape))
+    cleaned = backend.xp.empty(labels.shape, labels.dtype)
+    with progress_bar("denoising", len(cover), progress) as advance:
+        for core, seen, inner in cover:
+            part = None if mask is None else mask[seen]
+            cleaned[core] = _likeliest_classes(network, labels[seen], part)[inner]
+            advance()
+    return cleaned
 
 
 def _likeliest_classes(network: Network, labels: Array, mask: Array | None) -> Array:

@@ -23,10 +23,12 @@ class Method:
     """A solver, with options under which the labels of an image settle."""
 
     solver: Callable[..., Any]
-    options: Mapping[str, float]
+    options: Mapping[str, Any]
     is_random: bool = False
 
-    def labels(self, mrf: GridMRF, rng: np.random.Generator, progress: bool, backend: str) -> Array:
+    def labels(
+        self, mrf: GridMRF, rng: np.random.Generator | None, progress: bool, backend: str
+    ) -> Array:
         seed = {"rng": rng} if self.is_random else {}
         result = self.solver(mrf, **self.options, **seed, progress=progress, backend=backend)
         return getattr(result, "labels", result)  # `sample` returns bare labels
@@ -45,6 +47,12 @@ METHODS = {
     "tree_reweighted": Method(tree_reweighted, {}),
     "minimize": Method(minimize, {}),
 }
+# Few and fixed sweeps, so that a tile's halo is thin and gives the whole volume's result.
+VOLUME_METHOD = Method(sum_product, {"max_iter": 8, "tol": 0})
+
+
+def method_for(name: str, n_axes: int) -> Method:
+    return VOLUME_METHOD if name == DEFAULT_METHOD and n_axes == 3 else METHODS[name]
 
 
 def check_method(name: str) -> str:

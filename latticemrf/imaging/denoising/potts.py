@@ -13,10 +13,11 @@ from latticemrf.grid.model import GridMRF
 from latticemrf.grid.pairwise import Potts
 from latticemrf.imaging.denoising.levels import Levels
 from latticemrf.imaging.denoising.tiles import Tiles
+from latticemrf.imaging.denoising.volumes import volume_model
 from latticemrf.imaging.grey import N_SHADES, with_codes
 
 # The least keeps every cost finite, and lets enough neighbours outvote any pixel.
-_LEAST_RATE, _MAX_RATE = 1e-5, 0.4
+_LEAST_RATE, MAX_RATE = 1e-5, 0.4
 # From the weight at which the grid starts to order, to one that suits straight edges.
 _WEIGHTS = (0.7, 0.85, 1.0, 1.2, 1.4, 1.7, 2.0, 2.4, 3.0, 4.0, 5.5)
 _N_SWEEPS = 20
@@ -31,13 +32,16 @@ class FlipRates(NamedTuple):
 
 @dataclass(frozen=True)
 class PottsModel:
-    """`costs` is on the host, and has a row for each shade and code."""
+    """`costs` is on the host, and has a row for each shade and code. A volume has a `spacing`."""
 
     costs: Array
     smoothness: float
+    spacing: tuple[float, ...] | None = None
 
     def model(self, shades: Array) -> GridMRF:
         unary = arrays.beside(self.costs, shades).take(shades, axis=0)
+        if self.spacing is not None:
+            return volume_model(unary, self.smoothness, self.spacing)
         return GridMRF(unary, Potts(self.smoothness))
 
 
@@ -45,7 +49,7 @@ def flip_rates(seen: Array, restored: Array, usual: Array) -> FlipRates:
     """Count the `usual` pixels of each level that a restoration changed. All are boolean."""
     changed, levels = seen != restored, (usual & ~restored, usual & restored)
     rates = (int((changed & level).sum()) / max(int(level.sum()), 1) for level in levels)
-    return FlipRates(*(min(rate, _MAX_RATE) for rate in rates))
+    return FlipRates(*(min(rate, MAX_RATE) for rate in rates))
 
 
 def costs_by_shade(levels: Levels | None, rates: FlipRates) -> Array:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from latticemrf.backends import arrays, checks
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.selection import Backend
+from latticemrf.grid.neighbourhood import check_spacing
 from latticemrf.imaging.access import IN_MEMORY, Access
 from latticemrf.imaging.denoising.blank import is_blank, outliers_as_picture
 from latticemrf.imaging.denoising.class_maps import check_for_classes
@@ -22,7 +23,9 @@ from latticemrf.imaging.denoising.potts import (
     costs_by_shade,
     flip_rates,
 )
+from latticemrf.imaging.denoising.specks import Noise, measure_noise, rates_by_level
 from latticemrf.imaging.denoising.tiles import representative_tiles
+from latticemrf.imaging.denoising.volumes import CLUMP_WEIGHT, predictive_smoothness
 from latticemrf.imaging.grey import BRIGHT_OUTLIER, LEFT_OUT, Grey
 from latticemrf.imaging.options import check_smoothness
 
@@ -59,17 +62,29 @@ def check_options(noise: float | None, smoothness: float | None, method: str) ->
     return Options(noise, smoothness, check_method(method))
 
 
+def volume_spacing(spacing: ArrayLike | None, n_axes: int) -> tuple[float, ...] | None:
+    """Return a voxel's sides in units of the shortest, or None for an image."""
+    if n_axes == 3:
+        return check_spacing(spacing, 3) or (1.0, 1.0, 1.0)
+    if spacing is not None:
+        raise ValueError(
+            "spacing is for a volume, and has three numbers: leave it out for an image"
+        )
+    return None
+
+
 def fit_restoration(
     pixels: Array,
     grey: Grey,
     options: Options,
+    spacing: tuple[float, ...] | None,
     backend: Backend,
     progress: bool = False,
     access: Access = IN_MEMORY,
 ) -> tuple[Learned | PottsModel | Threshold, Array]:
-    """Estimate what the options leave open, from a bounded part of an ``(H, W, C)`` image.
+    """Estimate what the options leave open, from a bounded part of an image ``(..., C)``.
 
-    Also return the shades to which the result applies.
+    A volume has a `spacing`. Also return the shades to which the result applies.
     """
     tiles = representative_tiles(grey.shades, access)
 
@@ -77,8 +92,17 @@ def fit_restoration(
     def restored(levels: Levels | None) -> Array:
         return Learned.of(levels, tiles).restore(tiles.shades, backend)
 
+    @functools.cache
+    def noise_at(levels: Levels | None) -> Noise:
+        return measure_noise(
+            *map(tiles.by_region, (tiles.shades > _threshold(levels), tiles.usual))
+        )
+
     def rates_at(levels: Levels | None) -> FlipRates:
-        return flip_rates(tiles.shades > _threshold(levels), restored(levels), tiles.usual)
+        bright = tiles.shades > _threshold(levels)
+        if spacing is None:
+            return flip_rates(bright, restored(levels), tiles.usual)
+        return rates_by_level(*map(tiles.by_region, (bright, tiles.usual)), noise_at(levels))
 
     levels = None
     if not grey.two_valued:
@@ -86,11 +110,12 @@ def fit_restoration(
         levels = fit_levels(counts)
         is_empty = is_blank(tiles, counts, levels, grey)
         if is_empty and (picture := outliers_as_picture(grey, access)) is not None:
-            return fit_restoration(pixels, picture, options, backend, progress, access)
+            return fit_restoration(pixels, picture, options, spacing, backend, progress, access)
         # JPEG leaves flat patches on blank paper too, but classes are numbered from near black.
         if is_empty and tiles.mean(tiles.shades) >= grey.mid_grey:
             return Threshold(-math.inf), grey.shades
-        colours = map(arrays.to_host, access.fetch(*(pixels[region] for region in tiles.regions)))
+        parts = access.fetch(*(pixels[region] for region in tiles.regions))
+        colours = np.stack(list(map(arrays.to_host, parts))).reshape(*tiles.shades.shape, -1)
         # A caller who describes the noise or the smoothness has said that there are two levels.
         is_described = options.noise is not None or options.smoothness is not None
         check_for_classes(colours, arrays.to_host(tiles.usual), may_refuse=not is_described)
@@ -99,16 +124,21 @@ def fit_restoration(
         # If the errors that such noise would cause are missing, the greys are soft edges.
         if levels.crossing_rate > 1e-3 and levels.crossing_rate > 10 * max(rates_at(levels)):
             levels = with_full_ink(levels, counts)
-    if options == Options():
+    if options == Options() and spacing is None:
         return Learned.of(levels, tiles), grey.shades
 
     rates = rates_at(levels) if options.noise is None else FlipRates(options.noise, options.noise)
     if not any(rates):
         return Threshold(_threshold(levels)), grey.shades
     costs, smoothness = costs_by_shade(levels, rates), options.smoothness
-    if smoothness is None:
+    if smoothness is None and spacing is None:
         smoothness = closest_smoothness(tiles, costs, restored(levels), progress, backend.name)
-    return PottsModel(costs, smoothness), grey.shades
+    elif smoothness is None and spacing is not None and not noise_at(levels).is_clumped:
+        unary = costs[tiles.by_region(tiles.shades)]
+        smoothness = predictive_smoothness([unary], spacing, progress, backend.name)
+    elif smoothness is None:
+        smoothness = CLUMP_WEIGHT
+    return PottsModel(costs, smoothness, spacing), grey.shades
 
 
 def _threshold(levels: Levels | None) -> int:

@@ -12,21 +12,31 @@ from latticemrf.imaging.access import IN_MEMORY, Access
 from latticemrf.imaging.grey import N_SHADES
 
 MAX_PIXELS = 1 << 18
-_TILE_SIDE = 64
+# By the number of spatial axes.
+_TILE_SHAPES = {2: (64, 64), 3: (16, 32, 32)}
+
+Region = tuple[slice, ...]
 
 
 @dataclass(frozen=True)
 class Tiles:
-    """`shades` has shape ``(n, h, w)``. Tile i is `regions[i]`, and stands for `shares[i]`."""
+    """`shades` has shape ``(n, h, w)``. Tile i stands for `shares[i]`.
+
+    The tiles of an image are its `regions`. Those of a volume are the slices of its `regions`.
+    """
 
     shades: Array
-    regions: list[tuple[slice, slice]]
+    regions: list[Region]
     shares: Array  # of the image, on the host
 
     @cached_property
     def usual(self) -> Array:
-        """Mark the pixels that have a shade, and not a code. Every tile has some."""
+        """Mark the pixels that have a shade, and not a code."""
         return _is_usual(self.shades)
+
+    def by_region(self, values: Array) -> Array:
+        """Give values shaped as `shades` the shape ``(regions, d, h, w)``, on the host."""
+        return arrays.to_host(values).reshape(len(self.regions), -1, *values.shape[1:])
 
     def mean(self, values: Array) -> float:
         """Estimate the mean, over the image's usual pixels, of values shaped as `shades`."""
@@ -42,13 +52,10 @@ def representative_tiles(shades: Array, access: Access = IN_MEMORY) -> Tiles:
     The tiles are ranked by brightness and picked most densely at both ends, so that a few
     words on a large page are not missed.
     """
-    height, width = shades.shape
     if shades.size <= 1.5 * MAX_PIXELS:
-        return Tiles(access.fetch(shades)[0][None], [np.s_[:, :]], np.ones(1))
-    # A narrow image gets long tiles.
-    tile_width = min(width, _TILE_SIDE**2 // min(height, _TILE_SIDE))
-    tile_height = min(height, _TILE_SIDE**2 // tile_width)
-    shape = (tile_height, tile_width)
+        whole = tuple(slice(0, side) for side in shades.shape)
+        return _fetch_tiles(shades, [whole], np.ones(1), access)
+    shape = _tile_shape(shades.shape)
     usual = _is_usual(shades)
     sums = (
         access.per_tile(partial(_tile_totals, shape), x, shape) for x in (shades * usual, usual)
@@ -56,26 +63,46 @@ def representative_tiles(shades: Array, access: Access = IN_MEMORY) -> Tiles:
     totals, counts = map(arrays.to_host, access.fetch(*sums))
     means = np.where(counts > 0, totals / np.maximum(counts, 1), np.inf)
     order = np.argsort(means, axis=None, kind="stable")[: np.count_nonzero(counts)]
-    angles = np.linspace(0, math.pi, MAX_PIXELS // _TILE_SIDE**2)
+    angles = np.linspace(0, math.pi, MAX_PIXELS // math.prod(_TILE_SHAPES[shades.ndim]))
     ranks = np.unique(np.rint((1 - np.cos(angles)) / 2 * (order.size - 1)).astype(int))
     borders = np.concatenate([[-0.5], (ranks[1:] + ranks[:-1]) / 2, [order.size - 0.5]])
-    row, column = np.unravel_index(order[ranks], totals.shape)
-    tops, lefts = _cover(height, tile_height)[row, 0], _cover(width, tile_width)[column, 0]
-    corners = zip(tops.tolist(), lefts.tolist(), strict=True)
-    regions = [np.s_[y : y + tile_height, x : x + tile_width] for y, x in corners]
-    tiles = access.fetch(*(shades[region] for region in regions))
-    return Tiles(arrays.namespace(tiles[0]).stack(tiles), regions, np.diff(borders) / order.size)
+    regions = [
+        tuple(
+            slice(start := int(_cover(length, side)[at, 0]), start + side)
+            for length, side, at in zip(shades.shape, shape, place, strict=True)
+        )
+        for place in zip(*np.unravel_index(order[ranks], totals.shape), strict=True)
+    ]
+    return _fetch_tiles(shades, regions, np.diff(borders) / order.size, access)
+
+
+def _tile_shape(sides: tuple[int, ...]) -> tuple[int, ...]:
+    """Return the usual shape, but make up for a narrow axis along the others."""
+    usual = _TILE_SHAPES[len(sides)]
+    shape = list(map(min, sides, usual))
+    for axis in reversed(range(len(sides))):
+        shape[axis] = min(sides[axis], math.prod(usual) // (math.prod(shape) // shape[axis]))
+    return tuple(shape)
+
+
+def _fetch_tiles(shades: Array, regions: list[Region], shares: Array, access: Access) -> Tiles:
+    parts = access.fetch(*(shades[region] for region in regions))
+    tiles = arrays.namespace(parts[0]).stack(parts).reshape(-1, *parts[0].shape[-2:])
+    return Tiles(tiles, regions, np.repeat(shares, len(tiles) // len(regions)))
 
 
 def _is_usual(shades: Array) -> Array:
     return shades <= N_SHADES - 1  # N_SHADES itself would overflow uint8
 
 
-def _tile_totals(shape: tuple[int, int], shades: Array) -> Array:
+def _tile_totals(shape: tuple[int, ...], shades: Array) -> Array:
     """Sum each tile of the cover."""
-    rows, columns = map(_cover, shades.shape, shape)
+    rows, *others = map(_cover, shades.shape, shape)
     bands = [shades[top : top + shape[0]].sum(axis=0, dtype=np.int32) for top in rows[:, 0]]
-    return arrays.namespace(shades).stack(bands)[:, arrays.beside(columns, shades)].sum(axis=2)
+    totals = arrays.namespace(shades).stack(bands)
+    for axis, spans in enumerate(others, 1):
+        totals = totals.take(arrays.beside(spans, shades), axis=axis).sum(axis=axis + 1)
+    return totals
 
 
 def _cover(length: int, side: int) -> Array:

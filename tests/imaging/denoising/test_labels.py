@@ -111,8 +111,8 @@ def test_torch_in_and_out(dtype):
     ("labels", "error", "message"),
     [
         ([0, 1], ValueError, r"labels must have shape \(H, W\)"),
-        (np.zeros((0, 3), int), ValueError, "neither of them 0"),
-        (np.zeros((4, 4, 3), int), ValueError, r"not \(4, 4, 3\)"),
+        (np.zeros((0, 3), int), ValueError, "none of them 0"),
+        (np.zeros((4, 4, 3), int), ValueError, "may be an image with channels"),
         ([[0, 0.5]], ValueError, r"labels is 0.5 at index \(0, 1\): it must be a whole number"),
         ([[0, np.nan]], ValueError, "labels is NaN"),
         ([["a"]], TypeError, "real numbers"),

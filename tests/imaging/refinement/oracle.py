@@ -6,7 +6,7 @@ from scipy.special import softmax
 
 
 def kernel(image, widths, intensity=None):
-    """The symmetrically normalised Gaussian between all the pixels of an image with channels last."""
+    """The symmetrically normalised Gaussian between all pixels. The channels are last."""
     features = np.indices(image.shape[:-1]).reshape(len(widths), -1).T / widths
     if intensity is not None:
         features = np.hstack([features, image.reshape(len(features), -1) / intensity])
