@@ -10,6 +10,7 @@ import typer
 from latticemrf import __version__
 from latticemrf.cli.bench.command import bench
 from latticemrf.cli.binarize import binarize
+from latticemrf.cli.classify import classify
 from latticemrf.cli.demo import demo
 from latticemrf.cli.denoise import denoise
 from latticemrf.cli.info import info
@@ -17,12 +18,13 @@ from latticemrf.cli.montage import montage
 from latticemrf.cli.refine import refine
 from latticemrf.cli.segment import segment
 from latticemrf.cli.terminal import complain, describe_error, say
+from latticemrf.cli.volume_seeds import TwoBoxes
 
 _INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
-for command in (denoise, binarize, segment, refine, montage, demo, info, bench):
-    app.command()(command)
+for command in (denoise, binarize, segment, classify, refine, montage, demo, info, bench):
+    app.command(cls=TwoBoxes if command is segment else None)(command)
 
 
 def _show_version(asked: bool) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import latticemrf as lm
+from latticemrf.cli import volumes
 from latticemrf.cli.output import Target, check_exact, check_output
 from latticemrf.cli.reading import finite_pixels
 from latticemrf.cli.terminal import wants_progress
@@ -15,6 +16,7 @@ from latticemrf.imaging.grey import LUMA
 from latticemrf.imaging.masks import fill_left_out
 from latticemrf.io.picture import Picture
 from latticemrf.io.raster import Raster
+from latticemrf.io.volumes.volume import Volume
 
 # A photo's palette has more entries than this, and may repeat one by chance.
 _MOST_HIDDEN_CLASSES = 32
@@ -49,6 +51,27 @@ def clean_class_map(picture: Picture, source: Path, target: Target, backend: str
         colours[cleaned] if mask is None else np.where(mask[..., None], colours[cleaned], pixels)
     )
     return Raster(image[..., 0] if image.shape[2] == 1 else image, picture.metadata)
+
+
+def clean_class_volume(volume: Volume, backend: str | None) -> NDArray[Any]:
+    """Clean a volume's values or colours, and return the same kind."""
+    mask, voxels = volumes.job_options(volume)["mask"], volume.voxels
+    pixels = voxels.reshape(*voxels.shape[:3], -1)
+    options: dict[str, Any] = {"progress": wants_progress(), "backend": backend}
+    options |= {"mask": mask, "spacing": volume.spacing or (1, 1, 1)}
+    if voxels.ndim == 3 and voxels.dtype.kind != "f":  # ranks would take several times the memory
+        return np.asarray(lm.denoise_labels(voxels, **options))
+    colours, labels = rank_colours(fill_left_out(pixels, mask))
+    cleaned = colours[lm.denoise_labels(labels, **options)]
+    cleaned = cleaned if mask is None else np.where(mask[..., None], cleaned, pixels)
+    return np.asarray(cleaned.reshape(voxels.shape))
+
+
+def in_own_values(bright: NDArray[np.bool_], voxels: NDArray[Any]) -> NDArray[Any]:
+    """Keep the values of a volume that has just two, as a mask does."""
+    low, high = voxels.min(), voxels.max()
+    is_mask = voxels.ndim == 3 and ((voxels == low) | (voxels == high)).all()
+    return np.where(bright, high, low) if is_mask else bright
 
 
 def in_two_levels(bright: NDArray[np.bool_], picture: Picture) -> Raster:

@@ -1,19 +1,20 @@
 """Read what a classifier predicted for a photo: its probabilities, or its labels."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Final, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from latticemrf.cli import colours
+from latticemrf.cli import colours, volumes
 from latticemrf.cli.colours import Colour
 from latticemrf.cli.output import ARRAY_SUFFIX
 from latticemrf.cli.reading import TRANSPOSED_HINT, read_same_size
 from latticemrf.cli.terminal import say
 from latticemrf.io.picture import Picture, as_rgb, rescaled
+from latticemrf.io.volumes.volume import Volume
 
 _MAX_CLASSES = 256
 _MANY_SHADES = 32  # more greys or colours than this are seldom classes
@@ -28,7 +29,7 @@ Unknown: TypeAlias = int | Colour | Literal["transparent", "none"] | None
 
 @dataclass(frozen=True)
 class Prediction:
-    """`scores` are ``(H, W)`` or ``(H, W, L)``, and class k is written as ``values[k]``.
+    """`scores` are a map or end in an axis of classes, and class k is written as ``values[k]``.
 
     With `indexed`, the values are a palette image's indices. Otherwise they are pixels.
     """
@@ -42,12 +43,43 @@ class Prediction:
 def read_probabilities(path: Path, photo: Picture, *, logits: bool) -> Prediction:
     """Read an array of probabilities or logits, or a grey image that is white on the object."""
     if path.suffix.lower() == ARRAY_SUFFIX:
-        scores = _labels_last(_read_array(path), path, photo)
+        scores = _labels_last(_read_array(path), path, photo.colours.shape[:2])
     else:
         scores = _grey_map(_read_picture(path, photo), path, logits)
-    if scores.ndim == 2:
+    return _scored(scores, 2, path)
+
+
+def read_volume_probabilities(path: Path, volume: Volume, *, logits: bool) -> Prediction:
+    """Read an array or a volume of probabilities or logits. Whole numbers may be grey levels."""
+    scores = _volume_values(path, volume)
+    if path.suffix.lower() != ARRAY_SUFFIX and scores.dtype.kind != "f" and scores.max() > 1:
+        scores = _as_probabilities(scores, path, logits)
+    return _scored(scores, 3, path)
+
+
+def read_volume_labels(
+    path: Path, volume: Volume, confidence: float, unknown: Unknown
+) -> Prediction:
+    """Do what `read_labels` does, for a volume of whole numbers."""
+    values = _volume_values(path, volume)
+    if not (unknown in (None, NONE) or isinstance(unknown, int)):
+        raise ValueError("a volume's labels are numbers, so --unknown must be a number")
+    # No label depends on its place, so the slices can be read as one tall image.
+    rows = values.reshape(-1, *values.shape[2:])
+    tall = _labelled(_numbered(rows, path, unknown), path, confidence, unknown)
+    return replace(tall, scores=tall.scores.reshape(*values.shape, -1))
+
+
+def _volume_values(path: Path, volume: Volume) -> NDArray[Any]:
+    if path.suffix.lower() == ARRAY_SUFFIX:
+        return _labels_last(_read_array(path), path, volume.voxels.shape[:3])
+    return volumes.read_same_grid(path, volume).voxels
+
+
+def _scored(scores: NDArray[Any], n_axes: int, path: Path) -> Prediction:
+    if scores.ndim == n_axes:
         return Prediction(scores, np.array([False, True]), colours.label_palette(1), False)
-    n_classes = scores.shape[2]
+    n_classes = scores.shape[-1]
     if not n_classes:
         raise ValueError(f"{path} has no classes")
     return Prediction(scores, np.arange(n_classes), colours.label_palette(n_classes - 1), True)
@@ -55,7 +87,10 @@ def read_probabilities(path: Path, photo: Picture, *, logits: bool) -> Predictio
 
 def read_labels(path: Path, photo: Picture, confidence: float, unknown: Unknown) -> Prediction:
     """Read hard labels. Each gets `confidence`, and the other classes share the rest."""
-    picture = _label_picture(path, photo, unknown)
+    return _labelled(_label_picture(path, photo, unknown), path, confidence, unknown)
+
+
+def _labelled(picture: Picture, path: Path, confidence: float, unknown: Unknown) -> Prediction:
     indexed, shown = picture.indices is not None, picture.colours
     keys = _keys(shown) if picture.indices is None else picture.indices
     found, first, labels = np.unique(keys, return_index=True, return_inverse=True)
@@ -108,16 +143,16 @@ def _read_array(path: Path) -> NDArray[Any]:
     return np.asarray(array)
 
 
-def _labels_last(array: NDArray[Any], path: Path, photo: Picture) -> NDArray[Any]:
+def _labels_last(array: NDArray[Any], path: Path, size: tuple[int, ...]) -> NDArray[Any]:
     """Find the axis of the classes from the photo's size, and drop axes of one item."""
-    size, given = photo.colours.shape[:2], array.shape
-    if array.ndim == 4 and len(array) == 1:
+    given = array.shape
+    if array.ndim == len(size) + 2 and len(array) == 1:
         array = array[0]
     if array.shape == size:
         return array
-    is_last, is_first = (array.ndim == 3 and s == size for s in (array.shape[:2], array.shape[1:]))
+    is_last, is_first = array.shape[:-1] == size, array.shape[1:] == size
     if not (is_last or is_first):
-        is_transposed = size[::-1] in (array.shape[:2], array.shape[1:])
+        is_transposed = len(size) == 2 and size[::-1] in (array.shape[:2], array.shape[1:])
         raise ValueError(
             f"{path} has shape {given}, but the photo needs {size}, alone or with an axis of "
             "classes before or after" + (TRANSPOSED_HINT if is_transposed else "")
@@ -125,7 +160,7 @@ def _labels_last(array: NDArray[Any], path: Path, photo: Picture) -> NDArray[Any
     if is_last and is_first and array.size > 1:
         raise ValueError(f"{path} has shape {given}, so its axis of classes could be either end")
     array = array if is_last else np.moveaxis(array, 0, -1)
-    return array[..., 0] if array.shape[2] == 1 else array
+    return array[..., 0] if array.shape[-1] == 1 else array
 
 
 def _read_picture(path: Path, photo: Picture) -> Picture:
@@ -146,8 +181,10 @@ def _grey_map(picture: Picture, path: Path, logits: bool) -> NDArray[Any]:
             f"{path} has colours or transparency, and a map of probabilities is plain grey. "
             "If it holds classes, give it as --labels"
         )
-    if grey.dtype.kind == "f":
-        return grey
+    return grey if grey.dtype.kind == "f" else _as_probabilities(grey, path, logits)
+
+
+def _as_probabilities(grey: NDArray[Any], path: Path, logits: bool) -> NDArray[Any]:
     if logits:
         raise ValueError(f"--logits needs {ARRAY_SUFFIX} or a floating-point TIFF, not {path}")
     probabilities = rescaled(grey, np.float32)
@@ -161,7 +198,9 @@ def _grey_map(picture: Picture, path: Path, logits: bool) -> NDArray[Any]:
 def _label_picture(path: Path, photo: Picture, unknown: Unknown) -> Picture:
     """Read labels. Unless they are indices, any alpha is also the last channel of the colours."""
     if path.suffix.lower() == ARRAY_SUFFIX:
-        return _numbered(_labels_last(_read_array(path), path, photo), path, unknown)
+        return _numbered(
+            _labels_last(_read_array(path), path, photo.colours.shape[:2]), path, unknown
+        )
     picture = _read_picture(path, photo)
     if picture.lossy:
         raise ValueError(

@@ -11,7 +11,7 @@ import typer
 from numpy.typing import NDArray
 
 import latticemrf as lm
-from latticemrf.cli import drawing
+from latticemrf.cli import drawing, volumes
 from latticemrf.cli.batch import Companions, convert_each
 from latticemrf.cli.colours import parse_colour
 from latticemrf.cli.options import (
@@ -21,7 +21,14 @@ from latticemrf.cli.options import (
     OverwriteOption,
     check_backend,
 )
-from latticemrf.cli.output import Target, check_exact, check_output, write_array, write_image
+from latticemrf.cli.output import (
+    ARRAY_SUFFIX,
+    Target,
+    check_exact,
+    check_output,
+    write_array,
+    write_image,
+)
 from latticemrf.cli.predictions import (
     NONE,
     TRANSPARENT,
@@ -29,9 +36,12 @@ from latticemrf.cli.predictions import (
     Unknown,
     read_labels,
     read_probabilities,
+    read_volume_labels,
+    read_volume_probabilities,
 )
 from latticemrf.cli.reading import finite_pixels, read_quietly
 from latticemrf.cli.terminal import wants_progress
+from latticemrf.cli.volumes import SpacingOption, VolumeOption
 from latticemrf.io.metadata import Metadata
 from latticemrf.io.picture import Picture
 from latticemrf.io.raster import Raster
@@ -56,7 +66,9 @@ class Product(StrEnum):
 
 
 def refine(
-    sources: Annotated[list[Path], typer.Argument(metavar="PHOTO...", help="The photos.")],
+    sources: Annotated[
+        list[Path], typer.Argument(metavar="PHOTO...", help="The photos or volumes.")
+    ],
     output: OutputOption,
     probabilities: Annotated[
         Path | None,
@@ -94,6 +106,8 @@ def refine(
     ] = 13,
     bilateral_weight: Annotated[float, typer.Option(help="How much like colours attract.")] = 10,
     max_iter: Annotated[int, typer.Option(min=1, help="The steps of mean-field.")] = 5,
+    volume: VolumeOption = False,
+    spacing: SpacingOption = None,
     data_range: DataRangeOption = None,
     backend: BackendOption = None,
     overwrite: OverwriteOption = False,
@@ -123,27 +137,46 @@ def refine(
     check_backend(backend)
     predictions = Companions(given, "prediction")
 
+    options |= {"data_range": data_range, "logits": logits, "backend": backend}
+
+    def run(prediction: Prediction, image: NDArray[Any], **own: Any) -> tuple[Any, Any]:
+        """Return the classes, and probabilities in the shape of the scores."""
+        result = _refine(prediction.scores, image, progress=wants_progress(), **own, **options)
+        if len(prediction.values) == 1:  # the library reads one class as an object's probability
+            return np.zeros_like(result.labels), prediction.scores
+        is_map = prediction.scores.ndim == result.labels.ndim
+        return result.labels, result.probabilities[..., 1] if is_map else result.probabilities
+
+    def convert_volume(source: Path, target: Target) -> None:
+        if write is Product.OVERLAY:
+            raise ValueError(f"{source}: --write overlay is for images, and not volumes")
+        scan, path = volumes.read_volume(source, spacing), predictions.of(source)
+        if labels:
+            prediction = read_volume_labels(path, scan, certainty, unlabelled)
+        else:
+            prediction = read_volume_probabilities(path, scan, logits=logits)
+        own = volumes.job_options(scan) | {"spacing": scan.spacing or (1, 1, 1)}
+        classes, refined = run(prediction, scan.voxels, **own)
+        if write is Product.LABELS:
+            palette = _palette(prediction) if prediction.indexed else None
+            volumes.write_like(target, prediction.values[classes], scan, palette)
+        elif target.suffix == ARRAY_SUFFIX:
+            write_array(target, refined)
+        else:
+            volumes.write_like(target, refined, scan)
+
     def convert(source: Path, target: Target) -> None:
+        if volumes.is_volume(source, volume, spacing):
+            convert_volume(source, target)
+            return
         photo, path = read_quietly(source), predictions.of(source)
         if labels:
             prediction = read_labels(path, photo, certainty, unlabelled)
         else:
             prediction = read_probabilities(path, photo, logits=logits)
-        result = _refine(
-            prediction.scores,
-            photo.on_white(),
-            mask=finite_pixels(photo),
-            data_range=data_range,
-            logits=logits,
-            progress=wants_progress(),
-            backend=backend,
-            **options,
-        )
-        classes, refined = result.labels, result.probabilities
-        if len(prediction.values) == 1:  # the library reads one class as an object's probability
-            classes, refined = np.zeros_like(classes), prediction.scores
+        classes, refined = run(prediction, photo.on_white(), mask=finite_pixels(photo))
         if write is Product.PROBABILITIES:
-            write_array(target, refined[..., 1] if prediction.scores.ndim == 2 else refined)
+            write_array(target, refined)
         elif write is Product.OVERLAY:
             write_image(target, Raster(_overlay(photo, classes, prediction), photo.metadata))
         else:
@@ -157,6 +190,7 @@ def refine(
         overwrite=overwrite,
         other_inputs=predictions.files,
         array=as_array,
+        volume=volume,
     )
 
 
@@ -207,6 +241,10 @@ def _write_classes(
         check_exact(target, prediction.values.dtype)
         write_image(target, Raster(prediction.values[classes], metadata))
         return
+    write_image(target, Raster(prediction.values[classes], metadata, _palette(prediction)))
+
+
+def _palette(prediction: Prediction) -> NDArray[np.uint8]:
     palette = np.zeros((int(prediction.values.max()) + 1, 3), np.uint8)
     palette[prediction.values] = prediction.colours
-    write_image(target, Raster(prediction.values[classes], metadata, palette))
+    return palette

@@ -10,7 +10,7 @@ import typer
 from numpy.typing import NDArray
 
 import latticemrf as lm
-from latticemrf.cli import cutouts, drawing
+from latticemrf.cli import cutouts, drawing, volumes
 from latticemrf.cli.batch import Companions, convert_each, list_images
 from latticemrf.cli.boxes import Boxes, check_box
 from latticemrf.cli.options import (
@@ -25,6 +25,8 @@ from latticemrf.cli.reading import finite_pixels, read_quietly
 from latticemrf.cli.roles import NO_OBJECT, Box, choose_object
 from latticemrf.cli.strokes import Strokes, read_strokes
 from latticemrf.cli.terminal import say, wants_progress
+from latticemrf.cli.volume_seeds import VOLUME_BOX_FLAG, VolumeBox, segment_volume
+from latticemrf.cli.volumes import Spacing, SpacingOption, VolumeOption
 from latticemrf.imaging.options import check_smoothness
 from latticemrf.io.picture import Picture
 from latticemrf.io.raster import Raster
@@ -40,13 +42,19 @@ class Product(StrEnum):
 
 def segment(
     sources: Annotated[
-        list[Path], typer.Argument(metavar="PHOTO...", help="The photos, or a folder of them.")
+        list[Path],
+        typer.Argument(metavar="PHOTO...", help="The photos or volumes, or a folder of them."),
     ],
     output: OutputOption,
     box: Annotated[
         tuple[int, int, int, int] | None,
-        typer.Option(metavar="TOP LEFT BOTTOM RIGHT", help="A box around the object, in pixels."),
+        typer.Option(
+            metavar="TOP LEFT BOTTOM RIGHT",
+            help="A box around the object, in pixels. A volume's is "
+            "FRONT TOP LEFT BACK BOTTOM RIGHT.",
+        ),
     ] = None,
+    volume_box: Annotated[VolumeBox | None, typer.Option(VOLUME_BOX_FLAG, hidden=True)] = None,
     boxes: Annotated[
         Path | None,
         typer.Option(
@@ -60,7 +68,8 @@ def segment(
         typer.Option(
             metavar="PATH",
             help="A label image (1 object, 2 background), a painted layer or a painted copy of "
-            "the photo. Or a folder of them, named as the photos.",
+            "the photo. A volume's seeds are a label volume. Or a folder of them, named as the "
+            "photos.",
         ),
     ] = None,
     wanted: Annotated[
@@ -79,14 +88,16 @@ def segment(
     smoothness: Annotated[
         float | None, typer.Option(help="More gives a simpler outline.", show_default="1")
     ] = None,
+    volume: VolumeOption = False,
+    spacing: SpacingOption = None,
     data_range: DataRangeOption = None,
     backend: BackendOption = None,
     overwrite: OverwriteOption = False,
 ) -> None:
     """Cut out an object from a box or strokes, or split photos into the strokes' classes."""
-    if box is None and boxes is None and strokes is None:
+    if (box or volume_box or boxes or strokes) is None:
         raise typer.BadParameter("give at least one", param_hint="--boxes, --box or --strokes")
-    if box is not None and boxes is not None:
+    if (box or volume_box) is not None and boxes is not None:
         raise typer.BadParameter("give only one of them", param_hint="--box or --boxes")
     if hard and write is not Product.CUTOUT:
         raise typer.BadParameter("it needs --write cutout", param_hint="--hard")
@@ -100,13 +111,23 @@ def segment(
         table.report_unused()
     options = {"data_range": data_range, "progress": wants_progress(), "backend": backend}
     job = _Job(table or box, marks, wanted, write, hard, smoothness, options)
+
+    def convert(source: Path, target: Target) -> None:
+        if volumes.is_volume(source, volume, spacing):
+            job.run_volume(source, target, volume_box, spacing)
+        elif volume_box is not None:
+            raise ValueError(f"{source}: an image's --box has four numbers. Is --volume missing?")
+        else:
+            job.run(source, target)
+
     convert_each(
         sources,
         output,
-        job.run,
+        convert,
         overwrite=overwrite,
         other_inputs=[*(marks.files if marks else []), *([boxes] if boxes else [])],
         alpha=write is Product.CUTOUT,
+        volume=volume,
     )
 
 
@@ -153,6 +174,18 @@ class _Job:
         roles += [f"the background is {strokes.describe(others)}"] if others else []
         why = f", since {reason}. --object changes this" if reason else ""
         say(f"{source}: {' and '.join(roles)}{why}")
+
+    def run_volume(
+        self, source: Path, target: Target, box: VolumeBox | None, spacing: Spacing | None
+    ) -> None:
+        if self.boxes is not None:
+            raise ValueError(f"{source}: a volume needs --box FRONT TOP LEFT BACK BOTTOM RIGHT")
+        if self.product is not Product.MASK:
+            raise ValueError(f"{source}: --write {self.product} is for images, and not volumes")
+        volume = volumes.read_volume(source, spacing)
+        seeds = None if self.strokes is None else self.strokes.of(source)
+        options = {"smoothness": self.smoothness, **self.options}
+        segment_volume(volume, target, box, seeds, self.wanted, **options)
 
     def _write_object(self, photo: Picture, target: Target, box: Box | None, **marks: Any) -> None:
         mask = lm.extract_foreground(

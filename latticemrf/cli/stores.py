@@ -23,7 +23,9 @@ def is_store(path: Path) -> bool:
     return path.suffix.lower() == SUFFIX or any((path / name).is_file() for name in _METADATA)
 
 
-def denoise_store(source: Path, target: Path, channel_axis: int, options: dict[str, Any]) -> None:
+def denoise_store(
+    source: Path, target: Path, channel_axis: int, volume: bool, options: dict[str, Any]
+) -> None:
     """Denoise an array into another, on the scheduler that Dask is configured with."""
     from latticemrf.tiled import denoising  # says how to install Dask and Zarr
 
@@ -32,27 +34,34 @@ def denoise_store(source: Path, target: Path, channel_axis: int, options: dict[s
     if fault := _obstacle(place, source.resolve()):
         raise ValueError(f"cannot write {target}: {fault}")
     noisy, chunks = array, list(array.chunks)
+    n_axes = 3 if volume else 2
     if array.ndim > 3:
-        noisy = denoising.squeezed(array)
+        noisy = denoising.squeezed(array, n_axes)
         chunks = [side for side, length in zip(chunks, array.shape, strict=True) if length > 1]
+    if not n_axes <= noisy.ndim <= n_axes + 1:
+        raise ValueError(
+            f"{source} has shape {array.shape}, but must have {n_axes} axes and perhaps one of "
+            "channels" + (". Add --volume if it is one" if noisy.ndim == 4 else "")
+        )
+    axis = channel_axis if noisy.ndim > n_axes else None
     with _replacing(place) as draft, _scheduler() as client:
         draft.mkdir()
         _require_shared(client, source.resolve(), draft)
         try:
             clean = denoising.denoise(
                 noisy,
-                mask=_finite_pixels(noisy, channel_axis),
-                channel_axis=channel_axis,
+                mask=_finite_pixels(noisy, axis),
+                channel_axis=axis,
                 **options,
             )
-            if len(chunks) == 3:
-                del chunks[channel_axis]
+            if axis is not None:
+                del chunks[axis]
             _write(clean, draft, clean.chunksize if array.shards else tuple(chunks))
         except RuntimeError as error:  # a codec's, which does not name the store
             raise ValueError(f"cannot convert {source}: {error}") from error
 
 
-def _finite_pixels(noisy: Any, channel_axis: int) -> Any:
+def _finite_pixels(noisy: Any, channel_axis: int | None) -> Any:
     """Return the lazy `mask=` that leaves out NaN and infinite pixels, or None for integers."""
     import dask.array
 
@@ -60,7 +69,7 @@ def _finite_pixels(noisy: Any, channel_axis: int) -> Any:
         return None
     lazy: Any = dask.array
     finite = lazy.isfinite(lazy.asarray(noisy))
-    return finite.all(axis=channel_axis) if finite.ndim == 3 else finite
+    return finite if channel_axis is None else finite.all(axis=channel_axis)
 
 
 def _require_shared(client: Any, *folders: Path) -> None:
@@ -84,7 +93,8 @@ def _write(lazy: Any, draft: Path, chunks: tuple[int, ...]) -> None:
     )
     lazy.store(stored, lock=False)
     # Zarr's own count takes quadratic time.
-    if missing := stored.nchunks - sum(file.name.isdigit() for file in draft.glob("c/*/*")):
+    files = draft.glob("c" + "/*" * lazy.ndim)
+    if missing := stored.nchunks - sum(file.name.isdigit() for file in files):
         raise RuntimeError(f"{missing:,} chunks of the output did not arrive: {_SHARED_DISK_HINT}")
 
 

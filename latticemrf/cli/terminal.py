@@ -11,6 +11,7 @@ _STDERR = 2
 # The cures in the library's messages, and their wording on the command line.
 _FLAGS = {
     "data_range=(black, white)": "--data-range BLACK WHITE",
+    "channel_axis=None": "--volume",
     ", or left out with mask=": "",  # the commands leave out a photo's NaN pixels themselves
 }
 

@@ -98,6 +98,6 @@ def write_like(
     if like.affine is not None and target.suffix in formats.NIFTI_SUFFIXES:
         # Whatever --spacing said, a viewer must lay the result over its input.
         like = replace(like, spacing=None)
-    if palette is not None and voxels.min() >= 0:
+    if palette is not None and voxels.dtype.kind in "iu" and voxels.min() >= 0:
         voxels = voxels.astype(np.min_scalar_type(int(voxels.max())))
     write_volume(target, replace(like, voxels=voxels, palette=palette))

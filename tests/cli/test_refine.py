@@ -48,7 +48,7 @@ def refined(run, *options, output="out.png"):
 def test_the_defaults_are_the_librarys():
     ours, library = (inspect.signature(f).parameters for f in (refine, lm.refine))
     shared = ours.keys() & library.keys() - {"probabilities"}
-    assert len(shared) == 9
+    assert len(shared) == 10
     assert all(ours[name].default == library[name].default for name in shared)
 
 
