@@ -55,6 +55,10 @@ def models() -> Iterator[lm.GridMRF]:
     yield random((4, 6, 3), lm.Potts(-0.5), periodic=True)
     yield random((5, 7, 3), lm.EdgeTables(rng.random((5, 6, 3, 3)), rng.random((4, 7, 3, 3))))
     yield random((5, 7, 3), lm.Seam(rng.random((3, 5, 7, 3))))
+    yield lm.GridMRF.ising((4, 6, 32), coupling=0.2, connectivity=6, periodic=True)
+    for n_labels, connectivity in ((2, 6), (7, 6), (2, 26), (9, 26)):
+        options = {"connectivity": connectivity, "periodic": True}
+        yield random((2, 4, 2, 6, n_labels), lm.Potts(0.2), **options)
 
 
 def chains() -> Iterator[Chain]:

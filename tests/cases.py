@@ -9,7 +9,6 @@ import latticemrf as lm
 from tests import oracle
 
 FORMS = ["binary", "potts", "linear", "quadratic", "table", "edge_tables", "seam"]
-VOLUME_FORMS = FORMS[:-1]
 
 
 @dataclass

@@ -48,6 +48,46 @@ template <int DIRECTIONS> struct Incoming {
   }
 };
 
+template <int DIRECTIONS>
+__device__ void add_incoming(const Lattice<DIRECTIONS>& lattice, Site site, const float* packed,
+                             int direction, Column total) {
+  int n_labels = lattice.n_labels;
+  Site other = lattice.neighbour(site, direction);
+  if (!other.exists) return;
+  Strided<const float> message =
+      lattice.planes(packed, other, DIRECTIONS * n_labels, (direction ^ 1) * n_labels);
+  for (int label = 0; label < n_labels; ++label) total[label] += message[label];
+}
+
+// Leaves each direction's cavity in its column. Every thread of a block must call it.
+template <int DIRECTIONS>
+__device__ void share_cavities(const Lattice<DIRECTIONS>& lattice, Site site, const float* packed) {
+  int n_labels = lattice.n_labels;
+  if constexpr (DIRECTIONS <= FEW_DIRECTIONS) {
+    if (site.exists) Incoming<DIRECTIONS>(lattice, site, packed).write_cavities(n_labels);
+  } else {
+    // The messages would not fit the registers, so each thread copies one to its second column.
+    if (site.exists) {
+      Column copy = column_of(threadIdx.y, n_labels, 1);
+      for (int label = 0; label < n_labels; ++label) copy[label] = 0.f;
+      add_incoming(lattice, site, packed, threadIdx.y, copy);
+    }
+    __syncthreads();
+    for (int label = threadIdx.y; site.exists && label < n_labels; label += DIRECTIONS) {
+      float total = lattice.planes(lattice.costs, site, n_labels)[label], later = 0.f;
+      for (int direction = 0; direction < DIRECTIONS; ++direction) {
+        column_of(direction, n_labels)[label] = total;
+        total += column_of(direction, n_labels, 1)[label];
+      }
+      for (int direction = DIRECTIONS - 1; direction >= 0; --direction) {
+        column_of(direction, n_labels)[label] += later;
+        later += column_of(direction, n_labels, 1)[label];
+      }
+    }
+  }
+  __syncthreads();
+}
+
 // Turns this thread's cavity into its message, and returns the constant subtracted to normalise it.
 template <int ALGEBRA, bool ENVELOPE, class AnyLattice>
 __device__ float make_message(const AnyLattice& lattice, Site site) {
@@ -80,8 +120,7 @@ __global__ void send_messages(LATTICE_PARAMETERS, float* messages, float damping
   auto lattice = LATTICE;
   Site site = lattice.locate(thread_index());
   int direction = threadIdx.y, n_labels = shape.n_labels;
-  if (site.exists) Incoming<DIRECTIONS>(lattice, site, messages).write_cavities(n_labels);
-  __syncthreads();
+  share_cavities(lattice, site, messages);
   if (site.exists) {
     make_message<ALGEBRA, ENVELOPE>(lattice, site);
     Column column = column_of(direction, n_labels);
@@ -114,8 +153,7 @@ __global__ void beliefs(LATTICE_PARAMETERS, const float* messages, float* probab
   auto lattice = LATTICE;
   Site site = lattice.locate(thread_index());
   int n_labels = shape.n_labels;
-  if (site.exists) Incoming<DIRECTIONS>(lattice, site, messages).write_cavities(n_labels);
-  __syncthreads();
+  share_cavities(lattice, site, messages);
   Column column = column_of(threadIdx.y, n_labels);
   if (site.exists) column[0] = make_message<ALGEBRA, false>(lattice, site);
   __syncthreads();
@@ -123,13 +161,9 @@ __global__ void beliefs(LATTICE_PARAMETERS, const float* messages, float* probab
 
   float removed = 0.f;
   for (int d = 0; d < DIRECTIONS; ++d) removed += column_of(d, n_labels)[0];
-  Incoming<DIRECTIONS> incoming(lattice, site, messages);
-  for (int label = 0; label < n_labels; ++label) {
-    float belief = incoming.unary[label];
-#pragma unroll
-    for (int d = 0; d < DIRECTIONS; ++d) belief += incoming.from(d, label);
-    column[label] = belief;
-  }
+  Strided<const float> unary = lattice.planes(lattice.costs, site, n_labels);
+  for (int label = 0; label < n_labels; ++label) column[label] = unary[label];
+  EACH_DIRECTION_IN_TURN add_incoming(lattice, site, messages, direction, column);
   float smallest = smallest_of(column, n_labels), total = exponentiate(column, n_labels, smallest);
   Strided<float> marginal = lattice.planes(probabilities, site, n_labels);
   for (int label = 0; label < n_labels; ++label) marginal[label] = column[label] / total;

@@ -8,10 +8,10 @@
 #define DRAW_ARGUMENTS key_0, key_1, first_quad, first_half_row, sweep
 
 // The random words of the aligned group of four sites in a half row that includes `site`.
-__device__ inline Words random_words(Site site, DRAW_PARAMETERS) {
+template <int DIRECTIONS> __device__ Words random_words(Site site, DRAW_PARAMETERS) {
   Words counter = {first_quad + (unsigned(site.x) >> 3),
                    first_half_row + 2u * site.y + (site.x & 1), sweep, unsigned(site.item)};
-  return philox(counter, key_0, key_1);
+  return philox(counter, key_0, is_volume(DIRECTIONS) ? key_1 + site.z : key_1);
 }
 
 // Whether `uniform` draws spin +1, which costs `field` more than spin -1.

@@ -1,4 +1,4 @@
-// Gibbs draws for two labels, four neighbours and one weight, as grid/gibbs/reference.py
+// Gibbs draws for two labels, no diagonals and one weight, as grid/gibbs/reference.py
 // defines them. The pitch must be a multiple of SPAN.
 //
 // A site needs so few bytes that speed is limited by instructions, and not by memory. So a thread
@@ -15,8 +15,8 @@ struct Span {
   unsigned words[WORDS];
 };
 
-// The SPAN sites from `start` on in each half row of one item. It loads spins modulo 16, so that
-// the sum of four does not spill into the next byte.
+// The SPAN sites from `start` on in each half row of one slice. It loads spins modulo 16, so that
+// the sum of six does not spill into the next byte.
 struct Band {
   const Shape& shape;
   Spin* spins;
@@ -35,6 +35,15 @@ struct Band {
       loaded = *reinterpret_cast<const uint4*>(half_row(y, parity) + start);
     }
     return {loaded.x & NIBBLES, loaded.y & NIBBLES, loaded.z & NIBBLES, loaded.w & NIBBLES};
+  }
+
+  // The same in the slice `step` away from this one, which is slice z.
+  __device__ Span load_across(int z, int step, int y, int parity) const {
+    int lap = shape.periodic * shape.depth;
+    step += z + step < 0 ? lap : z + step == shape.depth ? -lap : 0;
+    if (unsigned(z + step) >= unsigned(shape.depth)) return {};
+    Band other = {shape, spins + Offset(step) * shape.height * 2 * shape.pitch, start};
+    return other.load(y, parity);
   }
 
   // Keeps the padding at zero.
@@ -97,22 +106,24 @@ __device__ inline unsigned signs_of(const int (&margins)[4]) {
 // If UNIFORM, there is one field, and so one threshold for each total of the neighbours.
 template <int DIRECTIONS, bool UNIFORM>
 __global__ void draw_spin_spans(LATTICE_PARAMETERS, Spin* spins, float beta, DRAW_PARAMETERS) {
-  static_assert(DIRECTIONS == 4);
-  __shared__ int thresholds[9];
+  static_assert(!has_diagonals(DIRECTIONS));
+  __shared__ int thresholds[2 * DIRECTIONS + 1];
   if (UNIFORM) {
-    if (threadIdx.x < 9) {
+    if (threadIdx.x <= 2 * DIRECTIONS) {
       thresholds[threadIdx.x] =
-          threshold_of(shape.field - shape.weight * (int(threadIdx.x) - 4), beta);
+          threshold_of(shape.field - shape.weight * (int(threadIdx.x) - DIRECTIONS), beta);
     }
     __syncthreads();
   }
   unsigned spans = unsigned(shape.pitch) / SPAN, tiles = unsigned(shape.height) / ROWS + 1;
-  unsigned tile = thread_index() / spans, item = tile / tiles;
+  unsigned tile = thread_index() / spans, slice = tile / tiles;
+  unsigned item = is_volume(DIRECTIONS) ? slice / shape.depth : slice;
+  unsigned z = is_volume(DIRECTIONS) ? slice - item * shape.depth : 0;
   int start = (thread_index() - tile * spans) * SPAN;
   if (item >= shape.batch || 2 * start >= shape.width) return;
-  // Colour 1 starts a row early, so that each row's parity is known when compiling.
-  int top = (tile - item * tiles) * ROWS - shape.colour;
-  Band band = {shape, spins + Offset(item) * shape.height * 2 * shape.pitch, start};
+  // Odd columns in the first row start a row early, so that parities are known when compiling.
+  int top = (tile - slice * tiles) * ROWS - (shape.colour ^ (z & 1));
+  Band band = {shape, spins + Offset(slice) * shape.height * 2 * shape.pitch, start};
 
   Span others[ROWS + 2];  // the other colour, from the row above to the row below
 #pragma unroll
@@ -124,18 +135,22 @@ __global__ void draw_spin_spans(LATTICE_PARAMETERS, Spin* spins, float beta, DRA
     if (unsigned(y) >= unsigned(shape.height)) continue;
     Span above = others[row], level = others[row + 1], below = others[row + 2], drawn;
     Span beside = parity ? band.right_of(y, level) : band.left_of(y, level);
+    if (is_volume(DIRECTIONS)) {
+      Span front = band.load_across(z, -1, y, parity), back = band.load_across(z, 1, y, parity);
+      EACH_WORD beside.words[word] += front.words[word] + back.words[word];
+    }
     Quad cost[WORDS];
     if (!UNIFORM) {
       const float* first = costs + (band.half_row(y, parity) - spins) + start;
       EACH_WORD cost[word] = load_quad(first + 4 * word);
     }
     EACH_WORD {
-      // Each byte is 4 plus the total of a site's neighbours.
+      // Each byte is DIRECTIONS plus the total of a site's neighbours.
       unsigned totals = above.words[word] + level.words[word] + below.words[word];
-      totals = (totals + beside.words[word] + 4 * ONES) & NIBBLES;
+      totals = (totals + beside.words[word] + DIRECTIONS * ONES) & NIBBLES;
       Words counter = {first_quad + start / 4u + word, first_half_row + 2u * y + parity, sweep,
                        item};
-      Words random = philox(counter, key_0, key_1);
+      Words random = philox(counter, key_0, key_1 + z);
       int margins[4];
       EACH_LANE {
         if (UNIFORM) {
@@ -143,7 +158,7 @@ __global__ void draw_spin_spans(LATTICE_PARAMETERS, Spin* spins, float beta, DRA
           const char* entry = reinterpret_cast<char*>(thresholds) + byte_of(4 * totals, lane);
           margins[lane] = int(random.values[lane] >> 9) - *reinterpret_cast<const int*>(entry);
         } else {
-          float field = cost[word][lane] - shape.weight * (byte_of(totals, lane) - 4);
+          float field = cost[word][lane] - shape.weight * (byte_of(totals, lane) - DIRECTIONS);
           margins[lane] = draws_up(uniform_of(random.values[lane]), field, beta) ? 0 : -1;
         }
       }

@@ -9,7 +9,7 @@ __global__ void draw_spins(LATTICE_PARAMETERS, Spin* spins, float beta, DRAW_PAR
   Quads<DIRECTIONS> quads(LATTICE);
   if (!quads.site.exists) return;
   Quad field = quads.field(spins), spin;
-  Words random = random_words(quads.site, DRAW_ARGUMENTS);
+  Words random = random_words<DIRECTIONS>(quads.site, DRAW_ARGUMENTS);
   EACH_LANE spin[lane] = draws_up(uniform_of(random.values[lane]), field[lane], beta) ? 1.f : -1.f;
   quads.write(spins, spin);
   if (counts) {
@@ -66,7 +66,7 @@ __global__ void draw_labels(LATTICE_PARAMETERS, Label* labels, float beta, DRAW_
     EACH_OF_BATCH weights[index] = __expf((smallest - column[first + index]) * beta);
     EACH_OF_BATCH column[first + index] = total += weights[index];
   }
-  Words random = random_words(site, DRAW_ARGUMENTS);
+  Words random = random_words<DIRECTIONS>(site, DRAW_ARGUMENTS);
   unsigned even = site.x & 4 ? random.values[2] : random.values[0];
   unsigned odd = site.x & 4 ? random.values[3] : random.values[1];
   float threshold = uniform_of(site.x & 2 ? odd : even) * total;

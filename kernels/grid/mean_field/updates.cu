@@ -33,11 +33,19 @@ __global__ void spin_free_energies(LATTICE_PARAMETERS, const float* spins, float
 template <int DIRECTIONS>
 __global__ void update_potts_strips(LATTICE_PARAMETERS, float* distributions, float* changes) {
   Strips<DIRECTIONS> strips(LATTICE);
-  Strip<DIRECTIONS> updated[1] = {strips.costs()}, others[DIRECTIONS];
-  EACH_DIRECTION others[direction] = strips.at_neighbours(distributions, direction);
-  EACH_DIRECTION {
-    float weight = strips.weight(direction);
-    EACH_LABEL updated[0][label] -= weight * others[direction][label];
+  constexpr int HELD = held_directions(DIRECTIONS);
+  Strip<DIRECTIONS> updated[1] = {strips.costs()}, others[HELD];
+#pragma unroll 1
+  for (int first = 0; first < DIRECTIONS; first += HELD) {
+#pragma unroll
+    for (int index = 0; index < HELD; ++index) {
+      others[index] = strips.at_neighbours(distributions, first + index);
+    }
+#pragma unroll
+    for (int index = 0; index < HELD; ++index) {
+      float weight = strips.weight(first + index);
+      EACH_LABEL updated[0][label] -= weight * others[index][label];
+    }
   }
   float totals[1];
   exponentiate(updated, totals);

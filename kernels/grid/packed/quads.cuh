@@ -56,14 +56,15 @@ template <int DIRECTIONS> struct Quads {
     int item = lattice.edges_shared ? 0 : site.item, kind = direction >> 1;
     if (direction & 1)
       return neighbours_in_item(lattice.weights, item, direction, DIRECTIONS / 2, kind);
-    Site holder = {item, site.y, site.x};
+    Site holder = {item, site.y, site.x, true, site.z};
     return load_quad(lattice.planes(lattice.weights, holder, DIRECTIONS / 2, kind).first);
   }
 
   __device__ Quad weight(int direction) const {
     Quad quad = unmasked_weight(direction);
     EACH_LANE {
-      if (!lattice.neighbour({0, site.y, site.x + 2 * lane}, direction).exists) quad[lane] = 0.f;
+      Site each = {0, site.y, site.x + 2 * lane, true, site.z};
+      if (!lattice.neighbour(each, direction).exists) quad[lane] = 0.f;
     }
     return quad;
   }
@@ -71,8 +72,7 @@ template <int DIRECTIONS> struct Quads {
   // The cost of spin +1 minus that of spin -1, given the neighbours' (mean) spins.
   template <class T> __device__ Quad field(const T* spins) const {
     Quad total = costs();
-#pragma unroll
-    for (int direction = 0; direction < DIRECTIONS; ++direction) {
+    EACH_DIRECTION_IN_TURN {
       Quad w = unmasked_weight(direction), spin = at_neighbours(spins, direction);
       EACH_LANE total[lane] -= w[lane] * spin[lane];
     }
@@ -83,8 +83,7 @@ template <int DIRECTIONS> struct Quads {
   template <class T> __device__ Quad energy(const T* spins) const {
     Quad total = costs(), spin = at_sites(spins);
     EACH_LANE total[lane] = 0.5f * (fabsf(total[lane]) + total[lane] * spin[lane]);
-#pragma unroll
-    for (int direction = 0; direction < DIRECTIONS; ++direction) {
+    EACH_DIRECTION_IN_TURN {
       Quad w = weight(direction), other = at_neighbours(spins, direction);
       EACH_LANE total[lane] += 0.25f * (fabsf(w[lane]) - w[lane] * spin[lane] * other[lane]);
     }
@@ -95,12 +94,15 @@ template <int DIRECTIONS> struct Quads {
   template <class T>
   __device__ Quad neighbours_in_item(const T* packed, int item, int direction, int n_planes,
                                      int plane) const {
-    int y = site.y + step_y(direction), x = (site.x & 1) + step_x(direction);
+    int z = lattice.wrapped(site.z + step_z<DIRECTIONS>(direction), lattice.depth);
+    int y = site.y + step_y<DIRECTIONS>(direction);
+    int x = (site.x & 1) + step_x<DIRECTIONS>(direction);
+    if (!lattice.has_slice(z)) return spread(0.f);
     if (unsigned(y) >= unsigned(lattice.height)) {
       if (!lattice.periodic) return spread(0.f);
       y = y < 0 ? lattice.height - 1 : 0;
     }
-    const T* row = lattice.planes(packed, {item, y, x & 1}, n_planes, plane).first;
+    const T* row = lattice.planes(packed, {item, y, x & 1, true, z}, n_planes, plane).first;
     int start = site.x >> 1, last = (lattice.width >> 1) - 1;  // of a half row, on a torus
     Quad quad = load_quad(row + start);
     if (x < 0) {

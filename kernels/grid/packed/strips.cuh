@@ -1,17 +1,21 @@
 // Kernels for many labels that keep them in registers, whatever their number.
 //
-// A block is (sites, strips). A strip is eight adjacent labels of one site, or four with eight
-// neighbours, and each thread takes one. All of a thread's loads are in flight at once, and a
-// warp's loads are adjacent. The strips of a site exchange only minima, totals and what crosses
-// their ends, so one compiled kernel serves up to 256 strips. They do so through shared memory, so
-// every thread of a block must make the same calls.
+// A block is (sites, strips). A strip is a few adjacent labels of one site, and each thread takes
+// one. All of a thread's loads are in flight at once, and a warp's loads are adjacent. The strips
+// of a site exchange only minima, totals and what crosses their ends, so one compiled kernel serves
+// up to 256 strips. They do so through shared memory, so every thread of a block must make the same
+// calls.
 #include "grid/packed/lattice.cuh"
 
 constexpr int MAX_STRIP_THREADS = 256;
 
-#define EACH_DIRECTION \
-  _Pragma("unroll") for (int direction = 0; direction < DIRECTIONS; ++direction)
-#define EACH_LABEL _Pragma("unroll") for (int label = 0; label < 32 / DIRECTIONS; ++label)
+// The directions whose strips a thread holds at once.
+__device__ constexpr int held_directions(int directions) {
+  return directions <= FEW_DIRECTIONS ? directions : 2;
+}
+
+#define EACH_LABEL \
+  _Pragma("unroll") for (int label = 0; label < Strip<DIRECTIONS>::LENGTH; ++label)
 
 // One value for each thread of a block.
 struct Summaries {
@@ -36,7 +40,7 @@ template <class Job> __device__ void combine(int count, Job job) {
 }
 
 template <int DIRECTIONS> struct Strip {
-  static constexpr int LENGTH = 32 / DIRECTIONS;
+  static constexpr int LENGTH = 32 / held_directions(DIRECTIONS);
   float values[LENGTH];
   __device__ float& operator[](int label) { return values[label]; }
 
@@ -58,7 +62,7 @@ template <int DIRECTIONS> struct Strips {
     lattice.form = POTTS;  // only weights are read, so the code for tables can go
     first = threadIdx.y * Strip<DIRECTIONS>::LENGTH;
     length = site.exists ? lattice.n_labels - first : 0;
-    if (!site.exists) site.item = site.y = site.x = 0;
+    if (!site.exists) site.item = site.z = site.y = site.x = 0;
   }
 
   __device__ float weight(int direction) const {

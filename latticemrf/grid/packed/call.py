@@ -1,14 +1,14 @@
 """A call of a solver that works on the packed lattice."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
-from latticemrf.backends.selection import Backend, reference_steps
+from latticemrf.backends.selection import Backend
 from latticemrf.grid.call import Call, Outcome, open_call
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.packed.reduction import Reduction, reduce_model
@@ -27,9 +27,7 @@ def open_packed_call(
     levels: int = 1,
 ) -> Iterator["PackedCall"]:
     """Choose a backend and pack the model for it. See `reduce_model` for the options."""
-    with open_call(mrf, backend) as call, ExitStack() as stack:
-        if len(call.sides) == 3:
-            stack.enter_context(reference_steps())
+    with open_call(mrf, backend) as call:
         terms, chosen = call.terms, call.backend
         reduction = reduce_model(terms, chosen, temperature, state_planes, site_bytes, levels)
         yield PackedCall(terms, chosen, reduction)

@@ -22,3 +22,16 @@ def test_samples_equal_the_references(width, coupling, field):
                 for backend in ("numba", "numpy")
             )
             assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("width", [1, 5, 64, 65, 66, 580])
+def test_samples_of_volumes_equal_the_references(width):
+    for sides, periodic in (((1, 3), False), ((3, 1), False), ((3, 4), False), ((4, 2), True)):
+        if not (periodic and width % 2):
+            options = {"coupling": 0.2, "field": 0.1, "connectivity": 6, "periodic": periodic}
+            mrf = lm.GridMRF.ising((2, *sides, width), **options)
+            found, expected = (
+                lm.sample(mrf, n_sweeps=3, rng=width, backend=backend)
+                for backend in ("numba", "numpy")
+            )
+            assert_array_equal(found, expected)

@@ -1,5 +1,7 @@
 """Bands that run ahead of each other give the result of whole sweeps in turn."""
 
+from itertools import product
+
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -8,16 +10,20 @@ from latticemrf.backends.cpu import threads
 from latticemrf.grid.gibbs.cpu import trapezoids
 from tests.cases import make_case
 
+IMAGES = [(1, 70), (2, 6), (7, 9), (46, 70), (3, 40, 8), (2, 131, 5)]
+VOLUMES = [(1, 9, 5), (26, 4, 6), (2, 19, 3, 5)]
+
 
 @pytest.mark.parametrize("n_threads", [1, 2, 3, 64])
-@pytest.mark.parametrize("shape", [(1, 70), (2, 6), (7, 9), (46, 70), (3, 40, 8), (2, 131, 5)])
+@pytest.mark.parametrize(("shape", "connectivity"), [*product(IMAGES, [4]), *product(VOLUMES, [6])])
 @pytest.mark.parametrize("form", ["ising", "binary", "potts"])
-def test_unwatched_sweeps_equal_watched_ones(monkeypatch, form, shape, n_threads):
+def test_unwatched_sweeps_equal_watched_ones(monkeypatch, form, shape, connectivity, n_threads):
     periodic = shape[-1] % 2 == shape[-2] % 2 == 0
+    options = {"connectivity": connectivity, "periodic": periodic}
     if form == "ising":
-        mrf = lm.GridMRF.ising(shape, coupling=0.5, field=0.1, periodic=periodic)
+        mrf = lm.GridMRF.ising(shape, coupling=0.5, field=0.1, **options)
     else:
-        mrf = make_case(form, shape, periodic=periodic).mrf()
+        mrf = make_case(form, shape, **options).mrf()
     expected = lm.sample(mrf, n_sweeps=19, rng=1, backend="numba", callback=lambda *_: None)
     monkeypatch.setattr(trapezoids, "thread_count", lambda: n_threads)
     for module in (threads, trapezoids):

@@ -51,7 +51,7 @@ def set_fields(pair, **fields):
 
 
 def random_labels(lattice):
-    shape = (lattice.batch, lattice.height, lattice.width)
+    shape = (lattice.batch, *lattice.sides)
     return lattice.pack_labels(np.random.default_rng(0).integers(lattice.n_labels, size=shape))
 
 
@@ -73,6 +73,29 @@ def test_spans_draw_the_reference_spins(launched, shape, strength, uniform):
             for colour in pair.lattice.colours:
                 pair.step("draw_labels", spins, colour, 0.7, KEY, sweep, None, tolerance=0)
     assert "draw_spin_spans" in launched
+
+
+@pytest.mark.parametrize("uniform", [False, True])
+@pytest.mark.parametrize("shape", [(1, 2, 31), (3, 1, 25), (2, 3, 5, 59), (2, 4, 26), (4, 6, 64)])
+def test_spans_draw_the_reference_spins_of_a_volume(launched, shape, uniform):
+    options = {"connectivity": 6, "periodic": shape[-1] % 2 == 0}
+    with paired(make_case("binary", shape, integers=True, **options)) as pair:
+        set_fields(pair, corner=(4, 2, 8), **({"costs": None, "field": 0.25} if uniform else {}))
+        spins = random_labels(pair.lattice)
+        for colour in pair.lattice.colours:
+            pair.step("draw_labels", spins, colour, 0.7, KEY, 1, None, tolerance=0)
+    assert "draw_spin_spans" in launched
+
+
+@pytest.mark.parametrize(
+    ("shape", "connectivity"), [((3, 35, 33), 6), ((3, 34, 37), 26), ((4, 34, 2), 26)], ids=str
+)
+def test_decoding_crosses_tiles_and_slices(launched, shape, connectivity):
+    options = {"connectivity": connectivity, "periodic": shape[0] % 2 == 0, "weights": "mixed"}
+    with paired(make_case("binary", shape, integers=True, **options)) as pair:
+        lattice = pair.lattice
+        pair.step("decode", lattice.zeros(connectivity), lattice.zeros(1, np.int8), tolerance=0)
+    assert "decode" in launched
 
 
 @pytest.mark.parametrize("field", [-1e36, -200.0, 200.0, 1e36])
@@ -110,6 +133,7 @@ GRIDS = {
     "torus": {"shape": (2, 2, 6), "periodic": True},
     "odd, eight": {"shape": (3, 5), "connectivity": 8},
     "torus, eight": {"shape": (2, 4, 4), "connectivity": 8, "periodic": True, "weights": "shared"},
+    "odd, six": {"shape": (3, 2, 3), "connectivity": 6, "weights": "positive"},
 }
 # One strip, whole strips, a last strip of one label, and more strips than directions.
 many_labels = pytest.mark.parametrize("n_labels", [3, 16, 17, 44])
@@ -147,6 +171,15 @@ def test_strip_messages(launched, form, soft, limit, n_labels, grid):
     with paired(spread_case(form, n_labels, limit=limit, **GRIDS[grid])) as pair:
         compare_messages(pair, soft)
     assert "send_strip_messages" in launched
+
+
+def test_26_neighbours_share_out_more_labels_than_threads(launched):
+    with paired(spread_case("potts", 33, shape=(2, 2, 3), connectivity=26)) as pair:
+        compare_messages(pair, soft=False)
+        distributions = pair.lattice.zeros(33)
+        for colour in pair.lattice.colours:
+            pair.step("update_distributions", distributions, colour, pair.lattice.zeros())
+    assert {"send_messages", "update_potts_strips"} <= set(launched)
 
 
 def test_a_strong_edge_does_not_round_the_message_on_a_weak_one(launched):
@@ -196,6 +229,7 @@ def test_python_and_cuda_agree_on_the_sizes():
     def constant(file, pattern):
         return int(re.search(pattern + r" (\d+)", loader.source_of(file))[1])
 
+    assert constant("grid/gibbs/ising", "FEW_DIRECTIONS =") == model.FEW_DIRECTIONS
     assert constant("grid/gibbs/ising", "SPAN =") == gibbs.SPAN
     assert constant("grid/gibbs/ising", "ROWS =") == gibbs.ROWS
     assert constant("grid/gibbs/updates", r"BATCH = IS_POTTS \?") == gibbs.POTTS_BATCH

@@ -1,5 +1,7 @@
 """The fast backends against the reference, one step at a time from the same state."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -17,6 +19,18 @@ GRIDS = {
     "torus, eight": {"shape": (2, 4, 70), "connectivity": 8, "periodic": True, "weights": "shared"},
     "wide, strong": {"shape": (2, 530), "strength": 64.0},
 }
+# Each has a row that touches no border, and is wide enough for runs that touch none either.
+VOLUMES = {
+    "odd, six": {"shape": (2, 3, 3, 67), "connectivity": 6, "weights": "positive"},
+    "torus, six": {"shape": (4, 4, 66), "connectivity": 6, "periodic": True},
+    "odd, 26": {"shape": (3, 3, 67), "connectivity": 26},
+    "torus, 26": {"shape": (2, 4, 2, 6), "connectivity": 26, "periodic": True, "weights": "mixed"},
+}
+CASES = [
+    *itertools.product(FORMS, GRIDS),
+    *itertools.product(["binary", "potts"], VOLUMES),
+    *[("linear", "odd, six"), ("edge_tables", "odd, six"), ("table", "torus, 26")],
+]
 
 
 def step_of(call, name):
@@ -45,10 +59,12 @@ class Pair:
                 assert_allclose(to_host(found), expected, rtol=tolerance, atol=atol, err_msg=name)
 
 
-@pytest.fixture(params=[(form, grid) for form in FORMS for grid in GRIDS], ids=str)
+@pytest.fixture(params=CASES, ids=str)
 def pair(request, fast_backend):
     form, grid = request.param
-    mrf = make_case(form, n_labels=5, forbidden=True, integers=True, **GRIDS[grid]).mrf()
+    mrf = make_case(
+        form, n_labels=5, forbidden=True, integers=True, **(GRIDS | VOLUMES)[grid]
+    ).mrf()
     options = {"temperature": 1.0, "state_planes": 0}
     with (
         open_packed_call(mrf, "numpy", **options) as reference,
@@ -60,7 +76,7 @@ def pair(request, fast_backend):
 
 def test_label_steps(pair):
     lattice = pair.lattice
-    shape = (lattice.batch, lattice.height, lattice.width)
+    shape = (lattice.batch, *lattice.sides)
     labels = lattice.pack_labels(np.random.default_rng(0).integers(lattice.n_labels, size=shape))
     counts = lattice.zeros(lattice.planes)
     for sweep in (1, 2**31 + 5):

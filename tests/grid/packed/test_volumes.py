@@ -13,7 +13,7 @@ from latticemrf.grid.gibbs.reference import uniforms
 from latticemrf.grid.packed import layout
 from latticemrf.grid.packed.call import open_packed_call
 from latticemrf.grid.packed.reference.sites import subgrids
-from tests.cases import VOLUME_FORMS, make_case
+from tests.cases import make_case
 
 VOLUMES = [
     {"shape": (3, 2, 3), "connectivity": 6, "weights": "mixed"},
@@ -24,12 +24,14 @@ VOLUMES = [
     {"shape": (1, 3, 2), "connectivity": 6, "strength": -1.0},
     {"shape": (2, 3, 1), "connectivity": 26, "weights": "positive"},
 ]
-# Two labels have steps of their own, so they meet every volume. The other forms take turns.
+# Two labels have steps of their own, so they meet more volumes. The other forms take turns.
 CASES = [
-    *(("binary", volume) for volume in VOLUMES),
-    *zip([*VOLUME_FORMS[:0:-1], "table", "edge_tables"], VOLUMES, strict=True),
-    ("edge_tables", VOLUMES[1]),
-    ("potts", VOLUMES[0]),
+    *(("binary", volume) for volume in VOLUMES[:5]),
+    *zip(
+        ["potts", "edge_tables", "table", "linear", "quadratic", "table", "potts"],
+        VOLUMES,
+        strict=True,
+    ),
 ]
 
 

@@ -13,10 +13,15 @@ from latticemrf.backends.cpu.lanes import (
     put,
     spread,
     times_sign,
+    view,
     where,
 )
+from latticemrf.backends.cpu.prefetch import prefetch
 from latticemrf.grid.packed.cpu.lattice_tuple import LatticeTuple
 from latticemrf.grid.packed.cpu.sites import (
+    STEP_X,
+    STEP_Y,
+    STEP_Z,
     Run,
     as_inner,
     at_neighbours,
@@ -27,6 +32,7 @@ from latticemrf.grid.packed.cpu.sites import (
     is_inner,
     link_to,
     run_at,
+    step_of,
     write,
 )
 from latticemrf.grid.packed.cpu.transfer import MIN
@@ -55,6 +61,8 @@ def send_binary_messages(
             else:
                 _gather(lattice, run, messages, scratch)
             for direction in range(len(cavities)):
+                if lattice.is_volume:
+                    _prefetch_next_row(lattice, run, messages, direction)
                 cavity, weight = get(cavities, direction), get(weights, direction)
                 pull, limit = absolute(cavity), absolute(weight)
                 size = minimum(pull, limit)
@@ -107,6 +115,17 @@ def binary_beliefs(
                 dearer = absolute(get(cavities, direction)) + absolute(get(weights, direction))
                 energy += 0.5 * (smallest + softmin(spread(0.0), dearer) - site_energy)
             write(energies, run, 0, energy)
+
+
+@inlined
+def _prefetch_next_row(lattice: LatticeTuple, run: Run, messages: Array, direction: int) -> None:
+    """Fetch what the next row exchanges. A volume has more streams than the processor follows."""
+    step, ahead = step_of(lattice, direction), lattice.row_step
+    row, parity = run.row + ahead, run.parity + ahead
+    prefetch(view(messages, (run.item, row, parity & 1, 0, run.start)), direction)
+    row += STEP_Z[step] * lattice.height + STEP_Y[step]
+    parity += STEP_X[step]
+    prefetch(view(messages, (run.item, row, parity & 1, 0, run.start)), direction ^ 1)
 
 
 @inlined

@@ -9,7 +9,18 @@ from latticemrf.backends.cpu.threads import for_each_band
 from latticemrf.grid.packed.cpu.columns import as_view, neighbour_column, site_column
 from latticemrf.grid.packed.cpu.lattice_tuple import LatticeTuple, as_lattice_tuple
 from latticemrf.grid.packed.cpu.single_sites import photo_gap, value_at
-from latticemrf.grid.packed.cpu.sites import STEP_X, STEP_Y, Run, is_inner, link_to
+from latticemrf.grid.packed.cpu.sites import (
+    STEP_X,
+    STEP_Y,
+    STEP_Z,
+    Run,
+    as_inner,
+    half_row_at,
+    is_inner,
+    link_to,
+    run_at,
+    step_of,
+)
 from latticemrf.grid.packed.cpu.transfer import BINARY, EDGE_TABLES, QUADRATIC, SEAM, TABLE
 from latticemrf.grid.packed.lattice import Lattice
 
@@ -18,19 +29,19 @@ _VALUES_PER_CALL = 1 << 24
 
 
 def decode(lattice: Lattice, messages: Array, labels: Array) -> None:
-    lattice_tuple, height = as_lattice_tuple(lattice), lattice.height
+    lattice_tuple, rows = as_lattice_tuple(lattice), lattice.rows
     row_work = 4 * lattice.width * lattice.planes * lattice.n_directions
 
     def decode_items(first_item: int, stop_item: int) -> None:
-        costs, stop = np.empty(lattice.planes, np.float32), stop_item * height
+        costs, stop = np.empty(lattice.planes, np.float32), stop_item * rows
         ahead = np.empty((2, lattice.planes, N_LANES), np.float32)
         stretch = max(1, _VALUES_PER_CALL // row_work)
-        for first in range(first_item * height, stop, stretch):
+        for first in range(first_item * rows, stop, stretch):
             _decode_rows(
                 lattice_tuple, first, min(first + stretch, stop), costs, ahead, messages, labels
             )
 
-    for_each_band(decode_items, lattice.batch, height * row_work)
+    for_each_band(decode_items, lattice.batch, rows * row_work)
 
 
 @entry_point
@@ -44,26 +55,27 @@ def _decode_rows(
     labels: Array,
 ) -> None:
     for index in range(first, stop):
-        item, y = divmod(index, lattice.height)
+        item, row = divmod(index, lattice.depth * lattice.height)
+        z, y = divmod(row, lattice.height)
+        evens, odds = half_row_at(lattice, item, z, y, 0), half_row_at(lattice, item, z, y, 1)
         for start in range(0, lattice.width, 2 * N_LANES):
-            even = Run(item, y, 0, start >> 1, N_LANES, True)
-            odd = Run(item, y, 1, start >> 1, N_LANES, True)
+            even, odd = run_at(evens, start >> 1), run_at(odds, start >> 1)
             inner = is_inner(lattice, even) and is_inner(lattice, odd)
             if inner:
-                _sum_ahead(lattice, even, messages, ahead[0])
-                _sum_ahead(lattice, odd, messages, ahead[1])
+                _sum_ahead(lattice, as_inner(even), messages, ahead[0])
+                _sum_ahead(lattice, as_inner(odd), messages, ahead[1])
             for x in range(start, min(start + 2 * N_LANES, lattice.width)):
                 if inner:
-                    _inner_costs(lattice, item, y, x, ahead, labels, costs)
+                    _inner_costs(lattice, item, row, x, ahead, labels, costs)
                 else:
-                    _any_costs(lattice, item, y, x, messages, labels, costs)
+                    _any_costs(lattice, item, z, y, x, messages, labels, costs)
                 best, smallest = 0, costs[0]
                 for plane in range(1, len(costs)):
                     if costs[plane] < smallest:
                         best, smallest = plane, costs[plane]
                 if lattice.form == BINARY:
                     best = 1 if smallest < 0 else -1
-                labels[item, y, x & 1, 0, x >> 1] = best
+                labels[item, row, x & 1, 0, x >> 1] = best
 
 
 @inlined
@@ -85,38 +97,49 @@ def _sum_ahead(lattice: LatticeTuple, run: Run, messages: Array, total: Array) -
 
 @inlined
 def _inner_costs(
-    lattice: LatticeTuple, item: int, y: int, x: int, ahead: Array, labels: Array, costs: Array
+    lattice: LatticeTuple, item: int, row: int, x: int, ahead: Array, labels: Array, costs: Array
 ) -> None:
     for plane in range(len(costs)):
         costs[plane] = ahead[x & 1, plane, (x >> 1) & (N_LANES - 1)]
     for direction in range(1, lattice.n_directions, 2):
-        other_y, other_x = y + STEP_Y[direction], x + STEP_X[direction]
-        other = int(value_at(labels, item, other_y, other_x, 0))
-        _add_pair_costs(lattice, item, other_y, other_x, direction, other, costs)
+        step = step_of(lattice, direction)
+        other_row, other_x = row + STEP_Z[step] * lattice.height + STEP_Y[step], x + STEP_X[step]
+        other = int(value_at(labels, item, other_row, other_x, 0))
+        _add_pair_costs(lattice, item, other_row, other_x, direction, other, costs)
 
 
 @subroutine
 def _any_costs(
-    lattice: LatticeTuple, item: int, y: int, x: int, messages: Array, labels: Array, costs: Array
+    lattice: LatticeTuple,
+    item: int,
+    z: int,
+    y: int,
+    x: int,
+    messages: Array,
+    labels: Array,
+    costs: Array,
 ) -> None:
-    planes, skew = len(costs), lattice.skew
+    planes, skew, row = len(costs), lattice.skew, z * lattice.height + y
     for plane in range(planes):
         costs[plane] = (
-            value_at(lattice.costs, item, y, x, plane) if lattice.costs.size else lattice.field
+            value_at(lattice.costs, item, row, x, plane) if lattice.costs.size else lattice.field
         )
     for direction in range(lattice.n_directions):
-        other_y = _wrapped(y + STEP_Y[direction], lattice.height, lattice.periodic)
-        other_x = _wrapped(x + STEP_X[direction], lattice.width, lattice.periodic)
-        if other_y < 0 or other_x < 0:
+        step = step_of(lattice, direction)
+        other_z = _wrapped(z + STEP_Z[step], lattice.depth, lattice.periodic)
+        other_y = _wrapped(y + STEP_Y[step], lattice.height, lattice.periodic)
+        other_x = _wrapped(x + STEP_X[step], lattice.width, lattice.periodic)
+        if other_z < 0 or other_y < 0 or other_x < 0:
             continue
-        if other_y <= y and other_x + skew * other_y <= x + skew * y:
-            holder_y, holder_x = (other_y, other_x) if direction & 1 else (y, x)
-            other = int(value_at(labels, item, other_y, other_x, 0))
-            _add_pair_costs(lattice, item, holder_y, holder_x, direction, other, costs)
+        other_row, dz, dy = other_z * lattice.height + other_y, other_z - z, other_y - y
+        if dz <= 0 and dy + skew * dz <= 0 and other_x - x + skew * (dy + 2 * dz) <= 0:
+            holder_row, holder_x = (other_row, other_x) if direction & 1 else (row, x)
+            other = int(value_at(labels, item, other_row, other_x, 0))
+            _add_pair_costs(lattice, item, holder_row, holder_x, direction, other, costs)
             continue
         first_plane = (direction ^ 1) * planes
         for plane in range(planes):
-            costs[plane] += value_at(messages, item, other_y, other_x, first_plane + plane)
+            costs[plane] += value_at(messages, item, other_row, other_x, first_plane + plane)
 
 
 @inlined
@@ -131,7 +154,7 @@ def _wrapped(coordinate: int, size: int, periodic: bool) -> int:
 def _add_pair_costs(
     lattice: LatticeTuple, item: int, y: int, x: int, direction: int, other: int, costs: Array
 ) -> None:
-    """Add the costs against the label `other`, on an edge that the pixel (y, x) holds."""
+    """Add the costs against the label `other`, on an edge that column x of packed row y holds."""
     n_labels, cap, weight = lattice.n_labels, np.float32(lattice.cap), np.float32(lattice.weight)
     if lattice.weights.size:
         weight = np.float32(

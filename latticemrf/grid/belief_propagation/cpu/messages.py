@@ -13,7 +13,9 @@ from latticemrf.backends.cpu.lanes import (
     minimum,
     put,
     spread,
+    view,
 )
+from latticemrf.backends.cpu.short_loops import short_range
 from latticemrf.grid.belief_propagation.cpu.binary_messages import (
     binary_beliefs,
     send_binary_messages,
@@ -39,9 +41,11 @@ from latticemrf.grid.packed.cpu.transfer import (
 )
 from latticemrf.grid.packed.lattice import ROUNDING, Algebra, Lattice
 
-# The scratch columns. The first four hold the cavities of four directions at once.
-_BUFFER, _MESSAGE, _HULL = range(4, 7)
-_COLUMNS = 7
+# Up to this many directions, cavities are found four at a time.
+_FEW = 8
+# The scratch columns. The first four hold such cavities. With more directions, those from `_MANY`
+# on hold the cavity and then the incoming message of each direction.
+_BUFFER, _MESSAGE, _HULL, _MANY = range(4, 8)
 
 
 def send_messages(
@@ -55,7 +59,7 @@ def send_messages(
     step = send_binary_messages if lattice.binary else _send
     algebra = int(lattice.sum_algebra if soft else Algebra.MIN)
     arguments = (messages, algebra, damping, or_absent(changes))
-    for_each_half_row(step, lattice, colour, *arguments, columns=_COLUMNS)
+    for_each_half_row(step, lattice, colour, *arguments, columns=_count_columns(lattice))
 
 
 def beliefs(
@@ -63,7 +67,13 @@ def beliefs(
 ) -> None:
     step = binary_beliefs if lattice.binary else _beliefs
     arguments = (messages, int(lattice.sum_algebra), probabilities, energies)
-    for_each_half_row(step, lattice, colour, *arguments, columns=_COLUMNS)
+    for_each_half_row(step, lattice, colour, *arguments, columns=_count_columns(lattice))
+
+
+def _count_columns(lattice: Lattice) -> int:
+    return _MANY + (
+        2 * lattice.n_directions if lattice.n_directions > _FEW and not lattice.binary else 0
+    )
 
 
 @entry_point
@@ -88,8 +98,10 @@ def _send(
         row = half_row(lattice, colour, index)
         for start in range(0, row.size, N_LANES):
             run, largest = run_at(row, start), spread(0.0)
+            if lattice.n_directions > _FEW:
+                _all_cavities(lattice, run, messages, scratch)
             for direction in range(lattice.n_directions):
-                if direction % 4 == 0:
+                if direction % 4 == 0 and lattice.n_directions <= _FEW:
                     _four_cavities(lattice, run, messages, direction, scratch)
                 target = site_column(lattice, messages, run, direction * lattice.n_labels, buffer)
                 _message(lattice, run, direction, algebra, scratch, message if compare else target)
@@ -120,8 +132,10 @@ def _beliefs(
         row = half_row(lattice, colour, index)
         for start in range(0, row.size, N_LANES):
             run, removed = run_at(row, start), spread(0.0)
+            if lattice.n_directions > _FEW:
+                _all_cavities(lattice, run, messages, scratch)
             for direction in range(lattice.n_directions):
-                if direction % 4 == 0:
+                if direction % 4 == 0 and lattice.n_directions <= _FEW:
                     _four_cavities(lattice, run, messages, direction, scratch)
                 removed += _message(lattice, run, direction, algebra, scratch, as_view(belief))
             _add_incoming(lattice, run, messages, 0, lattice.n_directions, belief, buffer)
@@ -160,14 +174,42 @@ def _add_incoming(
         costs = as_view(total)
 
 
+@subroutine
+def _all_cavities(lattice: LatticeTuple, run: Run, messages: Array, scratch: Array) -> None:
+    """Sum the costs and all messages but one by running sums, which suits many directions."""
+    last = 2 * lattice.n_directions - 2
+    for direction in short_range(lattice.n_directions, 1):
+        copy = scratch[_MANY + 2 * direction + 1]
+        incoming = _incoming(lattice, run, messages, direction, copy)
+        for label in short_range(lattice.n_labels, 1):
+            put(copy, label, get(incoming, label))
+    costs = site_column(lattice, lattice.costs, run, 0, scratch[_BUFFER])
+    for label in short_range(lattice.n_labels, 1):
+        earlier, later = get(costs, label), spread(0.0)
+        # One label's row of each column, viewed as a column.
+        rows = view(scratch, (_MANY, label, 0))[0], scratch.strides[0]
+        for place in short_range(2 * lattice.n_directions, 2):
+            put(rows, place, earlier)
+            earlier += get(rows, place + 1)
+        for done in short_range(2 * lattice.n_directions, 2):
+            place = last - done
+            put(rows, place, get(rows, place) + later)
+            later += get(rows, place + 1)
+
+
 @inlined
 def _four_cavities(
     lattice: LatticeTuple, run: Run, messages: Array, first: int, scratch: Array
 ) -> None:
-    """Sum the costs and all messages but one, for four directions from `first` on."""
+    """Sum the costs and all messages but one, for the first four directions or else the last."""
     base = site_column(lattice, lattice.costs, run, 0, scratch[_MESSAGE])
-    if lattice.n_directions == 8:
-        _add_incoming(lattice, run, messages, 4 - first, 8 - first, scratch[_MESSAGE], scratch[0])
+    n_others = lattice.n_directions - 4
+    first = min(first, n_others)
+    if n_others:
+        others = 0 if first else 4
+        _add_incoming(
+            lattice, run, messages, others, others + n_others, scratch[_MESSAGE], scratch[0]
+        )
         base = as_view(scratch[_MESSAGE])
     from_a = _incoming(lattice, run, messages, first, scratch[0])
     from_b = _incoming(lattice, run, messages, first + 1, scratch[1])
@@ -188,7 +230,10 @@ def _message(
     lattice: LatticeTuple, run: Run, direction: int, algebra: int, scratch: Array, target: View
 ) -> Lanes:
     """Write one direction's message, and return the constant subtracted to normalise it."""
-    cavity = scratch[direction & 3]
+    if lattice.n_directions > _FEW:
+        cavity = scratch[_MANY + 2 * direction]
+    else:
+        cavity = scratch[direction if direction < 4 else direction + 4 - lattice.n_directions]
     smallest = smallest_of(cavity)
     if lattice.form != POTTS or lattice.repulsive or algebra == LOG:
         message = scratch[_MESSAGE]

@@ -1,4 +1,4 @@
-"""Gibbs draws for the uniform Ising model, with one field, one weight and four neighbours.
+"""Gibbs draws for the uniform Ising model, with one field, one weight and no diagonals.
 
 A spin's probability then depends only on the sum of its neighbours. So spins are summed as bytes
 and a threshold is looked up, which avoids an exponential per site.
@@ -19,8 +19,9 @@ from latticemrf.backends.philox import Key
 from latticemrf.grid.gibbs.cpu.trapezoids import for_each_trapezoid
 from latticemrf.grid.gibbs.cpu.uniforms import CHUNK, fill_uniforms
 from latticemrf.grid.gibbs.site_keys import SiteKey, site_key
-from latticemrf.grid.neighbourhood import FOUR_NEIGHBOURS
-from latticemrf.grid.packed.cpu.sites import Run
+from latticemrf.grid.packed.cpu.lattice_tuple import LatticeTuple, as_lattice_tuple
+from latticemrf.grid.packed.cpu.single_sites import value_at
+from latticemrf.grid.packed.cpu.sites import Run, half_row, row_towards, step_of
 from latticemrf.grid.packed.lattice import Lattice
 
 # The number of spins drawn together.
@@ -30,33 +31,33 @@ _SPINS, _LIMITS = ir.VectorType(ir.IntType(8), _SPAN), ir.VectorType(ir.FloatTyp
 
 
 def is_uniform_ising(lattice: Lattice) -> bool:
-    """Tell whether a lattice is binary, with one field, one weight and four neighbours."""
+    """Tell whether a lattice is binary, with one field, one weight and no diagonals."""
     is_uniform = lattice.costs is None and lattice.weights is None
-    return lattice.binary and is_uniform and lattice.neighbourhood == FOUR_NEIGHBOURS
+    return lattice.binary and is_uniform and len(lattice.colours) == 2
 
 
 def draw_uniform_spins(
     lattice: Lattice, spins: Array, beta: float, key: Key, half_sweeps: range
 ) -> None:
     """Draw colour h % 2 of sweep h // 2, for each h in `half_sweeps`."""
-    ising = (lattice.width, lattice.periodic, beta * lattice.field, beta * lattice.weight)
+    ising = as_lattice_tuple(lattice), beta * lattice.field, beta * lattice.weight
+    no_spins = np.zeros((1, lattice.pitch), np.int8)  # stands for a row that is missing
 
     def draw(item: int, first: int, stop: int, slope: int, steps: range) -> None:
         scratch = np.zeros((2, 8), np.float32), np.empty(CHUNK, np.float32)
         rows, halves = (item, first, stop, slope), (steps.start, steps.stop)
-        _draw_trapezoid(*ising, spins, *rows, *halves, *scratch, site_key(lattice, key))
+        _draw_trapezoid(*ising, spins, no_spins, *rows, *halves, *scratch, site_key(lattice, key))
 
-    row_work = 2 * max(lattice.pitch, _SPAN)
-    for_each_trapezoid(draw, lattice.batch, lattice.height, row_work, half_sweeps)
+    for_each_trapezoid(draw, lattice, 2 * max(lattice.pitch, _SPAN), half_sweeps)
 
 
 @entry_point
 def _draw_trapezoid(
-    width: int,
-    periodic: bool,
+    lattice: LatticeTuple,
     field: float,
     weight: float,
     spins: Array,
+    no_spins: Array,
     item: int,
     first: int,
     stop: int,
@@ -67,74 +68,102 @@ def _draw_trapezoid(
     uniforms: Array,
     key: SiteKey,
 ) -> None:
-    height = spins.shape[1]
-    for total in range(-4, 5):
+    rows = spins.shape[1]
+    for total in range(-6, 7):
         # The probability of spin -1. A uniform number at or above it draws +1.
         limits[total & 1, total >> 1] = 1 / (1 + math.exp(weight * total - field))
     for half in range(first_half, stop_half):
         for index in range(first, stop):
-            later, y = divmod(index, height)
-            parity = (y + half) & 1
-            row = Run(item + max(later, 0), y, parity, 0, (width + 1 - parity) >> 1, False)
-            _draw_row(spins, width, periodic, row, limits, uniforms, key, half >> 1)
+            row = half_row(lattice, half & 1, item * rows + (index + rows if index < 0 else index))
+            _draw_row(lattice, spins, no_spins, row, limits, uniforms, key, half >> 1)
         first, stop = first + slope, stop - slope
 
 
 @inlined
 def _draw_row(
+    lattice: LatticeTuple,
     spins: Array,
-    width: int,
-    periodic: bool,
+    no_spins: Array,
     row: Run,
     limits: Array,
     uniforms: Array,
     key: SiteKey,
     sweep: int,
 ) -> None:
-    item, y, parity, height = row.item, row.y, row.parity, spins.shape[1]
-    starts = (
-        view(spins, (item, y - 1 if y else height - 1, parity, 0, 0))[0],
-        view(spins, (item, y + 1 if y + 1 < height else 0, parity, 0, 0))[0],
-        view(spins, (item, y, 1 - parity, 0, parity - 1))[0],
-        view(spins, (item, y, 1 - parity, 0, parity))[0],
-        view(spins, (item, y, parity, 0, 0))[0],
+    parity = row.parity
+    others = (
+        _adjacent_row(lattice, row, 2),
+        _adjacent_row(lattice, row, 3),
+        _adjacent_row(lattice, row, 4),
+        _adjacent_row(lattice, row, 5),
     )
+    starts = (
+        _address_of(spins, no_spins, row, others[0]),
+        _address_of(spins, no_spins, row, others[1]),
+        _address_of(spins, no_spins, row, others[2]),
+        _address_of(spins, no_spins, row, others[3]),
+        view(spins, (row.item, row.row, 1 - parity, 0, parity - 1))[0],
+        view(spins, (row.item, row.row, 1 - parity, 0, parity))[0],
+        view(spins, (row.item, row.row, parity, 0, 0))[0],
+    )
+    is_odd = (others[0] ^ others[1] ^ others[2] ^ others[3]) < 0  # the number of neighbours
     for chunk in range(0, row.size, CHUNK):
-        fill_uniforms(uniforms, row, chunk, key, sweep)
+        fill_uniforms(uniforms, row, lattice.height, chunk, key, sweep)
         end = min(chunk + CHUNK, row.size)
-        left, right = max(chunk, 1 - parity), min(end, (width - parity) >> 1)
-        if right - left < _SPAN or not (periodic or 0 < y < height - 1):
-            left = right = end
-        for start in range(left, right, _SPAN):
-            # A draw ignores the site's own spin, so the last span may overlap the one before.
-            site = min(start, right - _SPAN)
-            _draw_span(starts, site, limits, uniforms, site - chunk)
+        left = right = end
+        if end - chunk >= _SPAN:
+            left, right = max(chunk, 1 - parity), min(end, (lattice.width - parity) >> 1)
+            for start in range(chunk, end, _SPAN):
+                # A draw ignores the site's own spin, so the last span may overlap the one before,
+                # and the sites at the row's ends can be drawn again with their true neighbours.
+                site = min(start, end - _SPAN)
+                _draw_span(starts, site, limits[np.uintp(is_odd)], uniforms, site - chunk)
         for site in range(chunk, left):
-            _draw_site(spins, width, periodic, row, site, limits, uniforms[site - chunk])
+            _draw_site(lattice, spins, row, others, site, limits, uniforms[site - chunk])
         for site in range(right, end):
-            _draw_site(spins, width, periodic, row, site, limits, uniforms[site - chunk])
+            _draw_site(lattice, spins, row, others, site, limits, uniforms[site - chunk])
+
+
+@inlined
+def _adjacent_row(lattice: LatticeTuple, row: Run, direction: int) -> int:
+    if direction >= lattice.n_directions:
+        return -1
+    return row_towards(lattice, row, step_of(lattice, direction))
+
+
+@inlined
+def _address_of(spins: Array, no_spins: Array, row: Run, other: int) -> int:
+    address: int = view(no_spins, (0, 0))[0]
+    if other >= 0:
+        address = view(spins, (row.item, other, row.parity, 0, 0))[0]
+    return address
 
 
 @inlined
 def _draw_site(
-    spins: Array, width: int, periodic: bool, row: Run, site: int, limits: Array, uniform: float
+    lattice: LatticeTuple,
+    spins: Array,
+    row: Run,
+    others: tuple[int, ...],
+    site: int,
+    limits: Array,
+    uniform: float,
 ) -> None:
-    item, y, parity, height = row.item, row.y, row.parity, spins.shape[1]
-    x, total = 2 * site + parity, 0
-    if periodic or y > 0:
-        total += spins[item, y - 1, parity, 0, site]
-    if periodic or y + 1 < height:
-        total += spins[item, y + 1 if y + 1 < height else 0, parity, 0, site]
-    if periodic or x > 0:
-        total += spins[item, y, 1 - parity, 0, (x - 1 if x else width - 1) >> 1]
-    if periodic or x + 1 < width:
-        total += spins[item, y, 1 - parity, 0, (x + 1 if x + 1 < width else 0) >> 1]
-    spins[item, y, parity, 0, site] = 1 if uniform >= limits[total & 1, total >> 1] else -1
+    item, width, x, total = row.item, lattice.width, 2 * site + row.parity, 0
+    for other in others:
+        if other >= 0:
+            total += int(value_at(spins, item, other, x, 0))
+    if lattice.periodic or x > 0:
+        total += int(value_at(spins, item, row.row, x - 1 if x else width - 1, 0))
+    if lattice.periodic or x + 1 < width:
+        total += int(value_at(spins, item, row.row, x + 1 if x + 1 < width else 0, 0))
+    is_up = uniform >= limits[total & 1, total >> 1]
+    spins[item, row.row, row.parity, 0, site] = 1 if is_up else -1
 
 
 @intrinsic
 def _draw_span(typing: Any, starts: Any, site: Any, limits: Any, uniforms: Any, place: Any) -> Any:
-    """Do as `_draw_site` does for a span of sites from `site` on, which have all four neighbours.
+    """Do as `_draw_site` does for a span of sites from `site` on, but for those at a row's ends.
 
     `starts` holds the addresses of the neighbours of the row's first site, and then that site's.
     """

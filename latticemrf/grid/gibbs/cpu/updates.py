@@ -27,7 +27,6 @@ from latticemrf.grid.gibbs.cpu.ising import draw_uniform_spins, is_uniform_ising
 from latticemrf.grid.gibbs.cpu.trapezoids import for_each_trapezoid
 from latticemrf.grid.gibbs.cpu.uniforms import CHUNK, fill_uniforms
 from latticemrf.grid.gibbs.site_keys import SiteKey, site_key
-from latticemrf.grid.neighbourhood import FOUR_NEIGHBOURS
 from latticemrf.grid.packed.cpu.columns import smallest_of
 from latticemrf.grid.packed.cpu.conditionals import conditional_costs
 from latticemrf.grid.packed.cpu.energies import cost_of
@@ -76,9 +75,9 @@ def draw_sweeps(lattice: Lattice, labels: Array, key: Key, sweeps: range) -> Non
     half_sweeps = range(2 * sweeps.start, 2 * sweeps.stop)
     if is_uniform_ising(lattice):
         draw_uniform_spins(lattice, labels, 1.0, key, half_sweeps)
-    elif lattice.neighbourhood == FOUR_NEIGHBOURS:
+    elif len(lattice.colours) == 2:
         draw = partial(_draw_trapezoid, lattice, labels, site_key(lattice, key))
-        for_each_trapezoid(draw, lattice.batch, lattice.height, row_work(lattice), half_sweeps)
+        for_each_trapezoid(draw, lattice, row_work(lattice), half_sweeps)
     else:
         for sweep, colour in itertools.product(sweeps, lattice.colours):
             draw_labels(lattice, labels, colour, 1.0, key, sweep, None)
@@ -99,12 +98,12 @@ def _draw_trapezoid(
     half_sweeps: range,
 ) -> None:
     draw, lattice_tuple = _drawing_step(lattice), as_lattice_tuple(lattice)
-    top, height = item * lattice.height, lattice.height
+    top, rows = item * lattice.rows, lattice.rows
     state = scratch_for(lattice, 2), np.zeros(CHUNK, np.float32), labels, 1.0, key
     for half in half_sweeps:
         sweep, colour = divmod(half, 2)
         if first < 0:
-            draw(lattice_tuple, colour, top + height + first, top + height, *state, sweep, ABSENT)
+            draw(lattice_tuple, colour, top + rows + first, top + rows, *state, sweep, ABSENT)
         draw(lattice_tuple, colour, top + max(first, 0), top + stop, *state, sweep, ABSENT)
         first, stop = first + slope, stop - slope
 
@@ -133,7 +132,7 @@ def _draw_spins(
         for start in range(0, row.size, N_LANES):
             run = run_at(row, start)
             odds = decay(maximum(binary_field(lattice, run, spins) * beta, -87.0))
-            uniform = _uniform(uniforms, row, start, key, sweep)
+            uniform = _uniform(lattice, uniforms, row, start, key, sweep)
             spin = where(uniform * (1.0 + odds) >= 1.0, 1.0, -1.0)
             write(spins, run, 0, spin)
             if counts.size:
@@ -164,7 +163,10 @@ def _draw_labels(
             for label in range(lattice.n_labels):
                 total += decay((get(column, label) - smallest) * beta)
                 put(column, label, total)
-            threshold, drawn = _uniform(uniforms, row, start, key, sweep) * total, spread(0.0)
+            threshold, drawn = (
+                _uniform(lattice, uniforms, row, start, key, sweep) * total,
+                spread(0.0),
+            )
             for label in range(lattice.n_labels - 1):
                 drawn += where(get(column, label) <= threshold, 1.0, 0.0)
             write(labels, run, 0, drawn)
@@ -221,7 +223,9 @@ def _improve_labels(
 
 
 @inlined
-def _uniform(uniforms: Array, row: Run, start: int, key: SiteKey, sweep: int) -> Lanes:
+def _uniform(
+    lattice: LatticeTuple, uniforms: Array, row: Run, start: int, key: SiteKey, sweep: int
+) -> Lanes:
     if start % CHUNK == 0:
-        fill_uniforms(uniforms, row, start, key, sweep)
+        fill_uniforms(uniforms, row, lattice.height, start, key, sweep)
     return load(uniforms, (start % CHUNK,), 0, N_LANES)

@@ -11,8 +11,9 @@ from latticemrf.backends.arrays import Array
 from latticemrf.backends.cpu.compiling import inlined, subroutine
 from latticemrf.backends.cpu.functions import decay, neg_log
 from latticemrf.backends.cpu.lanes import N_LANES, Lanes, View, get, minimum, put, spread, view
+from latticemrf.backends.cpu.short_loops import short_range
 from latticemrf.grid.packed.cpu.lattice_tuple import LatticeTuple
-from latticemrf.grid.packed.cpu.sites import Link, Run, at_neighbours, write
+from latticemrf.grid.packed.cpu.sites import Link, Run, at_neighbours, link_to_itself, write
 
 
 @inlined
@@ -26,13 +27,13 @@ def neighbour_column(
     lattice: LatticeTuple, packed: Array, item: int, link: Link, first_plane: int, buffer: Array
 ) -> View:
     """Return the neighbours' planes from `first_plane` on."""
-    if link.stop - link.first == N_LANES:
-        address, stride = view(packed, (item, link.y, link.parity, first_plane, link.start))
-        step = lattice.row_step  # to the colour's next half row
-        ahead, _ = view(packed, (item, link.y + step, (link.parity + step) & 1, first_plane, 0))
-        return address, stride, ahead + ((link.start + 1) & -N_LANES) * 4 * len(buffer)
-    _copy_neighbours(packed, item, link, first_plane, buffer)
-    return as_view(buffer)
+    address, stride = view(packed, (item, link.row, link.parity, first_plane, link.start))
+    if link.stop - link.first < N_LANES:
+        _copy_neighbours(packed, item, link, first_plane, buffer)
+        address, stride = view(buffer, (0, 0))
+    step = lattice.row_step  # to the colour's next half row
+    ahead, _ = view(packed, (item, link.row + step, (link.parity + step) & 1, first_plane, 0))
+    return address, stride, ahead + ((link.start + 1) & -N_LANES) * 4 * len(buffer)
 
 
 @inlined
@@ -40,8 +41,7 @@ def site_column(
     lattice: LatticeTuple, packed: Array, run: Run, first_plane: int, buffer: Array
 ) -> View:
     """Return the run's planes from `first_plane` on. After writing to them, call `write_back`."""
-    itself = Link(0, run.y, run.parity, run.start, 0, run.size, -1, 0)
-    return neighbour_column(lattice, packed, run.item, itself, first_plane, buffer)
+    return neighbour_column(lattice, packed, run.item, link_to_itself(run), first_plane, buffer)
 
 
 @inlined
@@ -52,7 +52,7 @@ def write_back(packed: Array, run: Run, first_plane: int, buffer: Array) -> None
 
 @subroutine
 def _copy_neighbours(packed: Array, item: int, link: Link, first_plane: int, buffer: Array) -> None:
-    for label in range(len(buffer)):
+    for label in short_range(len(buffer), 1):
         put(buffer, label, at_neighbours(packed, item, link, first_plane + label))
 
 

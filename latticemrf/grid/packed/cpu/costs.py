@@ -13,16 +13,16 @@ _TILE = 64
 
 
 def pack_costs(unary: Array, scale: float, binary: bool) -> tuple[Array, Array]:
-    batch, height, width, n_labels = unary.shape
+    batch, rows, width, n_labels = unary.shape
     planes = 1 if binary else n_labels
-    costs = aligned_zeros(np, (batch, height, 2, planes, layout.pitch_for(width)))
-    floors = np.empty((batch, height))
+    costs = aligned_zeros(np, (batch, rows, 2, planes, layout.pitch_for(width)))
+    floors = np.empty((batch, rows))
 
     def pack_band(first: int, stop: int) -> None:
         tile = np.empty((n_labels + 2, min(_TILE, width)), unary.dtype)
         _pack_rows(unary, scale, first, stop, tile, costs, floors)
 
-    for_each_band(pack_band, batch * height, 4 * width * n_labels)
+    for_each_band(pack_band, batch * rows, 4 * width * n_labels)
     return costs, floors.sum(axis=1)
 
 
@@ -30,9 +30,9 @@ def pack_costs(unary: Array, scale: float, binary: bool) -> tuple[Array, Array]:
 def _pack_rows(
     unary: Array, scale: float, first: int, stop: int, tile: Array, costs: Array, floors: Array
 ) -> None:
-    _, height, width, n_labels = unary.shape
+    _, rows, width, n_labels = unary.shape
     for index in range(first, stop):
-        item, y = divmod(index, height)
+        item, y = divmod(index, rows)
         row, packed, floor = unary[item, y], costs[item, y], 0.0
         if packed.shape[1] < n_labels:
             for x in range(width):

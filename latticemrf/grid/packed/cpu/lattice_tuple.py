@@ -17,9 +17,12 @@ ABSENT = np.zeros((0,) * 5, np.float32)
 class LatticeTuple(NamedTuple):
     """The fields of a `Lattice`, as a tuple that compiled code accepts."""
 
+    is_volume: bool
+    depth: int
     height: int
     width: int
     colour_rows: int
+    slice_colour_rows: int
     n_labels: int
     n_directions: int
     row_step: int
@@ -39,9 +42,12 @@ class LatticeTuple(NamedTuple):
 def as_lattice_tuple(lattice: Lattice) -> LatticeTuple:
     table = lattice.table
     return LatticeTuple(
+        lattice.is_volume,
+        lattice.depth,
         lattice.height,
         lattice.width,
         lattice.colour_rows,
+        lattice.slice_colour_rows,
         lattice.n_labels,
         lattice.n_directions,
         lattice.neighbourhood.row_step,

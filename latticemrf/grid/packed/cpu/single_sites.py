@@ -8,9 +8,9 @@ from latticemrf.grid.packed.cpu.lattice_tuple import LatticeTuple
 
 
 @inlined
-def value_at(packed: Array, item: int, y: int, x: int, plane: int) -> float:
+def value_at(packed: Array, item: int, row: int, x: int, plane: int) -> float:
     # Unsigned indices spare the test for negative ones.
-    index = np.uintp(item), np.uintp(y), np.uintp(x & 1), np.uintp(plane), np.uintp(x >> 1)
+    index = np.uintp(item), np.uintp(row), np.uintp(x & 1), np.uintp(plane), np.uintp(x >> 1)
     value: float = packed[index]
     return value
 

@@ -49,7 +49,7 @@ def edge_entry(lattice: LatticeTuple, run: Run, link: Link, row: int, column: in
 
 @subroutine
 def _seam(photos: Array, channels: int, run: Run, link: Link, first: int, second: int) -> Lanes:
-    shared = Run(0, run.y, run.parity, run.start, run.size, run.inner)
+    shared = Run(0, run.row, run.parity, run.start, run.size, run.inner, run.z, run.borders)
     here, there = spread(0.0), spread(0.0)
     for channel in range(channels):
         one, other = first * channels + channel, second * channels + channel

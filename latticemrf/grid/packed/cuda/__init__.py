@@ -2,10 +2,11 @@
 
 How the kernels on a lattice divide their work:
 
-- With two labels, a thread takes four sites (kernels/grid/packed/quads.cuh). With four neighbours
+- With two labels, a thread takes four sites (kernels/grid/packed/quads.cuh). With no diagonals
   and one weight, the sampler takes 64 (kernels/grid/gibbs/ising.cu).
-- For attractive Potts messages, truncated linear min-sum and Potts mean-field, a thread keeps a
-  strip of one site's labels in registers (kernels/grid/packed/strips.cuh).
+- For Potts mean-field, a thread keeps a strip of one site's labels in registers
+  (kernels/grid/packed/strips.cuh). With up to eight neighbours, so it does for attractive Potts
+  messages and truncated linear min-sum.
 - Otherwise a thread takes one site, or one message, with its labels in shared memory.
 """
 

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from latticemrf.backends.cuda.launcher import SHARED_BYTES, Kernel
-from latticemrf.grid.neighbourhood import IMAGE_NEIGHBOURHOODS, Neighbourhood
+from latticemrf.grid.neighbourhood import IMAGE_NEIGHBOURHOODS, NEIGHBOURHOODS, Neighbourhood
 from latticemrf.grid.packed.lattice import Lattice
 
 # Struct Shape of kernels/grid/packed/lattice.cuh.
-_INTEGERS = "batch height width pitch colour_rows colour n_labels periodic"
+_INTEGERS = "batch depth height width pitch colour_rows slice_colour_rows colour n_labels periodic"
 _INTEGERS += " form window repulsive edges_shared channels"
 SHAPE = np.dtype(
     [(name, np.int32) for name in _INTEGERS.split()]
     + [(name, np.float32) for name in ("field", "weight", "cap")]
 )
 THREADS = 256  # per block; MAX_STRIP_THREADS in kernels/grid/packed/strips.cuh
+FEW_DIRECTIONS = 8  # as in kernels/grid/packed/lattice.cuh
 
 
 def lattice_kernel(
@@ -30,6 +31,10 @@ def lattice_kernel(
     """Declare a kernel that starts with LATTICE_PARAMETERS, for each neighbourhood."""
     every = [(each.n_directions, *variant) for each in neighbourhoods for variant in variants]
     return Kernel(file, name, f"struct float32* float32* float32* {signature}", every)
+
+
+# The kernels of the sweeps take volumes too.
+sweep_kernel = functools.partial(lattice_kernel, neighbourhoods=NEIGHBOURHOODS)
 
 
 def lattice_arguments(lattice: Lattice, colour: int = 0) -> list[Any]:
@@ -55,7 +60,8 @@ def fits_shared_memory(lattice: Lattice, columns: int) -> bool:
 
 def count_strips(lattice: Lattice) -> int:
     """Count the threads that share a site's labels in kernels/grid/packed/strips.cuh."""
-    return -(-lattice.n_labels * lattice.n_directions // 32)
+    held = lattice.n_directions if lattice.n_directions <= FEW_DIRECTIONS else 2
+    return -(-lattice.n_labels // (32 // held))
 
 
 def fits_strips(lattice: Lattice) -> bool:
