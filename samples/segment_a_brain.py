@@ -11,12 +11,13 @@ from matplotlib.figure import Figure
 from scipy import ndimage
 
 import latticemrf as lm
+from latticemrf.io import Volume, read_volume
 
 PICTURE = "segment_a_brain.png"
 TISSUES = ("fluid", "grey matter", "white matter")
 
 
-def phantom() -> tuple[lm.io.Volume, np.ndarray]:
+def phantom() -> tuple[Volume, np.ndarray]:
     """Return a folded ball of three tissues, under noise and a coil's bias, and its labels."""
     rng, shape = np.random.default_rng(0), (48, 96, 80)
     z, y, x = np.ix_(*(np.linspace(-1.05, 1.05, side) for side in shape))
@@ -26,14 +27,14 @@ def phantom() -> tuple[lm.io.Volume, np.ndarray]:
     ventricles = np.sqrt((z / 0.2) ** 2 + (y / 0.4) ** 2 + ((abs(x) - 0.15) / 0.1) ** 2) < 1
     truth = np.select([radius > 1, ventricles | (folded > 1), folded > 0.75], [0, 1, 2], 3)
     signal = np.array([0, 60, 130, 190])[truth] * (1 + 0.25 * y - 0.1 * z * x)
-    return lm.io.Volume((truth > 0) * rng.normal(signal, 25), spacing=(3, 2, 2)), truth
+    return Volume((truth > 0) * rng.normal(signal, 25), spacing=(3, 2, 2)), truth
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scan", nargs="?")
     path = parser.parse_args().scan
-    scan, truth = (lm.io.read_volume(path), None) if path else phantom()
+    scan, truth = (read_volume(path), None) if path else phantom()
     found = lm.segment_classes(
         scan.voxels, 3, mask=scan.voxels != 0, spacing=scan.spacing, bias_field=True
     )

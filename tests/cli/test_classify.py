@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-import latticemrf as lm
+from latticemrf.io import Volume, read_volume, write_volume
 
 TRUTH = np.repeat([0, 2, 1, 3], 6) * np.ones((5, 20, 1), np.uint8)
 SCAN = np.uint8((TRUTH > 0) * np.random.default_rng(0).normal(60 * TRUTH, 5))
@@ -29,15 +29,15 @@ def test_an_image_with_a_mask(run):
 def test_a_volume_keeps_its_spacing(run, name, leave_out):
     if name != "a.tif":
         pytest.importorskip("nibabel")
-    lm.io.write_volume(lm.io.Volume(SCAN, spacing=(2.0, 0.5, 0.5)), name)
+    write_volume(Volume(SCAN, spacing=(2.0, 0.5, 0.5)), name)
     value = name if leave_out == "--mask" else "0"
     arguments = "classify", name, "--volume", "--classes", "3", leave_out, value
     assert run(*arguments, "-o", "labels/").status == 0
-    labels = lm.io.read_volume(Path("labels", name))
+    labels = read_volume(Path("labels", name))
     assert_array_equal(labels.voxels, TRUTH)
     assert labels.spacing == pytest.approx((2, 0.5, 0.5))
     assert run(*arguments, "--write", "probabilities", "-o", f"p{name}").status == 0
-    assert_array_equal(lm.io.read_volume(f"p{name}").voxels[..., 1] > 0.5, TRUTH == 2)
+    assert_array_equal(read_volume(f"p{name}").voxels[..., 1] > 0.5, TRUTH == 2)
 
 
 @pytest.mark.parametrize(
