@@ -59,6 +59,8 @@ def models() -> Iterator[lm.GridMRF]:
     for n_labels, connectivity in ((2, 6), (7, 6), (2, 26), (9, 26)):
         options = {"connectivity": connectivity, "periodic": True}
         yield random((2, 4, 2, 6, n_labels), lm.Potts(0.2), **options)
+    yield random((9, 9, 17, 2), lm.Potts(0.2), connectivity=6)
+    yield random((5, 9, 9, 2), lm.Potts(0.05), connectivity=26)
 
 
 def chains() -> Iterator[Chain]:

@@ -20,7 +20,7 @@ def least_unary_costs(terms: Terms) -> Array:
 def pair_cost_ranges(terms: Terms) -> list[tuple[Array, Array]]:
     """Return, for each kind, float64 arrays between which each edge's weighted costs lie.
 
-    They broadcast to ``(..., rows, columns)``.
+    They have the spatial axes, and broadcast to the shape of the edges.
     """
     xp, pairwise, ranges = arrays.namespace(terms.unary), terms.pairwise, []
     shared = terms.shared_host_costs()
@@ -33,7 +33,11 @@ def pair_cost_ranges(terms: Terms) -> list[tuple[Array, Array]]:
             ends = [_reduce_last_axis(tables, name) for name in ("min", "max")]
         else:
             ends = [shared.min(), shared.max()]  # type: ignore[union-attr]
-        weight = terms.weights[kind].astype(np.float64) if terms.weights else xp.ones((1, 1))
+        weight = (
+            terms.weights[kind].astype(np.float64)
+            if terms.weights
+            else xp.ones((1,) * len(terms.sides))
+        )
         first, second = (weight * end for end in ends)
         ranges.append((xp.minimum(first, second), xp.maximum(first, second)))
     return ranges

@@ -51,7 +51,7 @@ def minimize(
     ----------
     mrf : GridMRF
         Any model that is not periodic.
-    init : array_like of shape (..., H, W), optional
+    init : array_like of shape (..., H, W) or (..., D, H, W), optional
         Labels. The result is never worse than they are.
     max_iter : int
         The most iterations to run.
@@ -98,7 +98,7 @@ def minimize(
     def out_of_time() -> bool:
         return perf_counter() >= deadline
 
-    with open_call(mrf, backend, not_periodic="minimize", not_volume="minimize") as call:
+    with open_call(mrf, backend, not_periodic="minimize") as call:
         moves = Moves(call.terms, call.backend)
         start = None if init is None else call.initial_labels(init)
         if mrf.n_labels == 2:

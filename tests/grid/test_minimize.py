@@ -4,7 +4,7 @@ import runpy
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import latticemrf as lm
 from tests.cases import FORMS, make_case
@@ -31,6 +31,18 @@ def test_each_item_of_a_batch_is_bracketed(form, backend):
     assert result.converged.all()
     assert (result.lower_bound <= least + 1e-13).all()
     assert (least <= result.energy + 1e-13).all()
+
+
+@pytest.mark.parametrize("connectivity", [6, pytest.param(26, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("form", ["binary", "potts", "edge_tables"])
+def test_a_volume_gets_its_optimum_and_a_bound(form, connectivity, backend):
+    options = {"weights": "positive", "connectivity": connectivity}
+    case = make_case(form, (2, 2, 2, 2), 3, strength=1 / connectivity, **options)
+    result = lm.minimize(case.mrf(), backend=backend)
+    least = np.array([case.oracle(item).minimum() for item in range(2)])
+    assert_allclose(result.energy, least, rtol=1e-3)
+    assert (result.lower_bound <= least + 1e-13).all()
+    assert (result.lower_bound > least - 0.1).all()
 
 
 @pytest.mark.parametrize("form", ["potts", "quadratic", "table"])

@@ -1,4 +1,4 @@
-// The steps of grid/tree_reweighted/reference.py, on arrays of [item][y][x][label].
+// The steps of grid/tree_reweighted/reference.py, on arrays of [item][z][y][x][label].
 //
 // A team of `lanes` threads, a power of two within a warp, shares the labels of a site.
 #include "grid/packed/lattice.cuh"
@@ -20,8 +20,48 @@ __device__ inline float team_minimum(float value, int lanes) {
   return value;
 }
 
-__device__ inline Offset first_label(const Shape& shape, Site site) {
-  return ((Offset(site.item) * shape.height + site.y) * shape.width + site.x) * shape.n_labels;
+template <int DIRECTIONS> __device__ int depth_of(const Lattice<DIRECTIONS>& lattice) {
+  return is_volume(DIRECTIONS) ? lattice.depth : 1;
+}
+
+template <int DIRECTIONS>
+__device__ Offset first_label(const Lattice<DIRECTIONS>& lattice, Site site) {
+  Offset slice = Offset(site.item) * depth_of(lattice) + (is_volume(DIRECTIONS) ? site.z : 0);
+  return ((slice * lattice.height + site.y) * lattice.width + site.x) * lattice.n_labels;
+}
+
+// Counts the values in one kind's array.
+template <int DIRECTIONS> __device__ Offset count_values(const Lattice<DIRECTIONS>& lattice) {
+  return first_label(lattice, {lattice.batch, 0, 0, false, 0});
+}
+
+__device__ inline int modulo(int coordinate, int side) {
+  int rest = coordinate % side;
+  return rest < 0 ? rest + side : rest;
+}
+
+// The site at `step` on a chain of the kind that `direction` follows or opposes.
+template <int DIRECTIONS>
+__device__ Site site_on_chain(const Lattice<DIRECTIONS>& lattice, int direction, int item,
+                              int chain, int step) {
+  int forward = direction & ~1, height = lattice.height;
+  if (forward == 0) {
+    int z = is_volume(DIRECTIONS) ? chain / height : 0;
+    return {item, chain - z * height, step, true, z};
+  }
+  int sheet = is_volume(DIRECTIONS) ? chain / lattice.width : 0;
+  int x = modulo(chain + step_x<DIRECTIONS>(forward) * step, lattice.width);
+  if (!step_z<DIRECTIONS>(forward)) return {item, step, x, true, sheet};
+  return {item, modulo(sheet + step_y<DIRECTIONS>(forward) * step, height), x, true, step};
+}
+
+// A chain that leaves the grid at one side comes back at the other.
+template <int DIRECTIONS>
+__device__ Site next_on_chain(const Lattice<DIRECTIONS>& lattice, Site site, int direction) {
+  auto around = [](int at, int side) { return at < 0 ? side - 1 : at == side ? 0 : at; };
+  int y = site.y + step_y<DIRECTIONS>(direction), x = site.x + step_x<DIRECTIONS>(direction);
+  return {site.item, DIRECTIONS == 26 ? around(y, lattice.height) : y, around(x, lattice.width),
+          true, site.z + step_z<DIRECTIONS>(direction)};
 }
 
 // Min-sum with an attractive truncated linear form, by steps that double in length. The two
@@ -110,49 +150,53 @@ __device__ void send(const AnyLattice& lattice, const Edge& edge, float (&values
 template <int DIRECTIONS, int DEPTH>
 __global__ void pass_messages(LATTICE_PARAMETERS, Blend blend, const float* __restrict__ unary,
                               float* sums, float* held, double* totals, int direction,
-                              int kind_index, int n_kinds, int lanes) {
+                              int kind_index, int n_kinds, int lanes, int n_steps,
+                              unsigned n_chains) {
   extern __shared__ __align__(16) unsigned char smem[];
-  constexpr int OTHERS = DIRECTIONS / 2 - 1;
+  // With too many kinds for the registers, their sums are added to the cost as they arrive.
+  constexpr int OTHERS = DIRECTIONS / 2 - 1, KEPT = OTHERS * DEPTH <= 48 ? OTHERS : 1;
   auto lattice = LATTICE;
   int n_labels = shape.n_labels, lane = threadIdx.x & (lanes - 1);
   float* rows = reinterpret_cast<float*>(smem) + threadIdx.x / lanes * 2 * n_labels;
-  bool along_rows = direction < 2, backward = direction & 1;
-  int n_steps = along_rows ? shape.width : shape.height;
-  unsigned n_chains = along_rows ? shape.height : shape.width, team = thread_index() / lanes;
+  bool backward = direction & 1;
+  unsigned team = thread_index() / lanes;
   // A team past the last chain does no work, but must still take part in its warp's shuffles.
   bool active = team / n_chains < shape.batch;
-  int chain = team % n_chains, start = backward ? n_steps - 1 : 0;
-  Site site = {active ? int(team / n_chains) : 0, chain, start, true};
-  if (!along_rows) {
-    site.y = start, site.x = (chain + step_x(direction & ~1) * start) % shape.width;
-    if (site.x < 0) site.x += shape.width;
-  }
-  Offset volume = Offset(shape.batch) * shape.height * shape.width * n_labels;
-  float* own_sums = sums + kind_index * volume;
-  float* own_held = totals ? own_sums : held + kind_index * volume;
+  Site site = site_on_chain(lattice, direction, active ? team / n_chains : 0, team % n_chains,
+                            backward ? n_steps - 1 : 0);
+  Offset n_values = count_values(lattice);
+  float* own_sums = sums + kind_index * n_values;
+  float* own_held = totals ? own_sums : held + kind_index * n_values;
 
   // A site's values are fetched a step early, so that the wait overlaps the work on its message.
-  float message[DEPTH] = {}, cost[DEPTH] = {}, opposite[DEPTH] = {}, crossing[OTHERS][DEPTH] = {};
+  float message[DEPTH] = {}, cost[DEPTH] = {}, opposite[DEPTH] = {}, crossing[KEPT][DEPTH] = {};
   Edge coming;
   auto fetch = [&] {
     coming = lattice.edge(site, lattice.neighbour(site, direction), direction);
-    Offset first = first_label(shape, site) + lane;
+    Offset first = first_label(lattice, site) + lane;
 #pragma unroll
     for (int i = 0; i < DEPTH; ++i) {
       if (!active || lane + i * lanes >= n_labels) continue;
       cost[i] = unary[first + i * lanes], opposite[i] = own_held[first + i * lanes];
+      auto other_sum = [&](int k) {
+        return sums[(k + (k >= kind_index)) * n_values + first + i * lanes];
+      };
+      if constexpr (KEPT == OTHERS) {
 #pragma unroll
-      for (int k = 0; k < OTHERS; ++k) {
-        if (n_kinds > 1) {
-          crossing[k][i] = sums[(k + (k >= kind_index)) * volume + first + i * lanes];
+        for (int k = 0; k < OTHERS; ++k) {
+          // An image has either all its kinds or one.
+          if (n_kinds > (is_volume(DIRECTIONS) ? k + 1 : 1)) crossing[k][i] = other_sum(k);
         }
+      } else {
+#pragma unroll 1
+        for (int k = 0; k < n_kinds - 1; ++k) cost[i] += other_sum(k);
       }
     }
   };
   fetch();
   double total = 0.0;
   for (int step = 0; step < n_steps; ++step) {
-    Offset first = first_label(shape, site) + lane;
+    Offset first = first_label(lattice, site) + lane;
     float smallest = HUGE_COST;
 #pragma unroll
     for (int i = 0; i < DEPTH; ++i) {
@@ -163,7 +207,7 @@ __global__ void pass_messages(LATTICE_PARAMETERS, Blend blend, const float* __re
       }
       float others = cost[i];
 #pragma unroll
-      for (int k = 0; k < OTHERS; ++k) others += crossing[k][i];
+      for (int k = 0; k < KEPT; ++k) others += crossing[k][i];
       float value =
           blend.incoming * message[i] + (blend.others * others - blend.held * opposite[i]);
       message[i] = exists ? value : HUGE_COST;
@@ -172,8 +216,7 @@ __global__ void pass_messages(LATTICE_PARAMETERS, Blend blend, const float* __re
     Edge edge = coming;
     edge.anchor = edge.weight < 0.f ? blend.high_anchor : blend.low_anchor;
     if (step + 1 < n_steps) {
-      site.y += step_y(direction), site.x += step_x(direction);
-      site.x = site.x < 0 ? shape.width - 1 : site.x == shape.width ? 0 : site.x;
+      site = next_on_chain(lattice, site, direction);
       fetch();
     }
     smallest = team_minimum(smallest, lanes);
@@ -185,45 +228,57 @@ __global__ void pass_messages(LATTICE_PARAMETERS, Blend blend, const float* __re
   if (totals && active && lane == 0) totals[team] = total;
 }
 
+// A neighbour that has been decoded.
+struct Earlier {
+  Edge edge;
+  int label;
+};
+
 // Decodes one anti-diagonal of tiles, as in grid/belief_propagation/decode.cu, with one block per
 // tile and one team per row. Each team is one step behind the team above.
 template <int DIRECTIONS>
 __launch_bounds__(ROUNDING_THREADS) __global__
     void round_labels(LATTICE_PARAMETERS, const float* __restrict__ unary,
                       const float* __restrict__ held, Label* labels, int n_kinds, int lanes,
-                      int diagonal, int first_tile_row, int n_tiles) {
-  constexpr int KINDS = DIRECTIONS / 2, SKEW = DIRECTIONS / 8;
+                      int lag, int diagonal, int first_slice, int n_slices, int first_tile_row,
+                      int n_tiles) {
+  constexpr int KINDS = DIRECTIONS / 2, SKEW = has_diagonals(DIRECTIONS);
+  constexpr bool KEEPS_EDGES = DIRECTIONS <= FEW_DIRECTIONS;
   auto lattice = LATTICE;
-  int item = blockIdx.x / n_tiles, tile_row = first_tile_row + blockIdx.x % n_tiles;
+  int slice = blockIdx.x / n_tiles, tile_row = first_tile_row + blockIdx.x % n_tiles;
+  int item = slice / n_slices, z = is_volume(DIRECTIONS) ? first_slice + slice % n_slices : 0;
   int row = threadIdx.x / lanes, lane = threadIdx.x & (lanes - 1), y = tile_row * TILE + row;
-  int left = (diagonal - tile_row) * TILE - SKEW * y, n_rows = min(TILE, shape.height);
+  int left = (diagonal - lag * z - tile_row) * TILE - SKEW * y, n_rows = min(TILE, shape.height);
   int n_steps = min(TILE, shape.width + SKEW * (shape.height - 1)) + n_rows - 1;
-  Offset volume = Offset(shape.batch) * shape.height * shape.width * shape.n_labels;
+  Offset n_values = count_values(lattice);
   for (int step = 0; step < n_steps; ++step) {
     int column = step - row, x = left + column, best = 0;
     bool inside = column >= 0 && column < TILE && y < shape.height && x >= 0 && x < shape.width;
-    Site site = {item, y, x, inside};
+    Site site = {item, y, x, inside, z};
     float smallest = HUGE_COST;
     if (inside) {
-      Edge edges[KINDS];
-      int earlier[KINDS];
-#pragma unroll
-      for (int kind = 0; kind < KINDS; ++kind) {
+      auto earlier_of = [&](int kind) -> Earlier {
         Site other = lattice.neighbour(site, 2 * kind + 1);
-        edges[kind] = lattice.edge(site, other, 2 * kind + 1);
-        earlier[kind] = other.exists ? lattice.value_at(labels, other) : 0;
+        return {lattice.edge(site, other, 2 * kind + 1),
+                other.exists ? lattice.value_at(labels, other) : 0};
+      };
+      Earlier kept[KEEPS_EDGES ? KINDS : 1];
+      if constexpr (KEEPS_EDGES) {
+#pragma unroll
+        for (int kind = 0; kind < KINDS; ++kind) kept[kind] = earlier_of(kind);
       }
-      Offset first = first_label(shape, site);
+      Offset first = first_label(lattice, site);
 #pragma unroll 1
       for (int label = lane; label < shape.n_labels; label += lanes) {
         float cost = unary[first + label];
 #pragma unroll
         for (int k = 0; k < KINDS; ++k) {
-          if (k < n_kinds) cost += held[k * volume + first + label];
+          if (k < n_kinds) cost += held[k * n_values + first + label];
         }
-#pragma unroll
+#pragma unroll(KEEPS_EDGES ? KINDS : 1)
         for (int kind = 0; kind < KINDS; ++kind) {
-          cost += fmaxf(lattice.pair_cost(edges[kind], label, earlier[kind]), 0.f);
+          Earlier earlier = KEEPS_EDGES ? kept[kind] : earlier_of(kind);
+          cost += fmaxf(lattice.pair_cost(earlier.edge, label, earlier.label), 0.f);
         }
         if (cost < smallest) smallest = cost, best = label;
       }

@@ -7,18 +7,25 @@ to the cost, so the minima of all the chains add up to a lower bound.
 
 A diagonal that leaves the grid at one side comes back at the other, across an edge of weight 0.
 All chains of a kind then have the same length.
+
+The chains of kind 0 are the rows. All others cross the rows, and those that cross the same rows
+form a sheet. An image is one sheet, and a volume has one for each slice or for each y.
 """
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from latticemrf.backends.arrays import Array
 from latticemrf.grid.packed.lattice import Form, Lattice
 
 # The relative error of one rounding.
 FLOAT32_ERROR = 2.0**-24
-# The most roundings that a cost of the model goes through before it is part of a sent value.
+# The most roundings that a cost of the model goes through before it is part of a sent value, with
+# four kinds. Each further kind adds one, and so does a share that is no power of two, so three
+# kinds have as many as four.
 _ROUNDINGS = 12
 
 
@@ -37,11 +44,29 @@ class Blend(NamedTuple):
     high_anchor: float
 
 
-def chain_kinds(lattice: Lattice) -> range:
+def chain_kinds(lattice: Lattice) -> tuple[int, ...]:
     """Return the kinds of edge that the grid has. A lone pixel counts as a row."""
-    if lattice.height == 1:
-        return range(1)
-    return range(1, 2) if lattice.width == 1 else lattice.neighbourhood.kinds
+    if min(lattice.sides) > 1:  # the usual case, which every pass asks about
+        return tuple(lattice.neighbourhood.kinds)
+    edge_shape, kinds = lattice.neighbourhood.edge_shape, lattice.neighbourhood.kinds
+    return tuple(kind for kind in kinds if math.prod(edge_shape(kind, lattice.sides))) or (0,)
+
+
+def count_steps(lattice: Lattice, kind: int) -> int:
+    """Count the pixels on one chain of a kind."""
+    dz, dy, _ = lattice.offsets[2 * kind]
+    return lattice.depth if dz else lattice.height if dy else lattice.width
+
+
+def count_chains(lattice: Lattice, kind: int) -> int:
+    """Count one item's chains of a kind."""
+    return lattice.rows * lattice.width // count_steps(lattice, kind)
+
+
+def crossed_rows(lattice: Lattice, kind: int, sheet: Array, step: Array | int) -> Array:
+    """Return the row that a sheet of chains crosses at a step. The two arguments broadcast."""
+    (dz, dy, _), height = lattice.offsets[2 * kind], lattice.height
+    return step * height + (sheet + dy * step) % height if dz else sheet * height + step
 
 
 def sweeping_blend(lattice: Lattice) -> Blend:
@@ -58,7 +83,9 @@ def bounding_blend(lattice: Lattice) -> Blend:
     loosens the bound only if it is paid. Where V itself comes from a subtraction, its error is a
     fraction of `cap` instead, so the anchor moves by that much.
     """
-    share, margin = 1 / len(chain_kinds(lattice)), _ROUNDINGS * FLOAT32_ERROR
+    n_kinds = len(chain_kinds(lattice))
+    roundings = _ROUNDINGS if n_kinds <= 4 else _ROUNDINGS + n_kinds - 3
+    share, margin = 1 / n_kinds, roundings * FLOAT32_ERROR
     # A distance transform rounds once for each label that it passes.
     carried = margin + (lattice.window * FLOAT32_ERROR if lattice.form is Form.LINEAR else 0)
     slack = (_ROUNDINGS + lattice.channels) * FLOAT32_ERROR * lattice.cap
@@ -73,7 +100,7 @@ def bounding_blend(lattice: Lattice) -> Blend:
 
 def underflow_allowance(lattice: Lattice) -> float:
     """Return the most that numbers too small for float32 can add to an item's bound."""
-    return 2.0**-116 * (1 + lattice.cap + lattice.strength) * lattice.height * lattice.width
+    return 2.0**-116 * (1 + lattice.cap + lattice.strength) * lattice.rows * lattice.width
 
 
 def with_label_planes(lattice: Lattice) -> Lattice:

@@ -1,12 +1,22 @@
 """Launches of kernels/grid/tree_reweighted/messages.cu, on the reference's arrays."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from latticemrf.backends.arrays import Array
+from latticemrf.grid.neighbourhood import NEIGHBOURHOODS
 from latticemrf.grid.packed.cuda.model import lattice_arguments, lattice_kernel
 from latticemrf.grid.packed.cuda.wavefronts import TILE, tile_diagonals
+from latticemrf.grid.packed.lattice import Lattice
 from latticemrf.grid.tree_reweighted import reference
-from latticemrf.grid.tree_reweighted.chains import Blend, bounding_blend, sweeping_blend
+from latticemrf.grid.tree_reweighted.chains import (
+    Blend,
+    bounding_blend,
+    count_chains,
+    count_steps,
+    sweeping_blend,
+)
 from latticemrf.grid.tree_reweighted.reference import Chains, open_chains
 
 __all__ = ["bound_chains", "decode_chains", "open_chains", "sweep_chains"]
@@ -19,13 +29,15 @@ _ROUNDING_LANES = 16
 _PASS = lattice_kernel(
     "grid/tree_reweighted/messages",
     "pass_messages",
-    "struct float32* float32* float32* float64* int32 int32 int32 int32",
+    "struct float32* float32* float32* float64* int32 int32 int32 int32 int32 uint32",
     [(depth,) for depth in _DEPTHS],
+    NEIGHBOURHOODS,
 )
 _ROUND = lattice_kernel(
     "grid/tree_reweighted/messages",
     "round_labels",
-    "float32* float32* uint16* int32 int32 int32 int32 int32",
+    f"float32* float32* uint16* {'int32 ' * 8}",
+    neighbourhoods=NEIGHBOURHOODS,
 )
 _BLEND = np.dtype([(name, np.float32) for name in Blend._fields])
 
@@ -41,7 +53,7 @@ def bound_chains(chains: Chains, kind: int) -> Array:
     if not _fits_registers(chains):
         return reference.bound_chains(chains, kind)
     lattice = chains.lattice
-    totals = lattice.xp.empty((lattice.batch, _count_chains(chains, kind)), np.float64)
+    totals = lattice.xp.empty((lattice.batch, count_chains(lattice, kind)), np.float64)
     _pass_messages(chains, 2 * kind, bounding_blend(lattice), totals)
     return totals
 
@@ -51,17 +63,26 @@ def decode_chains(chains: Chains, labels: Array) -> None:
     lanes = _team_size(chains, _ROUNDING_LANES)
     threads = -(-min(TILE, lattice.height) * lanes // _WARP) * _WARP
     arguments = [*lattice_arguments(lattice), chains.costs, chains.held, labels, len(chains.kinds)]
-    launch = _ROUND.prepare((lattice.n_directions,), (threads,), [*arguments, lanes])
-    for diagonal, first, count in tile_diagonals(lattice):
-        launch(lattice.batch * count, diagonal, first, count)
+    # A diagonal neighbour in the slice in front can lie one tile down and one to the right.
+    lag = 1 + 2 * lattice.neighbourhood.skew
+    launch = _ROUND.prepare((lattice.n_directions,), (threads,), [*arguments, lanes, lag])
+    for diagonal, slices, tile_rows in _staggered_diagonals(lattice, lag):
+        blocks = lattice.batch * len(slices) * len(tile_rows)
+        launch(blocks, diagonal, slices.start, len(slices), tile_rows.start, len(tile_rows))
+
+
+def _staggered_diagonals(lattice: Lattice, lag: int) -> Iterator[tuple[int, range, range]]:
+    """Yield each anti-diagonal through the slices, and the slices and tile rows that it meets."""
+    spans = {diagonal: (first, first + count) for diagonal, first, count in tile_diagonals(lattice)}
+    last = max(spans)
+    for diagonal in range(last + lag * (lattice.depth - 1) + 1):
+        slices = range(max(0, -((last - diagonal) // lag)), min(lattice.depth, diagonal // lag + 1))
+        if met := [spans[diagonal - lag * z] for z in slices if diagonal - lag * z in spans]:
+            yield diagonal, slices, range(met[-1][0], met[0][1])
 
 
 def _fits_registers(chains: Chains) -> bool:
     return chains.lattice.n_labels <= _WARP * _DEPTHS[-1]
-
-
-def _count_chains(chains: Chains, kind: int) -> int:
-    return chains.lattice.width if kind else chains.lattice.height
 
 
 def _team_size(chains: Chains, most: int) -> int:
@@ -74,10 +95,11 @@ def _pass_messages(chains: Chains, direction: int, blend: Blend, totals: Array |
     teams = _WARP // lanes
     state = np.array([tuple(blend)], _BLEND), chains.costs, chains.sums, chains.held, totals
     place = direction, chains.kinds.index(kind), len(chains.kinds), lanes
+    n_chains = count_chains(lattice, kind)
     _PASS.launch(
         (lattice.n_directions, depth),
-        -(-lattice.batch * _count_chains(chains, kind) // teams),
+        -(-lattice.batch * n_chains // teams),
         (_WARP,),
-        [*lattice_arguments(lattice), *state, *place],
+        [*lattice_arguments(lattice), *state, *place, count_steps(lattice, kind), n_chains],
         teams * 2 * 4 * lattice.n_labels,
     )

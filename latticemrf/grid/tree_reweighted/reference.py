@@ -17,6 +17,9 @@ from latticemrf.grid.tree_reweighted.chains import (
     Blend,
     bounding_blend,
     chain_kinds,
+    count_chains,
+    count_steps,
+    crossed_rows,
     sweeping_blend,
 )
 
@@ -28,8 +31,8 @@ class Chains:
     """The state of the steps. `sums` and `held` have an array like `costs` for each kind."""
 
     lattice: Lattice
-    kinds: range
-    costs: Array  # (batch, height, width, labels)
+    kinds: tuple[int, ...]
+    costs: Array  # (batch, rows, width, labels)
     sums: Array
     held: Array  # the message from the next pixel; between two passes, from the previous one
 
@@ -37,7 +40,7 @@ class Chains:
 def open_chains(lattice: Lattice) -> Chains:
     """Return zero messages, in the backend's layout, for a lattice with one plane per label."""
     xp, kinds = lattice.xp, chain_kinds(lattice)
-    shape = (lattice.batch, lattice.height, lattice.width, lattice.n_labels)
+    shape = (lattice.batch, lattice.rows, lattice.width, lattice.n_labels)
     require_memory(xp, 4.0 * (1 + 2 * len(kinds)) * np.prod(shape, dtype=float), "passing messages")
     sums, held = (xp.zeros((len(kinds), *shape), np.float32) for _ in range(2))
     return Chains(lattice, kinds, layout.unpack(lattice.costs, lattice.width), sums, held)
@@ -83,14 +86,17 @@ def decode_chains(chains: Chains, labels: Array) -> None:
 def _walk(
     chains: Chains, direction: int, blend: Blend, held: Array
 ) -> Iterator[tuple[Array, Array, Array, Array]]:
-    """Yield the pixels of each step, the message into them, and the least value that they send."""
+    """Yield each step's rows and columns, the message into them, and the least value sent."""
     lattice, xp, kind = chains.lattice, chains.lattice.xp, direction >> 1
-    n_steps, n_chains = (lattice.height, lattice.width)[:: 1 if kind else -1]
-    chain, shear = xp.arange(n_chains), lattice.neighbourhood.edge_offset(kind)[1]
+    n_steps, n_chains = count_steps(lattice, kind), count_chains(lattice, kind)
+    chain, shear = xp.arange(n_chains), lattice.offsets[2 * kind][2]
+    sheet = chain // lattice.width
     message = xp.zeros((lattice.batch, n_chains, lattice.n_labels), np.float32)
     for step in range(n_steps)[:: -1 if direction & 1 else 1]:
-        along = xp.full(n_chains, step)
-        y, x = (along, (chain + shear * step) % lattice.width) if kind else (chain, along)
+        if kind:
+            y, x = crossed_rows(lattice, kind, sheet, step), (chain + shear * step) % lattice.width
+        else:
+            y, x = chain, xp.full(n_chains, step)
         others = chains.costs[:, y, x]
         for index, other in enumerate(chains.kinds):
             if other != kind:

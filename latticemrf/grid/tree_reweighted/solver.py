@@ -39,9 +39,10 @@ def tree_reweighted(
 ) -> Labeling:
     """Lower the energy by tree-reweighted messages, and bound how low it can go.
 
-    The grid is split into K families of chains: rows and columns, and with eight neighbours
-    both diagonals. A sweep takes each family in turn, and passes messages to the end of all
-    its chains and back (Kolmogorov 2006, in the parallel order of Xu et al. 2020)::
+    The grid is split into K families of chains, one for each of `mrf.offsets`: rows and
+    columns, a volume's lines through the slices, and with 8 or 26 neighbours the diagonals. A
+    sweep takes each family in turn, and passes messages to the end of all its chains and back
+    (Kolmogorov 2006, in the parallel order of Xu et al. 2020)::
 
         belief_p(a) = unary[p, a] + sum_n m_np(a)
         m_pq(b) = min_a belief_p(a) / K - m_qp(a) + w_pq V(a, b)
@@ -55,7 +56,7 @@ def tree_reweighted(
     ----------
     mrf : GridMRF
         Any model that is not periodic.
-    init : array_like of shape (..., H, W), optional
+    init : array_like of shape (..., H, W) or (..., D, H, W), optional
         Labels. The result is never worse than they are.
     max_iter : int
         The most sweeps to run. Labels and a bound are taken after every fourth, and the last.
@@ -89,9 +90,7 @@ def tree_reweighted(
     (2.0, 2.0)
     """
     max_iter, tol = check_stopping(max_iter, tol)
-    with open_call(
-        mrf, backend, not_periodic="tree_reweighted", not_volume="tree_reweighted"
-    ) as unpacked:
+    with open_call(mrf, backend, not_periodic="tree_reweighted") as unpacked:
         call = TreeMessages.pack_call(unpacked)
         given = None if init is None else call.initial_labels(init)
         messages, best = TreeMessages(call), BestLabels(call)
@@ -183,9 +182,9 @@ class TreeMessages:
 
     def _sum_least_costs(self) -> list[Array]:
         """Sum again what the reduction took out, since its own total may have been rounded up."""
-        batch_shape, sums = self.call.terms.shape[:-2], []
+        batch_shape, n_axes, sums = self.call.batch_shape, len(self.call.sides), []
         for costs, count in _least_costs(self.call.terms):
-            flat = costs.reshape(*costs.shape[:-2], -1)
+            flat = costs.reshape(*costs.shape[:-n_axes], -1)
             total = sum_from_below(flat) * (count // flat.shape[-1])  # axes may be broadcast
             sums.append(np.broadcast_to(total, batch_shape).ravel())
         return sums
@@ -193,7 +192,7 @@ class TreeMessages:
 
 def _least_costs(terms: Terms) -> Iterator[tuple[Array, int]]:
     """Yield the least cost of each pixel, then of each edge by kind, with how many there are."""
-    yield least_unary_costs(terms), math.prod(terms.shape[-2:])
+    yield least_unary_costs(terms), math.prod(terms.sides)
     for kind, (least, _) in enumerate(pair_cost_ranges(terms)):
         if count := math.prod(terms.edge_shape(kind)):
             yield least, count
@@ -206,5 +205,5 @@ def _no_worse_than(call: PackedCall, given: Array, labels: Array) -> Array:
         energy_of(terms, arrays.beside(each, terms.unary).reshape(terms.shape))
         for each in (given, labels)
     )
-    worse = call.backend.asarray((new > old).reshape(-1, 1, 1))
+    worse = call.backend.asarray((new > old).reshape(-1, *[1] * len(terms.sides)))
     return call.backend.xp.where(worse, given, labels)

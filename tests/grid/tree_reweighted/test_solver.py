@@ -16,7 +16,7 @@ from latticemrf.grid.call import open_call
 from latticemrf.grid.energy.totals import sum_from_below
 from latticemrf.grid.packed.best import BestLabels
 from latticemrf.grid.tree_reweighted.solver import TreeMessages
-from tests.cases import FORMS, Case, make_case, small_cases
+from tests.cases import FORMS, VOLUME_FORMS, Case, make_case, small_cases
 
 every_form = pytest.mark.parametrize("form", FORMS)
 
@@ -57,6 +57,55 @@ def test_one_sweep_closes_the_gap_on_a_row_or_a_column(form, backend, data):
     assert result.converged
     assert result.energy == pytest.approx(case.oracle().minimum(), abs=1e-6)
     assert result.energy - 1e-4 <= result.lower_bound <= case.oracle().minimum()
+
+
+@pytest.mark.parametrize("connectivity", [6, 26])
+@pytest.mark.parametrize("form", VOLUME_FORMS)
+def test_the_bound_of_a_volume_never_passes_the_optimum(form, connectivity, backend):
+    options = {"weights": "mixed", "forbidden": True, "connectivity": connectivity}
+    case = make_case(form, (2, 2, 2, 2), 3, strength=2 / connectivity, **options)
+    result = lm.tree_reweighted(case.mrf(), max_iter=3, backend=backend)
+    for item in range(2):
+        truth = case.oracle(item)
+        assert truth.minimum() - 1 < result.lower_bound[item] <= truth.minimum()
+        assert result.energy[item] == pytest.approx(truth.energy(result.labels[item]), rel=1e-12)
+
+
+@pytest.mark.parametrize("connectivity", [6, 26])
+@pytest.mark.parametrize("shape", [(6, 1, 1), (1, 6, 1), (1, 1, 6), (1, 1, 1)], ids=str)
+def test_one_sweep_solves_a_line_along_any_axis(shape, connectivity, backend):
+    case = make_case("table", shape, weights="mixed", connectivity=connectivity)
+    result = lm.tree_reweighted(case.mrf(), max_iter=1, backend=backend)
+    assert result.converged
+    assert result.energy - 1e-4 <= result.lower_bound <= case.oracle().minimum()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("connectivity", [6, 26])
+def test_rounding_never_lifts_the_bound_of_a_volume(connectivity, backend):
+    """Strong edges let all the chains agree, so only the margins keep the bound down."""
+    unary = np.random.default_rng(0).uniform(0, 1, (20, 2, 2, 2, 3))
+    unary -= unary.min(axis=-1, keepdims=True)
+    mrf = lm.GridMRF(unary, lm.Potts(9), connectivity=connectivity)
+    bounds = lm.tree_reweighted(mrf, max_iter=32, tol=0, backend=backend).lower_bound
+    for bound, costs in zip(bounds, unary.reshape(20, 8, 3), strict=True):
+        minimum = min(sum(map(Fraction, column)) for column in costs.T)
+        assert Fraction(bound) <= minimum
+    assert np.median(unary.sum(axis=(1, 2, 3)).min(axis=1) - bounds) < 1e-3
+
+
+def test_a_volume_keeps_a_better_init(backend):
+    mrf = lm.GridMRF([[[[[0, 1]]], [[[1 + 1e-10, 0]]]]] * 2, lm.Potts(5), connectivity=6)
+    init = np.ones((2, 2, 1, 1), int)
+    assert_array_equal(lm.tree_reweighted(mrf, init=init, backend=backend).labels, init)
+
+
+@pytest.mark.parametrize("coupling", [0.4, -0.4])
+def test_broadcast_costs_of_a_volume(coupling, backend):
+    mrf = lm.GridMRF.ising((2, 2, 3), coupling=coupling, field=[[0.3], [0.1]], connectivity=6)
+    labelings = np.reshape(list(itertools.product((0, 1), repeat=12)), (-1, 2, 2, 3))
+    minimum = mrf.energy(labelings).min()
+    assert minimum - 2e-3 < lm.tree_reweighted(mrf, backend=backend).lower_bound <= minimum
 
 
 @every_form

@@ -1,5 +1,7 @@
 """The tree-reweighted steps: the reference against textbook loops, and its twins against it."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,7 +15,7 @@ from latticemrf.grid.tree_reweighted.cpu import decoding as tree_decoding
 from latticemrf.grid.tree_reweighted.cpu import messages as tree_reweighted
 from latticemrf.grid.tree_reweighted.solver import TreeMessages
 from tests import oracle
-from tests.cases import FORMS, make_case
+from tests.cases import FORMS, VOLUME_FORMS, make_case
 from tests.grid.solvers import assert_same
 
 
@@ -36,7 +38,7 @@ def trace(mrf, backend, n_sweeps=2):
 
 
 def assert_agrees(case, backend, n_sweeps=2):
-    """The case has small integer costs, so that every message is exact on every backend."""
+    """The case has either no ties, or small integer costs and so exact messages."""
     bounds, labels = trace(case.mrf(), backend, n_sweeps)
     expected_bounds, expected_labels = trace(case.mrf(), "numpy", n_sweeps)
     assert_allclose(bounds, expected_bounds, rtol=1e-5, atol=1e-4)
@@ -45,8 +47,8 @@ def assert_agrees(case, backend, n_sweeps=2):
 
 def textbook_messages(grid, n_sweeps):
     """Return messages[edge, end], the one into that end."""
-    messages = np.zeros((len(grid.edges), 2, grid.unary.shape[2]))
-    offsets = oracle.OFFSETS[: grid.connectivity // 2]
+    messages = np.zeros((len(grid.edges), 2, grid.unary.shape[-1]))
+    offsets = oracle.offsets(grid.connectivity)
     for offset in offsets * n_sweeps:
         family = [i for i, (p, q, _) in enumerate(grid.edges) if (*np.subtract(q, p),) == offset]
         for end, edges in ((0, family), (1, family[::-1])):
@@ -59,10 +61,13 @@ def textbook_messages(grid, n_sweeps):
     return messages
 
 
-@pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("connectivity", [4, 8])
+@pytest.mark.parametrize(
+    ("form", "connectivity"),
+    [*itertools.product(FORMS, [4, 8]), ("potts", 6), ("table", 6), ("edge_tables", 26)],
+)
 def test_the_reference_follows_the_textbook(form, connectivity):
-    case = make_case(form, (5, 6), weights="mixed", forbidden=True, connectivity=connectivity)
+    shape = (5, 6) if connectivity in (4, 8) else (3, 2, 4)
+    case = make_case(form, shape, weights="mixed", forbidden=True, connectivity=connectivity)
     grid = case.oracle()
     for n_sweeps, labels in enumerate(trace(case.mrf(), "numpy", 3)[1], 1):
         expected = grid.decode_in_raster_order(textbook_messages(grid, n_sweeps))
@@ -86,6 +91,30 @@ def test_steps_agree_with_the_reference(form, shape, options, fast_backend):
 
 
 @pytest.mark.parametrize(
+    ("form", "shape", "options"),
+    [
+        *((form, (2, 3, 7, 4), {"connectivity": 6, "weights": "mixed"}) for form in VOLUME_FORMS),
+        ("potts", (3, 2, 35), {"connectivity": 6}),
+        ("potts", (5, 3, 18), {"connectivity": 26, "strength": 0.1}),
+        ("edge_tables", (2, 3, 4, 3), {"connectivity": 26, "weights": "shared"}),
+        ("table", (2, 34, 2), {"connectivity": 26, "weights": "mixed", "forbidden": True}),
+        ("linear", (4, 1, 5), {"connectivity": 26, "strength": 0.2}),
+        ("potts", (19, 1, 1), {"connectivity": 6, "strength": -1}),
+    ],
+    ids=str,
+)
+def test_steps_agree_on_volumes(form, shape, options, fast_backend):
+    assert_agrees(make_case(form, shape, 3, **options), fast_backend)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("shape", "n_labels"), [((3, 33, 34), 2), ((2, 2, 2), 130)])
+def test_steps_agree_on_26_neighbours_with_many_tiles_or_labels(shape, n_labels, fast_backend):
+    case = make_case("potts", shape, n_labels, strength=0.2, weights="mixed", connectivity=26)
+    assert_agrees(case, fast_backend, 1)
+
+
+@pytest.mark.parametrize(
     ("form", "n_labels", "options"),
     [
         ("potts", 1, {}),
@@ -103,9 +132,12 @@ def test_steps_agree_for_any_number_of_labels(form, n_labels, options, fast_back
     assert_agrees(case, fast_backend, 1)
 
 
-@pytest.mark.parametrize("form", ["potts", "quadratic"])
-def test_neither_threads_nor_pauses_change_anything(form, monkeypatch):
-    mrf = make_case(form, (2, 40, 50), weights="positive", connectivity=8).mrf()
+@pytest.mark.parametrize(
+    ("form", "shape", "connectivity"),
+    [("potts", (2, 40, 50), 8), ("quadratic", (2, 40, 50), 8), ("potts", (7, 5, 19), 26)],
+)
+def test_neither_threads_nor_pauses_change_anything(form, shape, connectivity, monkeypatch):
+    mrf = make_case(form, shape, weights="positive", connectivity=connectivity).mrf()
     monkeypatch.setenv("LATTICEMRF_NUM_THREADS", "1")
     expected = lm.tree_reweighted(mrf, max_iter=5, backend="numba")
     monkeypatch.setattr(threads, "thread_count", lambda: 5)

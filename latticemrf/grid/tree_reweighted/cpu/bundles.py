@@ -2,9 +2,10 @@
 
 An array of bundles has shape ``(batch, bundles, steps, planes, N_LANES)``, so a pass reads memory
 in order, and is vectorised for any form and any number of labels. A bundle of rows has one step per
-x. The other kinds have one step per y, at which chain c is at x = c + shear * y, modulo the padded
-width. The arrays that the kinds share are the `layers`. They all have one step per y, so bundles of
-rows transpose them, one square tile at a time. Padding holds zeros.
+x. The other kinds have one step per row of the grid, which serves the sheet that crosses that row.
+At the n-th row of its sheet, chain c is at x = c + dx * n, modulo the padded width, and dx * n is
+that row's shift. The arrays that the kinds share are the `layers`. They all have one step per row,
+so bundles of rows transpose them, one square tile at a time. Padding holds zeros.
 """
 
 import math
@@ -19,10 +20,9 @@ from latticemrf.backends.cpu.compiling import entry_point, inlined
 from latticemrf.backends.cpu.lanes import N_LANES, get, put, spread, view, where
 from latticemrf.backends.cpu.threads import for_each_band, thread_count
 from latticemrf.backends.memory import require_memory
-from latticemrf.grid.neighbourhood import EIGHT_NEIGHBOURS
 from latticemrf.grid.packed.cpu.lattice_tuple import ABSENT, LatticeTuple, as_lattice_tuple
 from latticemrf.grid.packed.lattice import Form, Lattice
-from latticemrf.grid.tree_reweighted.chains import chain_kinds
+from latticemrf.grid.tree_reweighted.chains import chain_kinds, count_steps, crossed_rows
 
 _LANE_INDEX = np.arange(N_LANES, dtype=np.float32)
 
@@ -31,8 +31,7 @@ class Bundles(NamedTuple):
     """The chains of one kind. An edge's values lie at the step that it leaves."""
 
     kind: int
-    shear: int
-    n_steps: int
+    sheets: Array  # (sheets, chain length): the steps that each sheet visits, in order
     held: Array
     weights: Array
     table: Array  # edge tables, a seam's photos, or a shared table of shape (1, 1, 1, L, L)
@@ -47,9 +46,9 @@ class Chains:
 
     lattice: Lattice
     lattice_tuple: LatticeTuple
-    kinds: range
+    kinds: tuple[int, ...]
     layers: Array
-    shears: Array  # one per layer
+    shifts: Array  # (layers, rows)
     bundles: dict[int, Bundles]
     spare_scratch: deque[tuple[Array, Array, Array]] = field(default_factory=deque)
 
@@ -57,9 +56,10 @@ class Chains:
 def open_chains(lattice: Lattice) -> Chains:
     kinds, n_labels = chain_kinds(lattice), lattice.n_labels
     upright = [kind for kind in kinds if kind]
-    shears = np.array([0, *map(_shear, kinds), *map(_shear, upright)])
-    _require_room(lattice, len(shears))
-    layers = aligned_zeros(len(shears), lattice.batch, *_extent(lattice, 1), n_labels)
+    layer_kinds = [0, *kinds, *upright]
+    _require_room(lattice, len(layer_kinds))
+    shifts = np.array([_shifts(lattice, kind) for kind in layer_kinds])
+    layers = aligned_zeros(len(shifts), lattice.batch, *_extent(lattice, 1), n_labels)
     _arrange(lattice, lattice.costs, 0, 1, layers[0])
     bundles = {}
     for kind in kinds:
@@ -67,10 +67,9 @@ def open_chains(lattice: Lattice) -> Chains:
             held = layers[1 + len(kinds) + upright.index(kind)]
         else:
             held = aligned_zeros(lattice.batch, *_extent(lattice, 0), n_labels)
-        n_steps = lattice.height if kind else lattice.width
         edges = _weights(lattice, kind), _table(lattice, kind)
-        bundles[kind] = Bundles(kind, _shear(kind), n_steps, held, *edges)
-    return Chains(lattice, as_lattice_tuple(lattice), kinds, layers, shears, bundles)
+        bundles[kind] = Bundles(kind, _sheets(lattice, kind), held, *edges)
+    return Chains(lattice, as_lattice_tuple(lattice), kinds, layers, shifts, bundles)
 
 
 def aligned_zeros(*shape: int) -> Array:
@@ -88,24 +87,24 @@ def count_tiles(length: int) -> int:
 @inlined
 def gather_row(
     layers: Array,
-    shears: Array,
+    shifts: Array,
     factors: Array,
     item: int,
     bundle: int,
-    shear: int | np.intp,
-    y: int,
+    layer: int | np.intp,
+    row: int,
     target: Array,
 ) -> None:
-    """Sum `factors` times `layers` at the pixels of row `y` that lie on a bundle."""
+    """Sum `factors` times `layers` at the pixels of a row that lie on one bundle of `layer`."""
     n_bundles, n_labels = layers.shape[2], layers.shape[4]
     # With four neighbours a sweep needs only the costs and one more layer, so one loop reads both.
     done = 0
-    if shear == 0:
+    if shifts[layer, -1] == 0:  # as it is in every row, unless the kind moves along x
         partner = 1
         while partner < len(factors) and factors[partner] == 0:
             partner += 1
-        partner = partner if partner < len(factors) and shears[partner] == 0 else 0
-        costs, more = layers[0, item, bundle, y], layers[partner, item, bundle, y]
+        partner = partner if partner < len(factors) and shifts[partner, -1] == 0 else 0
+        costs, more = layers[0, item, bundle, row], layers[partner, item, bundle, row]
         factor, other_factor = factors[0], factors[partner] if partner else np.float32(0)
         for label in range(n_labels):
             put(target, label, factor * get(costs, label) + other_factor * get(more, label))
@@ -114,29 +113,43 @@ def gather_row(
         for label in range(n_labels):
             put(target, label, spread(0.0))
     for index in range(done, len(factors)):
-        factor, start = factors[index], bundle * N_LANES + (shear - shears[index]) * y
+        factor, shift = factors[index], shifts[layer, row] - shifts[index, row]
         if factor == 0:
             continue
+        if shift == 0:
+            more = layers[index, item, bundle, row]
+            for label in range(n_labels):
+                put(target, label, get(target, label) + factor * get(more, label))
+            continue
         # The pixels may straddle two bundles. Each load runs over into lanes that are not chosen.
-        first, lane = divmod(start % (n_bundles * N_LANES), N_LANES)
+        first, lane = divmod((bundle * N_LANES + shift) % (n_bundles * N_LANES), N_LANES)
         second = (first + (lane > 0)) % n_bundles
-        left = view(layers, (index, item, first, y, 0, lane))
-        right = view(layers, (index, item, second, y, 0, lane - N_LANES))
+        left = view(layers, (index, item, first, row, 0, lane))
+        right = view(layers, (index, item, second, row, 0, lane - N_LANES))
         from_left = get(_LANE_INDEX, 0) < N_LANES - lane
         for label in range(n_labels):
             value = where(from_left, get(left, label), get(right, label))
             put(target, label, get(target, label) + factor * value)
 
 
-def _shear(kind: int) -> int:
-    return EIGHT_NEIGHBOURS.edge_offset(kind)[1] if kind else 0
+def _sheets(lattice: Lattice, kind: int) -> Array:
+    steps = np.arange(count_steps(lattice, kind))
+    if not kind:
+        return steps[None]
+    return crossed_rows(lattice, kind, np.arange(lattice.rows // len(steps))[:, None], steps)
+
+
+def _shifts(lattice: Lattice, kind: int) -> Array:
+    dz, _, dx = lattice.offsets[2 * kind]
+    z, y = np.divmod(np.arange(lattice.rows), lattice.height)
+    return (dx if kind else 0) * (z if dz else y)
 
 
 def _extent(lattice: Lattice, kind: int) -> tuple[int, int]:
     """Return the bundles of a kind, and their steps, which for rows fill whole tiles."""
     if kind:
-        return count_tiles(lattice.width), lattice.height
-    return count_tiles(lattice.height), count_tiles(lattice.width) * N_LANES
+        return count_tiles(lattice.width), lattice.rows
+    return count_tiles(lattice.rows), count_tiles(lattice.width) * N_LANES
 
 
 def _table_planes(lattice: Lattice) -> int:
@@ -151,9 +164,8 @@ def _require_room(lattice: Lattice, n_layers: int) -> None:
     tables: Array = ABSENT if lattice.table is None else lattice.table
     for kind in chain_kinds(lattice):
         rows += steps[kind] * (lattice.batch + len(tables) * _table_planes(lattice))
-    lines = (
-        min(thread_count(), lattice.batch * count) * length for count, length in extents.values()
-    )
+    lengths = {kind: count_steps(lattice, kind) for kind in extents}
+    lines = (min(thread_count() * lengths[kind], lattice.batch * steps[kind]) for kind in extents)
     rows += 2 * max(lines) * (lattice.n_labels + 1)  # scratch space, to sweep and to decode
     costs: Array = lattice.costs
     require_memory(np, 4.0 * N_LANES * rows + costs.nbytes + tables.nbytes, "passing messages")
@@ -162,10 +174,12 @@ def _require_room(lattice: Lattice, n_layers: int) -> None:
 def _weights(lattice: Lattice, kind: int) -> Array:
     packed, plane = lattice.weights, kind
     if packed is None:
-        packed, plane = np.full((1, lattice.height, 2, 1, lattice.pitch), lattice.weight, "f4"), 0
-        dy, dx = lattice.neighbourhood.edge_offset(kind)
+        packed, plane = np.full((1, lattice.rows, 2, 1, lattice.pitch), lattice.weight, "f4"), 0
+        dz, dy, dx = lattice.offsets[2 * kind]
+        if dz:
+            lattice.by_slice(packed)[:, -1] = 0
         if dy:
-            packed[:, -1] = 0
+            lattice.by_slice(packed)[:, :, -1 if dy > 0 else 0] = 0
         if dx:
             last = lattice.width - 1 if dx > 0 else 0
             packed[:, :, last & 1, :, last >> 1] = 0
@@ -186,9 +200,10 @@ def _table(lattice: Lattice, kind: int) -> Array:
 
 def _arrange(lattice: Lattice, packed: Array, first_plane: int, kind: int, bundles: Array) -> None:
     """Copy planes of a packed array into the bundles of a kind."""
+    shifts = _shifts(lattice, kind)
 
     def copy_band(first: int, stop: int) -> None:
-        _copy_steps(packed, lattice.width, first_plane, kind, _shear(kind), first, stop, bundles)
+        _copy_steps(packed, lattice.width, first_plane, kind, shifts, first, stop, bundles)
 
     for_each_band(copy_band, math.prod(bundles.shape[:3]), 4 * N_LANES * bundles.shape[3])
 
@@ -199,7 +214,7 @@ def _copy_steps(
     width: int,
     first_plane: int,
     kind: int,
-    shear: int,
+    shifts: Array,
     first: int,
     stop: int,
     bundles: Array,
@@ -210,7 +225,8 @@ def _copy_steps(
         item, place = divmod(index, n_bundles * n_steps)
         # The packed array is read in order, since its planes lie far apart.
         step, bundle = divmod(place, n_bundles) if kind else divmod(place, n_steps)[::-1]
-        start, target = (bundle * N_LANES + shear * step) % padded, bundles[item, bundle, step]
+        start = (bundle * N_LANES + (shifts[step] if kind else 0)) % padded
+        target = bundles[item, bundle, step]
         for lane in range(N_LANES):
             chain = start + lane if start + lane < padded else start + lane - padded
             y, x = (step, chain) if kind else (chain, step)

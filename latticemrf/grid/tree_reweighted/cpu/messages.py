@@ -37,6 +37,7 @@ from latticemrf.grid.tree_reweighted.cpu.transfer import (
 
 # Python gets control back after this many values, so that Ctrl-C is answered.
 _VALUES_PER_CALL = 1 << 28
+_STEPS_AHEAD = 4
 _NO_TOTALS = np.zeros((0, 0, N_LANES))
 # The message is min(MESSAGE - floor, ceiling), and the last column stores the floor and the
 # ceiling. Applying them late means that an attractive Potts edge needs no loop of its own.
@@ -48,7 +49,8 @@ def sweep_chains(chains: Chains, kind: int) -> None:
 
 
 def bound_chains(chains: Chains, kind: int) -> Array:
-    totals = np.zeros((*chains.bundles[kind].held.shape[:2], N_LANES))
+    bundles = chains.bundles[kind]
+    totals = np.zeros((len(bundles.held), bundles.held.shape[1] * len(bundles.sheets), N_LANES))
     _pass_along_bundles(chains, kind, bounding_blend(chains.lattice), totals)
     return totals.reshape(len(totals), -1)
 
@@ -66,12 +68,13 @@ def _pass_along_bundles(chains: Chains, kind: int, blend: Blend, totals: Array) 
         bundles,
         blend,
         chains.layers,
-        chains.shears,
+        chains.shifts,
         factors,
         sums_layer,
         totals,
     )
-    n_visits = bundles.n_steps * (1 if totals.size else 2)
+    n_sheets, n_steps = bundles.sheets.shape
+    n_visits = n_steps * (1 if totals.size else 2)
     reach = lattice.n_labels * (1 + lattice.channels) if lattice.form >= Form.TABLE else 0
     visit_work = N_LANES * lattice.n_labels * (2 + (reach or lattice.window))
     stretch, abandoned = max(1, _VALUES_PER_CALL // visit_work), threading.Event()
@@ -90,7 +93,7 @@ def _pass_along_bundles(chains: Chains, kind: int, blend: Blend, totals: Array) 
             raise
         chains.spare_scratch.append(scratch)
 
-    for_each_band(run_band, lattice.batch * bundles.held.shape[1], n_visits * visit_work)
+    for_each_band(run_band, lattice.batch * bundles.held.shape[1] * n_sheets, n_visits * visit_work)
 
 
 def _take_scratch(chains: Chains) -> tuple[Array, Array, Array]:
@@ -100,7 +103,7 @@ def _take_scratch(chains: Chains) -> tuple[Array, Array, Array]:
     except IndexError:
         lattice = chains.lattice
     # An odd stride spreads the rows of a tile over the cache's sets.
-    planes, n_steps = lattice.n_labels | 1, count_tiles(max(lattice.height, lattice.width))
+    planes, n_steps = lattice.n_labels | 1, count_tiles(max(lattice.sides))
     columns = aligned_zeros(_PENDING + 1, lattice.n_labels + 2 * lattice.window + BLOCK)
     columns[VALUES] = HUGE
     return aligned_zeros(n_steps * N_LANES, planes), aligned_zeros(N_LANES, planes), columns
@@ -112,7 +115,7 @@ def _visit_bundles(
     bundles: Bundles,
     blend: Blend,
     layers: Array,
-    shears: Array,
+    shifts: Array,
     factors: Array,
     sums_layer: int,
     totals: Array,
@@ -124,34 +127,51 @@ def _visit_bundles(
     tile: Array,
     columns: Array,
 ) -> None:
-    """Visit the steps of some bundles: in order, and then, unless bounding, in reverse."""
-    n_labels, n_steps, bounding = lattice.n_labels, bundles.n_steps, totals.size > 0
+    """Visit the steps of some bundles: in order, and then, unless bounding, in reverse.
+
+    A bundle counts once for each sheet.
+    """
+    n_labels, (n_sheets, n_steps), bounding = (
+        lattice.n_labels,
+        bundles.sheets.shape,
+        totals.size > 0,
+    )
     is_potts = lattice.form == POTTS and not lattice.repulsive
+    # Chains through the slices jump too far for the processor to foresee their next rows.
+    is_scattered = n_steps > 1 and bundles.sheets[0, 1] > 1
     message, pending = columns[MESSAGE], columns[_PENDING]
     values = message if is_potts else columns[VALUES, padding(lattice) :]
     incoming_share, held_share = spread(blend.incoming), spread(blend.held)
     floor, ceiling = get(pending, _FLOOR), get(pending, _CEILING)
     for index in range(first_bundle, stop_bundle):
-        item, bundle = divmod(index, bundles.held.shape[1])
+        item, within = divmod(index, bundles.held.shape[1] * n_sheets)
+        bundle, sheet = divmod(within, n_sheets)
+        steps = bundles.sheets[sheet]
         weights = bundles.weights[min(item, len(bundles.weights) - 1), bundle]
         for visit in range(first_visit, stop_visit):
             forward = visit < n_steps
-            step = visit if forward else 2 * n_steps - 1 - visit
-            place = step % N_LANES if bounding else step
+            along = visit if forward else 2 * n_steps - 1 - visit
+            step, place = steps[np.uintp(along)], along % N_LANES if bounding else along
+            upcoming = steps[
+                np.uintp(min(along + 2, n_steps - 1) if forward else max(along - 2, 0))
+            ]
             others, held = line[place], bundles.held[item, bundle, step]
+            if forward and is_scattered:
+                far = steps[np.uintp(min(along + _STEPS_AHEAD, n_steps - 1))]
+                _prefetch_step(layers[: len(factors)], bundles, item, bundle, far)
             if forward and bundles.kind:
-                gather_row(layers, shears, factors, item, bundle, bundles.shear, step, others)
+                gather_row(layers, shifts, factors, item, bundle, sums_layer, step, others)
             elif forward and step % N_LANES == 0:
-                _gather_tile(layers, shears, factors, item, step, bundle, tile, line[place:])
+                _gather_tile(layers, shifts, factors, item, step, bundle, tile, line[place:])
             if visit in (0, n_steps):
                 floor, ceiling = spread(-HUGE), spread(0.0)  # nothing comes in at an end
 
             smallest = spread(HUGE)
             sums = layers[sums_layer, item, bundle, step] if bundles.kind else others
             costs_ahead, sums_ahead = _upcoming_rows(
-                layers, sums_layer, bundles.kind, item, bundle, step, forward
+                layers, sums_layer, bundles.kind, item, bundle, step, upcoming, forward
             )
-            held_ahead = view(bundles.held, (item, bundle, step + (2 if forward else -2), 0, 0))
+            held_ahead = view(bundles.held, (item, bundle, upcoming, 0, 0))
             for label in range(n_labels):
                 prefetch(costs_ahead, label)
                 prefetch(sums_ahead, label)
@@ -169,12 +189,12 @@ def _visit_bundles(
 
             if bounding:
                 put(pending, _FLOOR, smallest)
-                _add_from_below(pending[_FLOOR], totals[item, bundle])
+                _add_from_below(pending[_FLOOR], totals[item, within])
             elif not forward and bundles.kind == 0 and step % N_LANES == 0:
                 _scatter_tile(line[step:], tile, layers[sums_layer, item, step // N_LANES], bundle)
-            edge = step if forward else step - 1
-            if edge < 0 or edge == n_steps - 1:
+            if along == (n_steps - 1 if forward else 0):
                 continue
+            edge = step if forward else steps[np.uintp(along - 1)]
             floor, ceiling = smallest, get(weights, edge)
             if not is_potts:
                 for label in range(n_labels):
@@ -189,17 +209,34 @@ def _visit_bundles(
 
 @inlined
 def _upcoming_rows(
-    layers: Array, sums_layer: int, kind: int, item: int, bundle: int, step: int, forward: bool
+    layers: Array,
+    sums_layer: int,
+    kind: int,
+    item: int,
+    bundle: int,
+    step: int,
+    upcoming: int,
+    forward: bool,
 ) -> tuple[View, View]:
     """Return rows of `layers` that a bundle will soon use, to be loaded while it computes."""
     if kind:
-        column, y = bundle, step + (2 if forward else -2)
+        column, y = bundle, upcoming
     else:
         column, y = step // N_LANES + forward, bundle * N_LANES + step % N_LANES
     first, second = (0, 2 if sums_layer == 1 else 1) if forward else (sums_layer, sums_layer)
     return view(layers, (first, item, column, y, 0, 0)), view(
         layers, (second, item, column, y, 0, 0)
     )
+
+
+@inlined
+def _prefetch_step(layers: Array, bundles: Bundles, item: int, bundle: int, row: int) -> None:
+    owner = min(item, len(bundles.weights) - 1)
+    prefetch(view(bundles.weights, (owner, bundle, row, 0, 0)), 0)
+    for layer in range(len(layers)):
+        values = view(layers, (layer, item, bundle, row, 0, 0))
+        for label in range(layers.shape[4]):
+            prefetch(values, label)
 
 
 @inlined
@@ -212,7 +249,7 @@ def _add_from_below(terms: Array, totals: Array) -> None:
 @subroutine
 def _gather_tile(
     layers: Array,
-    shears: Array,
+    shifts: Array,
     factors: Array,
     item: int,
     x: int,
@@ -224,7 +261,7 @@ def _gather_tile(
     for lane in range(N_LANES):
         y = bundle * N_LANES + lane
         if y < layers.shape[3]:
-            gather_row(layers, shears, factors, item, x // N_LANES, np.intp(0), y, tile[lane])
+            gather_row(layers, shifts, factors, item, x // N_LANES, np.intp(0), y, tile[lane])
         else:
             for label in range(layers.shape[4]):
                 put(tile[lane], label, spread(0.0))
@@ -235,9 +272,9 @@ def _gather_tile(
 @subroutine
 def _scatter_tile(source: Array, tile: Array, target: Array, bundle: int) -> None:
     """Write a tile of steps of a bundle of rows to the bundle of columns that it crosses."""
-    height, n_labels, _ = target.shape
+    n_rows, n_labels, _ = target.shape
     for label in range(n_labels):
         transpose(source, tile, label)
-    for lane in range(min(N_LANES, height - bundle * N_LANES)):
+    for lane in range(min(N_LANES, n_rows - bundle * N_LANES)):
         for label in range(n_labels):
             put(target[bundle * N_LANES + lane], label, get(tile[lane], label))
