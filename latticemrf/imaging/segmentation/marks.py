@@ -35,7 +35,7 @@ class Marks:
 
     def places(self) -> list[Array]:
         """Return the flat indices of each label's pixels."""
-        index = np.ravel_multi_index(self.place, self.shape)
+        index: Array = np.ravel_multi_index(self.place, self.shape)
         ends = np.bincount(self.labels, minlength=self.n_labels).cumsum()
         return np.split(index[np.argsort(self.labels, kind="stable")], ends[:-1])
 
