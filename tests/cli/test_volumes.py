@@ -38,7 +38,7 @@ def test_denoise_takes_a_tiff_for_a_volume(run):
 
 def test_denoise_takes_a_folder_of_nifti(run, tmp_path):
     (tmp_path / "in").mkdir()
-    classes = np.where(NOISY == (CLASSES > 0), CLASSES, 3 - CLASSES).astype(np.int16)
+    classes = np.where((CLASSES > 0) == NOISY, CLASSES, 3 - CLASSES).astype(np.int16)
     save("in/a.nii.gz", classes)
     save("in/b.nii", np.where(CLASSES == 3, np.nan, classes))
     assert run("denoise", "in", "-o", "out/", "--labels").status == 0
@@ -46,7 +46,12 @@ def test_denoise_takes_a_folder_of_nifti(run, tmp_path):
         load("out/a.nii.gz"), lm.denoise_labels(classes, spacing=(2, 1, 1)), strict=True
     )
     assert_array_equal(np.isnan(load("out/b.nii")), CLASSES == 3)
-    assert run(*"denoise in/a.nii.gz -o c.nii --labels --spacing 1 1 1".split()).status == 0
+    assert (
+        run(
+            *["denoise", "in/a.nii.gz", "-o", "c.nii", "--labels", "--spacing", "1", "1", "1"]
+        ).status
+        == 0
+    )
     assert_array_equal(load("c.nii"), lm.denoise_labels(classes))
 
 

@@ -1,4 +1,4 @@
-"""Clean a volume of classes with the Potts model, in blocks that each hold few of them."""
+"""Clean a volume of classes over six neighbours, in blocks that each hold few of them."""
 
 import math
 import operator
@@ -11,6 +11,7 @@ from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.progress import progress_bar
 from latticemrf.grid.neighbourhood import TWENTY_SIX_NEIGHBOURS
+from latticemrf.imaging.denoising.contacts import Contacts
 from latticemrf.imaging.denoising.methods import VOLUME_METHOD
 from latticemrf.imaging.denoising.network import count_neighbours
 from latticemrf.imaging.denoising.specks import measure_noise
@@ -56,27 +57,37 @@ def clean_volume(
     def unary_of(block: _Block) -> Array:
         return _unary(labels[block.seen], counted[block.seen], block.classes, cost)
 
-    smoothness = CLUMP_WEIGHT
+    def solve(block: _Block, smoothness: float, contacts: Contacts | None) -> Array:
+        if not len(block.classes):
+            return labels[block.core]
+        unary, last = unary_of(block), len(block.classes) - 1
+        table = contacts and contacts.table(arrays.to_host(block.classes), unary.shape[-1])
+        mrf = volume_model(unary, smoothness, spacing, table)
+        found = VOLUME_METHOD.labels(mrf, None, False, backend)[_within(block)]
+        return xp.where(found > last, labels[block.core], block.classes[xp.minimum(found, last)])
+
+    smoothness, contacts = CLUMP_WEIGHT, None
     if not noise.is_clumped:
-        parts = [
-            block for at in regions for block in _blocks(labels, is_joined, at, _SAMPLE_COSTS, 0)
-        ]
-        step = math.ceil(sum(_n_costs(labels, block) for block in parts) / _SAMPLE_COSTS)
-        unaries = [arrays.to_host(unary_of(block)) for block in parts[step // 2 :: step] or parts]
+        sample = _sample(labels, is_joined, regions)
+        unaries = [arrays.to_host(unary_of(block)) for block in sample]
         smoothness = predictive_smoothness(unaries, spacing, progress, backend)
+        solved = ((solve(block, smoothness, None), counted[block.core]) for block in sample)
+        contacts = Contacts.of([(arrays.to_host(a), arrays.to_host(b)) for a, b in solved])
 
     whole = tuple(slice(0, side) for side in labels.shape)
     cover = list(_blocks(labels, is_joined, whole, _BLOCK_COSTS, _HALO))
     with progress_bar("denoising", len(cover), progress) as advance:
         for block in cover:
-            if len(block.classes):
-                mrf = volume_model(unary_of(block), smoothness, spacing)
-                found = VOLUME_METHOD.labels(mrf, None, False, backend)[_within(block)]
-                last = len(block.classes) - 1
-                classes = block.classes[xp.minimum(found, last)]
-                cleaned[block.core] = xp.where(found > last, labels[block.core], classes)
+            cleaned[block.core] = solve(block, smoothness, contacts)
             advance()
     return cleaned
+
+
+def _sample(labels: Array, is_joined: Array, regions: list[Region]) -> list[_Block]:
+    """Return blocks of the regions, evenly picked, that have about `_SAMPLE_COSTS` in all."""
+    parts = [block for at in regions for block in _blocks(labels, is_joined, at, _SAMPLE_COSTS, 0)]
+    step = math.ceil(sum(_n_costs(labels, block) for block in parts) / _SAMPLE_COSTS)
+    return parts[min(step, len(parts)) // 2 :: step]
 
 
 def _unary(labels: Array, counted: Array, classes: Array, cost: np.float32) -> Array:

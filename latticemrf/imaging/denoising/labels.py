@@ -37,8 +37,8 @@ def denoise_labels(
 
         x_p = argmax_c P(x_p = c | y) / P(x_p != c | y)
 
-    In a volume, the odds are those of a Potts model over six neighbours, whose noise and
-    smoothness are estimated as in `denoise`.
+    In a volume, the odds are those of a model of six neighbours, whose noise and smoothness
+    are estimated as in `denoise`. A border costs more between classes that seldom touch.
 
     The order and the size of the numbers do not matter. The time grows with the pixels times the
     number of classes that share a part of the image.

@@ -102,7 +102,9 @@ def fit_restoration(
         bright = tiles.shades > _threshold(levels)
         if spacing is None:
             return flip_rates(bright, restored(levels), tiles.usual)
-        return rates_by_level(*map(tiles.by_region, (bright, tiles.usual)), noise_at(levels))
+        return rates_by_level(
+            tiles.by_region(bright), tiles.by_region(tiles.usual), noise_at(levels)
+        )
 
     levels = None
     if not grey.two_valued:

@@ -27,8 +27,10 @@ _HIDDEN_SHARE = 1 / 8
 _SEED = 0x9E3779B97F4A7C15
 
 
-def volume_model(unary: Array, smoothness: float, spacing: tuple[float, ...]) -> GridMRF:
-    """Join six neighbours, each by `smoothness` over its distance."""
+def volume_model(
+    unary: Array, smoothness: float, spacing: tuple[float, ...], table: Array | None = None
+) -> GridMRF:
+    """Join six neighbours, each by `smoothness` over its distance, and times any `table`."""
     weights, grid = None, SIX_NEIGHBOURS
     if max(spacing) > 1:
         weights = [
@@ -38,7 +40,8 @@ def volume_model(unary: Array, smoothness: float, spacing: tuple[float, ...]) ->
             )
             for kind in grid.kinds
         ]
-    return GridMRF(unary, Potts(smoothness), weights=weights, connectivity=grid.n_directions)
+    pairwise = Potts(smoothness) if table is None else smoothness * table
+    return GridMRF(unary, pairwise, weights=weights, connectivity=grid.n_directions)
 
 
 def predictive_smoothness(

@@ -65,7 +65,7 @@ def write_nifti(file: BinaryIO, volume: Volume, compressed: bool) -> None:
     if affine is None:
         affine = np.diag([*(spacing or (1.0, 1.0, 1.0)), 1.0])
     elif spacing is not None and (header is None or spacing != _spacing_of(header)):
-        affine = affine * [*(spacing / nibabel.affines.voxel_sizes(affine)), 1]
+        affine = affine * np.append(np.divide(spacing, np.linalg.norm(affine[:3, :3], axis=0)), 1)
     is_large = isinstance(header, nibabel.Nifti2Header) or max(voxels.shape) > _LONGEST_NIFTI1_SIDE
     kind = nibabel.Nifti2Image if is_large else nibabel.Nifti1Image
     image = kind(voxels.astype(dtype, copy=False), affine, header, dtype=dtype)

@@ -10,6 +10,7 @@ from scipy.ndimage import gaussian_filter
 
 import latticemrf as lm
 from latticemrf.imaging.denoising import label_volumes
+from latticemrf.imaging.denoising.contacts import Contacts
 from latticemrf.imaging.denoising.specks import measure_noise
 from tests.imaging.pictures import flipped_voxels, solids
 
@@ -73,6 +74,21 @@ def test_the_noise_is_measured(rate):
     noisy = flipped_voxels(CLEAN, rate)[None]
     found = measure_noise(noisy, np.ones_like(noisy))
     assert (found.rate, found.is_clumped) == (pytest.approx(rate, rel=0.15), False)
+
+
+def test_a_border_costs_more_between_classes_that_never_touch():
+    layers = np.array([5, 5, 7, 7, 9, 9])[np.indices((6, 4, 4))[0]]
+    table = Contacts.of([(layers, layers > 0)]).table(np.array([5, 6, 7, 9]), 4)
+    assert table[0, 3] > 2 * table[0, 2] > 0
+    assert_array_equal(table, table.T)
+    assert_array_equal(table[1], [1, 0, 1, 1])
+
+
+def test_many_objects_keep_their_numbers():
+    z, y, x = np.indices((24, 24, 24)) // 6
+    objects = 1000 * (16 * z + 4 * y + x)
+    noisy = mistaken(objects, 0.1)
+    assert errors(lm.denoise_labels(noisy), objects) < errors(noisy, objects) / 5
 
 
 def test_clumps_are_removed():

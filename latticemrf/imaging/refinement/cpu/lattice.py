@@ -157,7 +157,7 @@ def _find(table: Array, codes: Array, code: int) -> Array:
 @inlined
 def _scale_features(
     colours: Array, first: int, sides: Array, n: int, scales: Array, scaled: Array
-) -> int:
+) -> Array:
     """Scale the features of `n` pixels of a row, and return their item. `sides` begin with W."""
     x, rest = first % sides[0], first // sides[0]
     for i in range(n):
