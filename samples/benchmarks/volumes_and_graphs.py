@@ -107,11 +107,21 @@ def graphs() -> None:
     ):
         our_expansion(unary, edges, table, weights)
         ours, labels = timed(partial(our_expansion, unary, edges, table, weights), 5)
-        peer = partial(gco.cut_general_graph, edges, weights, unary, table, algorithm="expansion")
-        theirs, peer_labels = timed(peer, 3)
-        ratio = np.divide(
-            *lm.GraphMRF(unary, edges, table, weights=weights).energy([labels, peer_labels])
+        peer = partial(
+            gco.cut_general_graph,
+            edges,
+            weights,
+            unary,
+            table,
+            algorithm="expansion",
+            down_weight_factor=1,
         )
+        mrf = lm.GraphMRF(unary, edges, table, weights=weights)
+        # GCO gets the fewest passes that come within 0.2% of our energy.
+        for n_iter in range(1, 10):
+            theirs, peer_labels = timed(partial(peer, n_iter=n_iter), 2)
+            if (ratio := mrf.energy(labels) / mrf.energy(peer_labels)) > 0.998:
+                break
         print(f"| {name} | {ours:.2f}, {theirs:.2f} | {theirs / ours:.1f} | {ratio:.4f} |")
 
 

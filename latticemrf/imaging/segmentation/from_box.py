@@ -21,7 +21,7 @@ from latticemrf.imaging.segmentation.thumbnail import (
 
 _THUMBNAIL_PIXELS = (20_000, 12_000, 7_000)
 _N_COMPONENTS = 5
-_MIN_VARIANCE = 0.3
+_MIN_VARIANCE = 0.8
 _COST_LIMIT = 9.0
 _ROUNDS = 3
 _POTTS_FACTOR = 1.1
@@ -29,7 +29,7 @@ _CONVERGED_SHARE = 0.004  # stop once a round changes no more than this share of
 # With no prior, the first guess is the share of the box that is farthest from the background.
 _FIRST_SHARE = 0.3
 # The object's mixture also learns the background inside the box, so the costs favour background.
-_BACKGROUND_BIAS = 0.5
+_BACKGROUND_BIAS = 0.8
 # These favour the object in turn, until it comes near every side of the box.
 _OBJECT_BONUSES = (0.0, 0.7, 1.6)
 _SIDE_SHARE = 0.2  # of the box's size: how near to a side counts as reaching it

@@ -12,7 +12,7 @@ from latticemrf.imaging.segmentation.geodesic.solver import GeodesicGraph
 from latticemrf.imaging.segmentation.mixture import fit_mixtures, monomials, spread_sample
 from latticemrf.imaging.segmentation.sizes import Spacing, resize
 
-_TEXTURE_WEIGHT, _LEAST_TEXTURE = 5.0, 0.3
+_TEXTURE_WEIGHT, _LEAST_TEXTURE = 5.0, 1.5
 # A volume that is thinner than this share of its width is a slab, which objects pass through.
 _SLAB_SHARE = 1 / 3
 # In units of colour, and in cells.
