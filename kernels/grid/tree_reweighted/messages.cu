@@ -4,7 +4,7 @@
 #include "grid/packed/lattice.cuh"
 
 constexpr unsigned WARP = 0xffffffffu;
-constexpr int TILE = 32, ROUNDING_LANES = 16, ROUNDING_THREADS = TILE * ROUNDING_LANES;
+constexpr int TILE = 32;
 constexpr float HUGE_COST = 10 * FORBIDDEN;
 constexpr double FLOAT32_ERROR = 1.0 / (1 << 24);
 
@@ -237,11 +237,10 @@ struct Earlier {
 // Decodes one anti-diagonal of tiles, as in grid/belief_propagation/decode.cu, with one block per
 // tile and one team per row. Each team is one step behind the team above.
 template <int DIRECTIONS>
-__launch_bounds__(ROUNDING_THREADS) __global__
-    void round_labels(LATTICE_PARAMETERS, const float* __restrict__ unary,
-                      const float* __restrict__ held, Label* labels, int n_kinds, int lanes,
-                      int lag, int diagonal, int first_slice, int n_slices, int first_tile_row,
-                      int n_tiles) {
+__global__ void round_labels(LATTICE_PARAMETERS, const float* __restrict__ unary,
+                             const float* __restrict__ held, Label* labels, int n_kinds, int lanes,
+                             int lag, int diagonal, int first_slice, int n_slices,
+                             int first_tile_row, int n_tiles) {
   constexpr int KINDS = DIRECTIONS / 2, SKEW = has_diagonals(DIRECTIONS);
   constexpr bool KEEPS_EDGES = DIRECTIONS <= FEW_DIRECTIONS;
   auto lattice = LATTICE;

@@ -24,7 +24,7 @@ __all__ = ["bound_chains", "decode_chains", "open_chains", "sweep_chains"]
 _WARP = 32
 # Labels per thread. More would spill registers, so the reference steps then take over.
 _DEPTHS = (1, 2, 4, 8, 16)
-# As in the kernel. A tile's block of 512 threads leaves each of them 128 registers.
+# A tile's block of 512 threads leaves each of them 128 registers.
 _ROUNDING_LANES = 16
 _PASS = lattice_kernel(
     "grid/tree_reweighted/messages",

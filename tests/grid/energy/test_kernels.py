@@ -14,7 +14,7 @@ from latticemrf.backends.selection import Backend
 from latticemrf.grid.energy.cuda import exact_costs, pixels
 from latticemrf.grid.energy.totals import sum_from_below
 from latticemrf.grid.graph_cut.moves import Moves
-from tests.cases import FORMS, VOLUME_FORMS, make_case
+from tests.cases import FORMS, make_case
 
 # 133 pixels leave a last run of five, and six runs leave a block half empty.
 SHAPE = (3, 7, 19)
@@ -163,7 +163,7 @@ def test_the_energy_is_the_oracles(form, connectivity, weights, periodic, cupy):
 
 @pytest.mark.parametrize("periodic", [False, True])
 @pytest.mark.parametrize(("connectivity", "weights"), [(6, None), (6, "mixed"), (26, "shared")])
-@pytest.mark.parametrize("form", VOLUME_FORMS[-3:])
+@pytest.mark.parametrize("form", ["quadratic", "table", "edge_tables"])
 def test_the_energy_of_a_volume_is_the_oracles(form, connectivity, weights, periodic, cupy):
     options = {"weights": weights, "connectivity": connectivity, "periodic": periodic}
     case = make_case(form, (2, 4, 6, 6), **options)

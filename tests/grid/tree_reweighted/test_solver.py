@@ -16,7 +16,7 @@ from latticemrf.grid.call import open_call
 from latticemrf.grid.energy.totals import sum_from_below
 from latticemrf.grid.packed.best import BestLabels
 from latticemrf.grid.tree_reweighted.solver import TreeMessages
-from tests.cases import FORMS, VOLUME_FORMS, Case, make_case, small_cases
+from tests.cases import FORMS, Case, make_case, small_cases
 
 every_form = pytest.mark.parametrize("form", FORMS)
 
@@ -60,7 +60,7 @@ def test_one_sweep_closes_the_gap_on_a_row_or_a_column(form, backend, data):
 
 
 @pytest.mark.parametrize("connectivity", [6, 26])
-@pytest.mark.parametrize("form", VOLUME_FORMS)
+@pytest.mark.parametrize("form", [form for form in FORMS if form != "seam"])
 def test_the_bound_of_a_volume_never_passes_the_optimum(form, connectivity, backend):
     options = {"weights": "mixed", "forbidden": True, "connectivity": connectivity}
     case = make_case(form, (2, 2, 2, 2), 3, strength=2 / connectivity, **options)

@@ -9,13 +9,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 import latticemrf as lm
 from latticemrf.backends import arrays
 from latticemrf.backends.cpu import threads
+from latticemrf.backends.cuda import loader
 from latticemrf.grid.call import open_call
 from latticemrf.grid.tree_reweighted.chains import with_label_planes
 from latticemrf.grid.tree_reweighted.cpu import decoding as tree_decoding
 from latticemrf.grid.tree_reweighted.cpu import messages as tree_reweighted
 from latticemrf.grid.tree_reweighted.solver import TreeMessages
 from tests import oracle
-from tests.cases import FORMS, VOLUME_FORMS, make_case
+from tests.cases import FORMS, make_case
+from tests.emulator import nvrtc
 from tests.grid.solvers import assert_same
 
 
@@ -93,7 +95,7 @@ def test_steps_agree_with_the_reference(form, shape, options, fast_backend):
 @pytest.mark.parametrize(
     ("form", "shape", "options"),
     [
-        *((form, (2, 3, 7, 4), {"connectivity": 6, "weights": "mixed"}) for form in VOLUME_FORMS),
+        *((form, (2, 3, 7, 4), {"connectivity": 6, "weights": "mixed"}) for form in FORMS[:-1]),
         ("potts", (3, 2, 35), {"connectivity": 6}),
         ("potts", (5, 3, 18), {"connectivity": 26, "strength": 0.1}),
         ("edge_tables", (2, 3, 4, 3), {"connectivity": 26, "weights": "shared"}),
@@ -147,6 +149,16 @@ def test_neither_threads_nor_pauses_change_anything(form, shape, connectivity, m
     found = lm.tree_reweighted(mrf, max_iter=5, backend="numba")
     assert_same(found, expected)
     assert_array_equal(found.lower_bound, expected.lower_bound)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("needs_nvrtc")
+def test_a_block_of_512_decoding_threads_has_enough_registers():
+    names = [f"round_labels<{n_directions}>" for n_directions in (4, 8, 6, 26)]
+    report = nvrtc.compile_kernels(
+        loader.source_of("grid/tree_reweighted/messages"), names, "sm_90"
+    )
+    assert max(used.registers for used in report.values()) <= 65536 // 512
 
 
 def test_an_interrupt_is_answered_inside_a_strip(monkeypatch):
