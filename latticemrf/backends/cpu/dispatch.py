@@ -1,7 +1,7 @@
 """Let compiled code call one name for several kinds of named tuple."""
 
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 from numba.extending import overload
 
@@ -19,6 +19,6 @@ def by_tuple_class(special: type, instead: Callable[..., Any]) -> Callable[[Func
             return instead if types[0].instance_class is special else function
 
         overload(function, jit_options={"forceinline": True, **_OPTIONS}, strict=False)(choose)
-        return cast(Function, function)
+        return function
 
     return register

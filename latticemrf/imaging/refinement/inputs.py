@@ -192,7 +192,11 @@ def _is_bad_sum(totals: Array) -> Array:
 
 def grey_levels(view: Array, mask: Array | None, data_range: DataRange | None) -> Array:
     """Return the image as contiguous float32, with black at 0 and white at 255."""
-    xp, found = arrays.namespace(view), find_range(view, mask, data_range)
+    xp = arrays.namespace(view)
+    # Bytes can have no other range, so no sample of them need leave the GPU.
+    if view.dtype == np.uint8 and mask is None and data_range is None and int(view.max()) > 1:
+        return xp.ascontiguousarray(view, np.float32)
+    found = find_range(view, mask, data_range)
     found.require_clear("image", "intensity_sigma has no clear unit")
     view = fill_left_out(view, mask, 0)
     if (found.black, found.white) == (0, 255) and view.dtype.itemsize <= 2:

@@ -147,8 +147,7 @@ def test_launches_do_not_grow_with_the_batch_nor_waits_with_the_iterations(emula
         images = emulated.asarray(rng.integers(256, size=(n_items, 3, 4, 3), dtype=np.uint8))
         counters.reset()
         lm.refine(logits, images, logits=True, max_iter=max_iter)
-        # A sample of the image sets its range, and an image this small is its own sample.
-        assert counters.to_host.bytes < 64 + images.nbytes
+        assert counters.to_host.bytes < 64
         return counters.launches.total() + counters.operations.total(), counters.waits
 
     cost(1, 1)  # the first call probes the device

@@ -61,6 +61,7 @@ def grid_crf(**options):
     return crf.fit(100 * ramp(2, 5, 6, 2), labels)
 
 
+EDGES = [[0, 1], [1, 0], [2, 2], [3, 1], [0, 3]]
 QUICK = {"n_iter": 20, "random_state": 0, "backend": "numpy"}
 
 
@@ -76,6 +77,16 @@ def gaussian_lattice():
 
 MODELS = {
     **{f"grid_{form}": lambda form=form: grid(form) for form in FORMS},
+    "graph_linear": lambda: lm.GraphMRF(
+        ramp(4, 3), EDGES, lm.TruncatedLinear(0.3, 1.5), weights=ramp(5)
+    ),
+    "graph_tables": lambda: lm.GraphMRF(ramp(4, 3), EDGES, ramp(5, 3, 3)),
+    "volume": lambda: lm.GridMRF(
+        ramp(2, 3, 4, 3),
+        lm.Potts(0.2),
+        weights=lm.contrast_weights(ramp(2, 3, 4), connectivity=26),
+        connectivity=26,
+    ),
     "ising": lambda: lm.GridMRF.ising((4, 6), coupling=0.3, field=0.1, periodic=True),
     "grid_crf": grid_crf,
     "grid_crf_table": lambda: grid_crf(pairwise="table", connectivity=8),
@@ -101,6 +112,8 @@ def answers(model):
     if isinstance(model, lm.GridMRF):
         marginals = lm.mean_field(model, max_iter=3, backend="numpy")
         return np.append(marginals.probabilities, model.energy(marginals.labels))
+    if isinstance(model, lm.GraphMRF):
+        return model.energy(np.indices((3,) * 4).reshape(4, -1).T[::7])
     if isinstance(model, GaussianMRF):
         return np.append(model.mean(backend="numpy"), model.variances(backend="numpy"))
     if isinstance(model, GridCRF):
