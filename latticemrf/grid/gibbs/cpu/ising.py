@@ -15,6 +15,7 @@ from numba.core import cgutils
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.cpu.compiling import entry_point, inlined
 from latticemrf.backends.cpu.lanes import intrinsic, view
+from latticemrf.backends.cpu.short_loops import short_range
 from latticemrf.backends.philox import Key
 from latticemrf.grid.gibbs.cpu.trapezoids import for_each_trapezoid
 from latticemrf.grid.gibbs.cpu.uniforms import CHUNK, fill_uniforms
@@ -106,21 +107,23 @@ def _draw_row(
         view(spins, (row.item, row.row, 1 - parity, 0, parity))[0],
         view(spins, (row.item, row.row, parity, 0, 0))[0],
     )
-    is_odd = (others[0] ^ others[1] ^ others[2] ^ others[3]) < 0  # the number of neighbours
+    # A total is odd if the number of missing rows is.
+    span_limits = limits[np.uintp((others[0] ^ others[1] ^ others[2] ^ others[3]) < 0)]
     for chunk in range(0, row.size, CHUNK):
         fill_uniforms(uniforms, row, lattice.height, chunk, key, sweep)
         end = min(chunk + CHUNK, row.size)
         left = right = end
         if end - chunk >= _SPAN:
             left, right = max(chunk, 1 - parity), min(end, (lattice.width - parity) >> 1)
-            for start in range(chunk, end, _SPAN):
+            for start in short_range(end - chunk, _SPAN):
                 # A draw ignores the site's own spin, so the last span may overlap the one before,
                 # and the sites at the row's ends can be drawn again with their true neighbours.
-                site = min(start, end - _SPAN)
-                _draw_span(starts, site, limits[np.uintp(is_odd)], uniforms, site - chunk)
-        for site in range(chunk, left):
-            _draw_site(lattice, spins, row, others, site, limits, uniforms[site - chunk])
-        for site in range(right, end):
+                site = min(chunk + start, end - _SPAN)
+                _draw_span(starts, site, span_limits, uniforms, site - chunk)
+        for place in short_range(left - chunk, 1):
+            _draw_site(lattice, spins, row, others, chunk + place, limits, uniforms[place])
+        for done in short_range(end - right, 1):
+            site = right + done
             _draw_site(lattice, spins, row, others, site, limits, uniforms[site - chunk])
 
 
@@ -149,16 +152,20 @@ def _draw_site(
     limits: Array,
     uniform: float,
 ) -> None:
-    item, width, x, total = row.item, lattice.width, 2 * site + row.parity, 0
-    for other in others:
-        if other >= 0:
-            total += int(value_at(spins, item, other, x, 0))
+    item, width, x = row.item, lattice.width, 2 * site + row.parity
+    total = _spin(spins, item, others[0], x) + _spin(spins, item, others[1], x)
+    total += _spin(spins, item, others[2], x) + _spin(spins, item, others[3], x)
     if lattice.periodic or x > 0:
-        total += int(value_at(spins, item, row.row, x - 1 if x else width - 1, 0))
+        total += _spin(spins, item, row.row, x - 1 if x else width - 1)
     if lattice.periodic or x + 1 < width:
-        total += int(value_at(spins, item, row.row, x + 1 if x + 1 < width else 0, 0))
+        total += _spin(spins, item, row.row, x + 1 if x + 1 < width else 0)
     is_up = uniform >= limits[total & 1, total >> 1]
     spins[item, row.row, row.parity, 0, site] = 1 if is_up else -1
+
+
+@inlined
+def _spin(spins: Array, item: int, row: int, x: int) -> int:
+    return int(value_at(spins, item, row, x, 0)) if row >= 0 else 0
 
 
 @intrinsic
