@@ -42,17 +42,14 @@ def open_call(
     backend: str | None,
     *,
     not_periodic: str | None = None,
-    not_volume: str | None = None,
 ) -> Iterator["Call"]:
-    """Choose a backend and make it current. A solver that refuses a torus or a volume is named."""
+    """Choose a backend and make it current. A solver that refuses a torus passes its name."""
     if not isinstance(mrf, GridMRF):
         hint = ": of the solvers, graph_cut and icm take one" if isinstance(mrf, GraphMRF) else ""
         raise TypeError(f"mrf must be a GridMRF, not {type(mrf).__name__}{hint}")
     if not_periodic and mrf.periodic:
         raise ValueError(f"{not_periodic} does not take a periodic grid: use max_product or anneal")
     terms = mrf._terms
-    if not_volume and terms.neighbourhood.n_axes > 2:
-        raise ValueError(f"{not_volume} does not take a volume: use graph_cut or max_product")
     chosen = choose_backend(backend, terms.origin, math.prod(terms.shape) * terms.n_labels)
     with arrays.device_of(terms.unary), chosen.activate():
         yield Call(terms, chosen)

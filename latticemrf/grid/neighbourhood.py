@@ -140,8 +140,7 @@ SIX_NEIGHBOURS = _in_volume(
     _FACES, tuple(tuple(each for each in _CORNERS if sum(each) % 2 == colour) for colour in (0, 1))
 )
 TWENTY_SIX_NEIGHBOURS = _in_volume([*_FACES, *_DIAGONALS], tuple((each,) for each in _CORNERS))
-IMAGE_NEIGHBOURHOODS = (FOUR_NEIGHBOURS, EIGHT_NEIGHBOURS)
-NEIGHBOURHOODS = (*IMAGE_NEIGHBOURHOODS, SIX_NEIGHBOURS, TWENTY_SIX_NEIGHBOURS)
+NEIGHBOURHOODS = (FOUR_NEIGHBOURS, EIGHT_NEIGHBOURS, SIX_NEIGHBOURS, TWENTY_SIX_NEIGHBOURS)
 
 
 def with_edge_kinds(n_kinds: int) -> Neighbourhood:

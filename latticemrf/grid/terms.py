@@ -29,7 +29,7 @@ class Terms:
     # A form, edge tables or one table. A seam's images have shape (H, W, L, C).
     pairwise: Truncated | Seam | tuple[Array, ...] | Array
     weights: tuple[Array, ...] | None
-    corner: tuple[int, int] = (0, 0)  # as in `Lattice`
+    corner: tuple[int, ...] = (0, 0)  # as in `Lattice`
 
     @property
     def kinds(self) -> range:

@@ -3,7 +3,7 @@
 - `reference` calls SciPy's maximum flow.
 - `cpu` grows two search trees on either, and hands a long search to push-relabel. A grid's
   bands are solved on threads, and then merged in pairs.
-- `cuda` runs push-relabel on 32×32 tiles in shared memory.
+- `cuda` runs push-relabel on tiles or bricks in shared memory.
 
 All three find the nodes that can still reach the sink. That is the smallest sink side of any
 minimum cut, so their results agree however the flow was found.

@@ -7,7 +7,7 @@ from latticemrf.backends.philox import Key
 from latticemrf.grid.gibbs import reference
 from latticemrf.grid.gibbs.site_keys import site_key
 from latticemrf.grid.neighbourhood import FOUR_NEIGHBOURS, SIX_NEIGHBOURS
-from latticemrf.grid.packed.cuda.model import fits_shared_memory, launch_colour, sweep_kernel
+from latticemrf.grid.packed.cuda.model import fits_shared_memory, lattice_kernel, launch_colour
 from latticemrf.grid.packed.lattice import Form, Lattice
 
 __all__ = ["draw_labels", "draw_sweeps", "improve_labels"]
@@ -16,19 +16,19 @@ SPAN, ROWS = 16, 4  # the sites per thread in kernels/grid/gibbs/ising.cu
 POTTS_BATCH = 8  # BATCH in kernels/grid/gibbs/updates.cu
 
 _DRAW = "float32 uint32 uint32 uint32 uint32 uint32"
-_DRAW_SPANS = sweep_kernel(
+_DRAW_SPANS = lattice_kernel(
     "grid/gibbs/ising",
     "draw_spin_spans",
     f"int8* {_DRAW}",
     [(False,), (True,)],
     neighbourhoods=[FOUR_NEIGHBOURS, SIX_NEIGHBOURS],
 )
-_DRAW_SPINS = sweep_kernel("grid/gibbs/updates", "draw_spins", f"int8* {_DRAW} float32*")
-_DRAW_LABELS = sweep_kernel(
+_DRAW_SPINS = lattice_kernel("grid/gibbs/updates", "draw_spins", f"int8* {_DRAW} float32*")
+_DRAW_LABELS = lattice_kernel(
     "grid/gibbs/updates", "draw_labels", f"uint16* {_DRAW} float32*", [(False,), (True,)]
 )
-_IMPROVE_SPINS = sweep_kernel("grid/gibbs/updates", "improve_spins", "int8* float32*")
-_IMPROVE_LABELS = sweep_kernel("grid/gibbs/updates", "improve_labels", "uint16* float32*")
+_IMPROVE_SPINS = lattice_kernel("grid/gibbs/updates", "improve_spins", "int8* float32*")
+_IMPROVE_LABELS = lattice_kernel("grid/gibbs/updates", "improve_labels", "uint16* float32*")
 
 
 def draw_labels(

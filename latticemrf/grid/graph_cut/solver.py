@@ -67,8 +67,8 @@ def graph_cut(
     -------
     Labeling
         With two labels, `lower_bound` equals `energy` if the costs are whole numbers and each
-        edge's are under ``2**24``. Otherwise it allows for rounding them to 26 bits. With more
-        labels it is None; `minimize` gives one.
+        edge's are under ``2**24``. Otherwise it allows for rounding them to 26 bits. Both limits
+        are two bits lower with 26 neighbours. With more labels it is None; `minimize` gives one.
 
     Raises
     ------

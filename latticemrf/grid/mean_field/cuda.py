@@ -6,19 +6,19 @@ from latticemrf.grid.packed.cuda.model import (
     count_strips,
     fits_shared_memory,
     fits_strips,
+    lattice_kernel,
     launch_colour,
-    sweep_kernel,
 )
 from latticemrf.grid.packed.lattice import Form, Lattice
 
 __all__ = ["free_energies", "update_distributions"]
 
 _ARRAYS = "float32* float32*"
-_UPDATE_SPINS = sweep_kernel("grid/mean_field/updates", "update_spins", _ARRAYS)
-_UPDATE = sweep_kernel("grid/mean_field/updates", "update_distributions", _ARRAYS)
-_UPDATE_POTTS = sweep_kernel("grid/mean_field/updates", "update_potts_strips", _ARRAYS)
-_SPIN_FREE_ENERGIES = sweep_kernel("grid/mean_field/updates", "spin_free_energies", _ARRAYS)
-_FREE_ENERGIES = sweep_kernel("grid/mean_field/updates", "free_energies", _ARRAYS)
+_UPDATE_SPINS = lattice_kernel("grid/mean_field/updates", "update_spins", _ARRAYS)
+_UPDATE = lattice_kernel("grid/mean_field/updates", "update_distributions", _ARRAYS)
+_UPDATE_POTTS = lattice_kernel("grid/mean_field/updates", "update_potts_strips", _ARRAYS)
+_SPIN_FREE_ENERGIES = lattice_kernel("grid/mean_field/updates", "spin_free_energies", _ARRAYS)
+_FREE_ENERGIES = lattice_kernel("grid/mean_field/updates", "free_energies", _ARRAYS)
 
 
 def update_distributions(

@@ -1,14 +1,11 @@
 """Launches of kernels/grid/tree_reweighted/messages.cu, on the reference's arrays."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.grid.neighbourhood import NEIGHBOURHOODS
 from latticemrf.grid.packed.cuda.model import lattice_arguments, lattice_kernel
-from latticemrf.grid.packed.cuda.wavefronts import TILE, tile_diagonals
-from latticemrf.grid.packed.lattice import Lattice
+from latticemrf.grid.packed.cuda.wavefronts import TILE, slice_lag, staggered_diagonals
 from latticemrf.grid.tree_reweighted import reference
 from latticemrf.grid.tree_reweighted.chains import (
     Blend,
@@ -63,22 +60,11 @@ def decode_chains(chains: Chains, labels: Array) -> None:
     lanes = _team_size(chains, _ROUNDING_LANES)
     threads = -(-min(TILE, lattice.height) * lanes // _WARP) * _WARP
     arguments = [*lattice_arguments(lattice), chains.costs, chains.held, labels, len(chains.kinds)]
-    # A diagonal neighbour in the slice in front can lie one tile down and one to the right.
-    lag = 1 + 2 * lattice.neighbourhood.skew
+    lag = slice_lag(lattice)
     launch = _ROUND.prepare((lattice.n_directions,), (threads,), [*arguments, lanes, lag])
-    for diagonal, slices, tile_rows in _staggered_diagonals(lattice, lag):
+    for diagonal, slices, tile_rows in staggered_diagonals(lattice):
         blocks = lattice.batch * len(slices) * len(tile_rows)
         launch(blocks, diagonal, slices.start, len(slices), tile_rows.start, len(tile_rows))
-
-
-def _staggered_diagonals(lattice: Lattice, lag: int) -> Iterator[tuple[int, range, range]]:
-    """Yield each anti-diagonal through the slices, and the slices and tile rows that it meets."""
-    spans = {diagonal: (first, first + count) for diagonal, first, count in tile_diagonals(lattice)}
-    last = max(spans)
-    for diagonal in range(last + lag * (lattice.depth - 1) + 1):
-        slices = range(max(0, -((last - diagonal) // lag)), min(lattice.depth, diagonal // lag + 1))
-        if met := [spans[diagonal - lag * z] for z in slices if diagonal - lag * z in spans]:
-            yield diagonal, slices, range(met[-1][0], met[0][1])
 
 
 def _fits_registers(chains: Chains) -> bool:

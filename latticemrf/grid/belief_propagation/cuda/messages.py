@@ -8,33 +8,33 @@ from latticemrf.grid.packed.cuda.model import (
     count_strips,
     fits_shared_memory,
     fits_strips,
+    lattice_kernel,
     launch_colour,
-    sweep_kernel,
 )
 from latticemrf.grid.packed.lattice import ENVELOPE_WINDOW, Algebra, Form, Lattice
 
 _COLUMNS = 2  # a cavity and a result
 _SENDING, _BELIEVING = "float32* float32 float32*", "float32* float32* float32*"
-_SEND_BINARY = sweep_kernel(
+_SEND_BINARY = lattice_kernel(
     "grid/belief_propagation/binary_messages", "send_binary_messages", _SENDING, [(False,), (True,)]
 )
-_BINARY_BELIEFS = sweep_kernel(
+_BINARY_BELIEFS = lattice_kernel(
     "grid/belief_propagation/binary_messages", "binary_beliefs", _BELIEVING
 )
-_SEND_STRIPS = sweep_kernel(
+_SEND_STRIPS = lattice_kernel(
     "grid/belief_propagation/strip_messages",
     "send_strip_messages",
     _SENDING,
     [(False,), (True,)],
     neighbourhoods=[each for each in NEIGHBOURHOODS if each.n_directions <= FEW_DIRECTIONS],
 )
-_SEND = sweep_kernel(
+_SEND = lattice_kernel(
     "grid/belief_propagation/messages",
     "send_messages",
     _SENDING,
     [(Algebra.MIN, False), (Algebra.MIN, True), (Algebra.EXP, False), (Algebra.LOG, False)],
 )
-_BELIEFS = sweep_kernel(
+_BELIEFS = lattice_kernel(
     "grid/belief_propagation/messages", "beliefs", _BELIEVING, [(Algebra.EXP,), (Algebra.LOG,)]
 )
 

@@ -1,11 +1,11 @@
 """Launches of kernels/grid/packed/energies.cu."""
 
 from latticemrf.backends.arrays import Array
-from latticemrf.grid.packed.cuda.model import launch_colour, sweep_kernel
+from latticemrf.grid.packed.cuda.model import lattice_kernel, launch_colour
 from latticemrf.grid.packed.lattice import Lattice
 
-_SPIN_ENERGIES = sweep_kernel("grid/packed/energies", "spin_energies", "int8* float32*")
-_LABEL_ENERGIES = sweep_kernel("grid/packed/energies", "label_energies", "uint16* float32*")
+_SPIN_ENERGIES = lattice_kernel("grid/packed/energies", "spin_energies", "int8* float32*")
+_LABEL_ENERGIES = lattice_kernel("grid/packed/energies", "label_energies", "uint16* float32*")
 
 
 def label_energies(lattice: Lattice, labels: Array, colour: int, energies: Array) -> None:

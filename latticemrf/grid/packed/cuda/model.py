@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from latticemrf.backends.cuda.launcher import SHARED_BYTES, Kernel
-from latticemrf.grid.neighbourhood import IMAGE_NEIGHBOURHOODS, NEIGHBOURHOODS, Neighbourhood
+from latticemrf.grid.neighbourhood import NEIGHBOURHOODS, Neighbourhood
 from latticemrf.grid.packed.lattice import Lattice
 
 # Struct Shape of kernels/grid/packed/lattice.cuh.
@@ -26,15 +26,11 @@ def lattice_kernel(
     name: str,
     signature: str,
     variants: Sequence[tuple[int | str, ...]] = ((),),
-    neighbourhoods: Sequence[Neighbourhood] = IMAGE_NEIGHBOURHOODS,
+    neighbourhoods: Sequence[Neighbourhood] = NEIGHBOURHOODS,
 ) -> Kernel:
     """Declare a kernel that starts with LATTICE_PARAMETERS, for each neighbourhood."""
     every = [(each.n_directions, *variant) for each in neighbourhoods for variant in variants]
     return Kernel(file, name, f"struct float32* float32* float32* {signature}", every)
-
-
-# The kernels of the sweeps take volumes too.
-sweep_kernel = functools.partial(lattice_kernel, neighbourhoods=NEIGHBOURHOODS)
 
 
 def lattice_arguments(lattice: Lattice, colour: int = 0) -> list[Any]:
