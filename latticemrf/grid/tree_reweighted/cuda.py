@@ -3,7 +3,6 @@
 import numpy as np
 
 from latticemrf.backends.arrays import Array
-from latticemrf.grid.neighbourhood import NEIGHBOURHOODS
 from latticemrf.grid.packed.cuda.model import lattice_arguments, lattice_kernel
 from latticemrf.grid.packed.cuda.wavefronts import TILE, slice_lag, staggered_diagonals
 from latticemrf.grid.tree_reweighted import reference
@@ -28,13 +27,11 @@ _PASS = lattice_kernel(
     "pass_messages",
     "struct float32* float32* float32* float64* int32 int32 int32 int32 int32 uint32",
     [(depth,) for depth in _DEPTHS],
-    NEIGHBOURHOODS,
 )
 _ROUND = lattice_kernel(
     "grid/tree_reweighted/messages",
     "round_labels",
     f"float32* float32* uint16* {'int32 ' * 8}",
-    neighbourhoods=NEIGHBOURHOODS,
 )
 _BLEND = np.dtype([(name, np.float32) for name in Blend._fields])
 
