@@ -27,6 +27,8 @@ def edit_unary(unary: Array, index: Any, values: ArrayLike) -> tuple[Array, Chan
     except IndexError as error:
         raise IndexError(f"index does not fit costs of shape {unary.shape}: {error}") from None
     values = arrays.beside(arrays.take_in(values, "unary")[0], unary)
+    while values.ndim > rows.ndim and len(values) == 1:  # as NumPy's assignment allows
+        values = values.reshape(values.shape[1:])
     if not checks.broadcasts_to(values.shape, rows.shape):
         raise ValueError(f"index selects costs of shape {rows.shape}, but unary has {values.shape}")
     if unary.dtype == np.float32 and not _fits_float32(values):
@@ -57,9 +59,10 @@ def edit_unary(unary: Array, index: Any, values: ArrayLike) -> tuple[Array, Chan
 
 
 def _on_host(part: Any) -> Any:
-    is_array = hasattr(part, "shape") or isinstance(part, list)
+    is_sequence = isinstance(part, list | tuple | range)
+    is_array = is_sequence or hasattr(part, "shape")
     found = arrays.to_host(arrays.take_in(part, "index")[0]) if is_array else part
-    return found.astype(np.intp) if isinstance(part, list) and not found.size else found
+    return found.astype(np.intp) if is_sequence and not found.size else found
 
 
 def _fits_float32(values: Array) -> bool:

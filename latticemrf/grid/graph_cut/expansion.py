@@ -66,7 +66,7 @@ class Expansion:
         if not bool(is_either.any()):
             return gains
         merged = [xp.where(is_either, np.int32(label), self.labels) for label in (first, second)]
-        switched, _ = self.moves.cut(*merged, self._largest_arcs)
+        switched, _ = self.moves.cut(merged[0], merged[1], self._largest_arcs)
         # A cut does not know that doing without a label saves its cost.
         extremes = [] if self.moves.label_costs is None else merged
         for proposal in (xp.where(switched, merged[1], merged[0]), *extremes):

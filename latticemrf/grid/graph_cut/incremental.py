@@ -20,6 +20,7 @@ from latticemrf.grid.graph_cut.move_model import Changes, Cut
 from latticemrf.grid.graph_cut.moves import Moves, cut_finely
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.results import Labeling
+from latticemrf.grid.terms import Terms
 
 
 class IncrementalCut:
@@ -119,6 +120,12 @@ class IncrementalCut:
     def __repr__(self) -> str:
         return f"IncrementalCut(shape={self._call.shape}, backend={self._call.backend.name!r})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copy or pickle the current costs. The copy's first `solve` finds the flow anew."""
+        with self._lock, self._call.backend.activate():
+            unary = self._moves.terms.unary.reshape(*self._call.shape, 2).copy()
+        return _restore, (replace(self._call.terms, unary=unary), self._call.backend.name)
+
     def _use(self, unary: Array) -> None:
         self._moves = Moves(replace(self._moves.terms, unary=unary), self._call.backend)
 
@@ -154,3 +161,9 @@ class IncrementalCut:
                 energies.update(terms, labels, (items, span, *[slice(None)] * (labels.ndim - 3)))
         self._last, self._unsummed = (labels, energies), self._no_changes()
         return energies.total()
+
+
+def _restore(terms: Terms, backend: str) -> IncrementalCut:
+    mrf = GridMRF.__new__(GridMRF)
+    mrf._terms = terms
+    return IncrementalCut(mrf, backend=backend)

@@ -1,5 +1,7 @@
 """Optimal binary moves on a graph, with label costs (Delong et al. 2012)."""
 
+from functools import cached_property
+
 import numpy as np
 
 from latticemrf.backends.arrays import Array
@@ -34,19 +36,16 @@ class GraphMoves:
     def extremes(self, cheapest: Array) -> tuple[Array, Array]:
         least, greatest = self.terms.pair_cost_range()
         largest = 2 * (greatest - least).max(initial=0)
-        if self.label_costs is not None:
-            largest = max(largest, self.label_costs.max())
         return self.terms.unary_costs(cheapest).sum(axis=1) + least.sum(), np.array([largest])
 
     def energy(self, labels: Array) -> Array:
-        return self.terms.energy(labels) + self._paid_for_labels(labels).sum()
+        return self.terms.energy(labels) + self.paid_for_labels(labels).sum()
 
     def gains(self, current: Array, proposal: Array, switched: Array) -> Array:
         moved = np.where(switched, proposal, current)
         gain = self._steps.move_gain(self.terms, current[0], moved[0])
-        return np.array(
-            [gain + (self._paid_for_labels(current) - self._paid_for_labels(moved)).sum()]
-        )
+        saved = self.paid_for_labels(current) - self.paid_for_labels(moved)
+        return np.array([gain + saved.sum()])
 
     def cut(
         self, current: Array, proposal: Array, largest_arcs: Array, flows: Array | None = None
@@ -59,6 +58,7 @@ class GraphMoves:
             extra_edges, *extra = self._label_nodes(current[0], proposal[0, 0])
             edges = np.concatenate([self.terms.edges, extra_edges], dtype=np.int32)
             links, flows = self._steps.link(n_nodes + self.n_labels, edges), None
+            largest_arcs = np.maximum(largest_arcs, extra[1].max(initial=0))
 
         def cut_at(scales: Array, attempt: int) -> Cut:
             costs = self._steps.move_costs(self.terms, current[0], proposal[0])
@@ -72,18 +72,27 @@ class GraphMoves:
         switched, rounding = cut_finely(cut_at, largest_arcs, MAX_ARC)
         return switched[None, :n_nodes], rounding
 
-    def _paid_for_labels(self, labels: Array) -> Array:
+    def paid_for_labels(self, labels: Array) -> Array:
         if self.label_costs is None:
             return np.zeros(0)
         return self.label_costs * (np.bincount(labels[0], minlength=self.n_labels) > 0)
+
+    @cached_property
+    def _pair_swings(self) -> Array:
+        """The most by which a node's label can change the costs of its edges."""
+        least, greatest = self.terms.pair_cost_range()
+        swings = (greatest - least).repeat(2)
+        return np.bincount(self.terms.edges.ravel(), swings, len(self.terms.unary))
 
     def _label_nodes(self, current: Array, expanded: int) -> tuple[Array, Array, Array]:
         """Return the edges to a node for each label, those nodes' costs, and the edges' costs.
 
         Such a node gains its label's cost by switching, and pays it for each member that stays.
         """
-        saved = self._paid_for_labels(current[None])
-        saved[expanded] = 0
+        saved = self.paid_for_labels(current[None])
+        # The cost of a label that cannot be worth giving up would only coarsen the cut's scale.
+        rises = self.terms.unary[:, expanded] - self.terms.unary_costs(current) - self._pair_swings
+        saved[np.bincount(current, rises, self.n_labels) > saved] = saved[expanded] = 0
         members = np.flatnonzero(saved[current])
         costs = np.zeros((4, len(members)))
         costs[1] = saved[current[members]]

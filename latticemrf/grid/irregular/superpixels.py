@@ -34,7 +34,7 @@ def adjacency_graph(
 
 
 def _sums(nodes: Array, values: Array) -> Array:
-    planes = np.moveaxis(values, -1, 0)
+    planes = (plane.astype(np.float64) for plane in np.moveaxis(values, -1, 0))
     return np.stack([np.bincount(nodes.ravel(), plane.ravel()) for plane in planes], axis=1)
 
 

@@ -35,12 +35,13 @@ class GraphTerms:
 
     def pair_costs(self, first: Array, second: Array, edges: Any = slice(None)) -> Array:
         """Return the weighted cost of some `edges`, given the labels of their two ends."""
-        if self.tables.shape[1] == 1:
+        if len(self.tables) != 1:
+            rows = np.arange(len(self.edges))[edges] if isinstance(edges, slice) else edges
+            costs = self.tables[rows, first, second]
+        elif self.tables.shape[1] == 1:
             costs = self.tables[0, 0][abs(first - second)]
-        elif len(self.tables) == 1:
-            costs = self.tables[0][first, second]
         else:
-            costs = self.tables[np.arange(len(self.edges))[edges], first, second]
+            costs = self.tables[0][first, second]
         return costs * self.weights[edges]
 
     def energy(self, labels: Array) -> Array:
@@ -71,7 +72,10 @@ def check_graph(
     require_valid_unary(unary, "node")
     edges = _check_edges(edges, len(unary))
     tables = _check_tables(pairwise, len(edges), unary.shape[1])
-    return simplified(GraphTerms(origin, unary, edges, _check_weights(weights, len(edges)), tables))
+    terms = GraphTerms(origin, unary, edges, _check_weights(weights, len(edges)), tables)
+    if not np.isfinite(np.abs(terms.pair_cost_range()).sum()):
+        raise ValueError("pairwise costs times weights overflow float64: scale the costs down")
+    return simplified(terms)
 
 
 def simplified(terms: GraphTerms) -> GraphTerms:

@@ -23,7 +23,7 @@ def describe(mrf: GraphMRF) -> State:
 
 def rebuild(state: State) -> GraphMRF:
     unary, edges, weights, tables = (state[key] for key in ("unary", "edges", "weights", "tables"))
-    if tables.shape[1] > 1:
+    if tables.shape[:2] != (1, 1):
         return GraphMRF(unary, edges, tables[0] if len(tables) == 1 else tables, weights=weights)
     mrf = GraphMRF(unary, edges, Potts(), weights=weights)
     by_distance = np.asarray_chkfinite(tables, np.float64).reshape(1, 1, mrf.n_labels)

@@ -1,5 +1,8 @@
 """`IncrementalCut` against fresh cuts, which SciPy's maximum flow solves."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -151,3 +154,28 @@ def test_cupy_in_gives_cupy_out(cupy):
 def test_other_models_are_refused(mrf, message):
     with pytest.raises(ValueError, match=message):
         lm.IncrementalCut(mrf)
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.copy, copy.deepcopy, lambda cut: pickle.loads(pickle.dumps(cut))]
+)
+def test_a_copy_has_the_current_costs_and_its_own_future(duplicate):
+    unary = np.random.default_rng(0).random((2, 5, 6, 2))
+    cut = lm.IncrementalCut(lm.GridMRF(unary, lm.Potts(0.2)))
+    cut.update(np.s_[0, :2], [np.inf, 0])
+    before, twin = cut.solve(), duplicate(cut)
+    cut.update(..., [0, 1])
+    assert_array_equal(twin.solve().labels, before.labels)
+    twin.update(..., [1, 0])
+    assert not cut.solve().labels.any()
+
+
+@pytest.mark.parametrize(
+    ("index", "values"), [(0, np.ones((1, 4, 2))), (range(0), 1), (((), ()), 1), (range(1), [9, 0])]
+)
+def test_update_takes_what_an_assignment_takes(index, values):
+    unary = np.random.default_rng(0).random((3, 4, 2))
+    cut = lm.IncrementalCut(lm.GridMRF(unary, lm.Potts(0.2)))
+    cut.update(index, values)
+    unary[index] = values
+    assert_allclose(cut.solve().energy, lm.graph_cut(lm.GridMRF(unary, lm.Potts(0.2))).energy)

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import latticemrf as lm
 from latticemrf import io
+from latticemrf.backends import memory
 from latticemrf.maxflow.cpu import hybrid
 
 on_host = pytest.mark.parametrize("name", ["numpy", "numba"])
@@ -224,3 +225,60 @@ PAIR = lm.GraphMRF([[0, np.inf], [0, 1]], [[0, 1]], lm.Potts(1))
 def test_errors_name_their_cause(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize("n_edges", [0, 3])
+def test_one_label_with_a_table_for_each_edge(tmp_path, n_edges):
+    edges, tables = [[0, 1], [1, 2], [2, 2]][:n_edges], np.reshape([1, 10, 100], (3, 1, 1))
+    mrf = lm.GraphMRF(np.ones((3, 1)), edges, tables[:n_edges])
+    io.save(mrf, tmp_path / "graph.npz")
+    for model in (mrf, io.load(tmp_path / "graph.npz")):
+        assert lm.graph_cut(model).energy == lm.icm(model).energy == 3 + tables[:n_edges].sum()
+
+
+@on_host
+@pytest.mark.parametrize(("pin", "label_cost"), [(np.inf, 1e9), (np.inf, 1e300), (1e12, 1e9)])
+def test_huge_costs_of_labels_that_must_stay_change_nothing(name, pin, label_cost):
+    unary = np.random.default_rng(0).random((12, 12, 3))
+    unary[0, :3] = np.where(np.eye(3), 0, pin)
+    mrf = lm.GridMRF(unary, lm.Potts(0.4))
+    assert_array_equal(
+        lm.graph_cut(mrf, label_costs=label_cost, backend=name).labels,
+        lm.graph_cut(mrf, backend=name).labels,
+    )
+
+
+@pytest.mark.parametrize(
+    ("unary", "label_costs", "expected"),
+    [([[0, 1], [3, 0]], 1e20, [1, 1]), ([[0, 5], [1, 0]], [0, 1], [0, 0])],
+    ids=["huge", "tied"],
+)
+def test_two_labels_with_label_costs_get_the_smallest_minimum(unary, label_costs, expected):
+    mrf = lm.GraphMRF(unary, [], lm.Potts(1))
+    assert_array_equal(lm.graph_cut(mrf, label_costs=label_costs).labels, expected)
+
+
+def test_superpixels_take_long_doubles():
+    unary = np.random.default_rng(0).random((1, 3, 2)).astype(np.longdouble)
+    mrf = lm.GraphMRF.from_superpixels(unary, [[0, 0, 1]], lm.Potts(1), image=unary)
+    assert_allclose(mrf.energy([0, 0]), float(unary[..., 0].sum()))
+
+
+def test_flows_that_cannot_fit_are_refused(monkeypatch):
+    mrf = lm.GraphMRF(np.zeros((200, 5000)), np.argwhere(np.tri(200, k=-1)), lm.Potts(1))
+    monkeypatch.setattr(memory, "_host_bytes", lambda: 1e8)
+    with pytest.raises(memory.TooLargeError, match="expanding 5,000 labels"):
+        lm.graph_cut(mrf)
+
+
+def test_costs_that_overflow_are_refused():
+    with pytest.raises(ValueError, match="times weights overflow"):
+        lm.GraphMRF(np.eye(3), [[0, 1]], lm.Potts(1e300), weights=[1e300])
+    with pytest.raises(ValueError, match="label_costs overflows"):
+        lm.graph_cut(lm.GraphMRF(np.eye(3), [], lm.Potts(1)), label_costs=1e308)
+
+
+def test_a_grid_with_label_costs_names_the_pixels_that_repel():
+    mrf = lm.GridMRF(np.zeros((2, 2, 2)), lm.Potts(1), weights=([[1], [-1]], [[1, 1]]))
+    with pytest.raises(ValueError, match=r"pixels \(1, 0\) and \(1, 1\)"):
+        lm.graph_cut(mrf, label_costs=1)
