@@ -133,6 +133,11 @@ def check_terms(
         raise ValueError(
             f"unary must have shape (..., {neighbourhood.axis_names}, L), none of them 0, "
             f"not {unary.shape}"
+            + (
+                f", since connectivity={connectivity} makes a volume"
+                if neighbourhood.n_axes > 2
+                else ""
+            )
         )
     shape, n_labels = unary.shape[:-1], unary.shape[-1]
     if n_labels > MAX_LABELS:

@@ -197,7 +197,7 @@ def test_the_check_of_a_cut_spans_several_tiles():
     sides = []
     spy = replace(BY_NAME["exact cut"], solve=lambda mrf, *_: sides.extend(mrf.shape))
     agreement.small_answer(spy, 2, engines.NUMPY)
-    assert min(sides) > 2 * cuda._TILE
+    assert min(sides) > 2 * max(cuda._TILES[4])
 
 
 @pytest.mark.parametrize(("set_up", "sweep"), [(0.0, 1e-4), (3.0, 0.01), (0.01, 2.0)])

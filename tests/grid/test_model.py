@@ -131,7 +131,8 @@ RIGHT, DOWN = np.ones((3, 3)), np.ones((2, 4))
         ({"weights": (RIGHT, np.ones((5, 2, 4)))}, r"weights \(down\) must have shape"),
         ({"weights": (RIGHT, DOWN), "connectivity": 8}, "weights must be 4 arrays"),
         ({"weights": 2.0}, "weights must be 2 arrays"),
-        ({"connectivity": 6}, "connectivity must be 4 or 8"),
+        ({"connectivity": 5}, "connectivity must be 4 or 8"),
+        ({"connectivity": 6}, "connectivity=6 makes a volume"),
         ({"periodic": True}, "even sides, not 3×4"),
     ],
 )

@@ -32,6 +32,7 @@ def contrast_features(image: ArrayLike, *, connectivity: int = 4) -> tuple[Array
     array([[1.  , 1.  ],
            [1.  , 0.03]], dtype=float32)
     """
+    require_image_connectivity(connectivity)
     image, origin = arrays.take_in(image, "image")
     if image.ndim not in (2, 3):
         raise ValueError(f"image must have shape (H, W) or (H, W, C), not {image.shape}")
@@ -41,3 +42,10 @@ def contrast_features(image: ArrayLike, *, connectivity: int = 4) -> tuple[Array
             constant = xp.full_like(alike, 1 / Neighbourhood.of(connectivity).edge_length(kind))
             features.append(origin.give_back(xp.stack([constant, alike], axis=-1)))
     return tuple(features)
+
+
+def require_image_connectivity(connectivity: int) -> None:
+    if Neighbourhood.of(connectivity).n_axes > 2:
+        raise ValueError(
+            f"connectivity must be 4 or 8, not {connectivity}: GridCRF takes no volumes"
+        )

@@ -25,6 +25,7 @@ from latticemrf.grid.learning import images as reading
 from latticemrf.grid.learning.beliefs import beliefs
 from latticemrf.grid.learning.costs import Costs
 from latticemrf.grid.learning.draws import PersistentChain
+from latticemrf.grid.learning.edge_features import require_image_connectivity
 from latticemrf.grid.learning.images import Image
 from latticemrf.grid.learning.likelihood import Inference, LikelihoodGradient
 from latticemrf.grid.learning.optimisers import ADAM_SETTINGS, Iterates, adam, lbfgs
@@ -227,7 +228,7 @@ class GridCRF(BaseEstimator):  # type: ignore[misc]
         for name in ("c2", "tol"):
             if checks.real_number(getattr(self, name), name) < 0:
                 raise ValueError(f"{name} must be at least 0, not {getattr(self, name)}")
-        Neighbourhood.of(self.connectivity)
+        require_image_connectivity(self.connectivity)
         checks.whole_number(self.max_iter, "max_iter")
         checks.flag(self.progress, "progress")
         read_random_state(self.random_state)

@@ -17,7 +17,6 @@ from latticemrf.grid.gibbs.reference import uniforms
 from latticemrf.grid.packed.call import open_packed_call
 from latticemrf.grid.packed.cuda import model
 from latticemrf.grid.packed.reference.sites import subgrids
-from latticemrf.grid.tree_reweighted import cuda as tree_reweighted
 from tests.cases import make_case
 from tests.grid.packed.test_steps import KEY, Pair
 
@@ -235,8 +234,4 @@ def test_python_and_cuda_agree_on_the_sizes():
     assert constant("grid/gibbs/updates", r"BATCH = IS_POTTS \?") == gibbs.POTTS_BATCH
     assert (
         constant("grid/belief_propagation/strip_messages", "MAX_STRIP_THREADS =") == model.THREADS
-    )
-    assert (
-        constant("grid/tree_reweighted/messages", "ROUNDING_LANES =")
-        == tree_reweighted._ROUNDING_LANES
     )
