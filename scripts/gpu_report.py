@@ -45,6 +45,7 @@ _CARD = "--query-gpu=name,driver_version,memory.total,compute_cap,clocks.max.sm,
 _TESTS_THAT_NEED = {
     "imagecodecs": (
         "tests/io/test_images.py",
+        "tests/cli/test_metadata.py",
         "tests/cli/test_montage.py",
         "tests/cli/test_segment.py",
     ),
