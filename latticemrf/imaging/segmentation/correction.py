@@ -14,17 +14,15 @@ _POTTS_FACTOR = 0.6
 # dab. The other is the farthest share, and all that lies this many of the dab's depths away.
 _NEAREST_SHARE, _FARTHEST_SHARE, _FAR_DEPTHS = 0.25, 0.15, 5
 # The log odds of a change, for each unit of evidence from the colours and from geodesic nearness.
-_COLOUR_WEIGHT, _NEARNESS_WEIGHT = 0.23, 0.35
+_COLOUR_WEIGHT, _NEARNESS_WEIGHT = 0.23, 0.5
 _COLOUR_LIMIT, _NEARNESS_LIMIT = 6.0, 3.0
-_INERTIA = 1.1
+_INERTIA = 1.35
 # People dab in the middle of a mistake, so it seldom reaches much further from the outline than the
 # dab does. Only colours that leave no doubt outweigh this.
 _DEPTH_WEIGHT, _DEPTH_LIMIT = 3.3, 1.2
 _DECISIVE = 9.0
 # So does a flat patch, if nearly all that borders on it differs by several times its own spread.
 _PATCH_BONUS, _CRISP_SHARE, _CONTRAST, _LEAST_CONTRAST = 9.0, 0.97, 2.5, 20.0
-# A cut gains by wiping out a thin part along with its outline. This share of that gain is withheld.
-_OUTLINE_SHARE = 0.5
 
 
 class MistakeFinder:
@@ -44,7 +42,8 @@ class MistakeFinder:
         if not free.any():
             return dabbed
         gains = self._log_odds(settled, dabbed, opposed, free)
-        gains -= _OUTLINE_SHARE * self._cut.outline_costs(settled)
+        # The old outline is free, or a cut would gain by wiping out a thin part along with it.
+        gains -= self._cut.outline_costs(settled)
         gains[~free] = np.where(settled | dabbed, np.inf, -np.inf)[~free]
         return pieces_touching(self._cut.solve(gains) & ~settled, dabbed)
 
