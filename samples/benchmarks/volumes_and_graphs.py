@@ -2,7 +2,8 @@
 
     python samples/benchmarks/volumes_and_graphs.py [volumes] [graphs]
 
-Times include building the model. Memory is how far a new process's peak rises above its inputs.
+Times are the best of several runs, and include building the model.
+Memory is how far a new process's peak rises above its inputs.
 """
 
 import multiprocessing
@@ -11,7 +12,6 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from time import perf_counter
 
 import numpy as np
 from graph_cuts import timed
@@ -54,16 +54,16 @@ def kilobytes(field: str) -> int:
 def measure(cut: Callable[[np.ndarray, int], float], side: int, weight: int) -> tuple[float, ...]:
     """Return the energy, the seconds and the gigabytes."""
     unary = noisy_volume(side).astype(np.float32 if cut is our_cut else int)
-    cut(unary[:40, :40, :40], 20 * weight)  # loads the compiled code
+    seconds, _ = timed(partial(cut, unary, weight), 2)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before, start = kilobytes("VmRSS"), perf_counter()
+    before = kilobytes("VmRSS")
     energy = cut(unary, weight)
-    return energy, perf_counter() - start, (kilobytes("VmHWM") - before) * 1.024e-6
+    return energy, seconds, (kilobytes("VmHWM") - before) * 1.024e-6
 
 
 def volumes() -> None:
     print("| Voxels | Coupling | Seconds: ours, PyMaxflow | Times faster | GB: ours, PyMaxflow |")
-    for side, weight in ((128, 15), (128, 60), (206, 15), (206, 60)):
+    for side, weight in ((128, 15), (128, 60), (206, 30)):
         with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
             ours, theirs = (
                 pool.apply(measure, (cut, side, weight)) for cut in (our_cut, pymaxflow_cut)
@@ -89,9 +89,9 @@ def planar_graph() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def our_expansion(
-    unary: np.ndarray, edges: np.ndarray, table: np.ndarray, weights: np.ndarray
+    unary: np.ndarray, edges: np.ndarray, table: np.ndarray, weights: np.ndarray, **options: int
 ) -> np.ndarray:
-    return lm.graph_cut(lm.GraphMRF(unary, edges, table, weights=weights)).labels
+    return lm.graph_cut(lm.GraphMRF(unary, edges, table, weights=weights), **options).labels
 
 
 def graphs() -> None:
@@ -99,14 +99,15 @@ def graphs() -> None:
 
     unary, edges, weights = planar_graph()
     distance = abs(np.subtract(*np.indices((N_LABELS, N_LABELS), np.int32)))
-    print("| Pair cost | Seconds: ours, GCO | Times faster | Our energy over GCO's |")
-    for name, table in (
-        ("Potts, weak", 2 * distance.clip(0, 1)),
-        ("Potts, strong", 7 * distance.clip(0, 1)),
-        ("Truncated linear", 2 * distance.clip(0, 3)),
-    ):
-        our_expansion(unary, edges, table, weights)
-        ours, labels = timed(partial(our_expansion, unary, edges, table, weights), 5)
+    tables = {
+        "Potts, weak": 2 * distance.clip(0, 1),
+        "Potts, strong": 7 * distance.clip(0, 1),
+        "Truncated linear": 2 * distance.clip(0, 3),
+    }
+    print("| Pair cost | Passes | Seconds: ours, GCO | Times faster | Our energy over GCO's |")
+    for name, table in tables.items():
+        mrf = lm.GraphMRF(unary, edges, table, weights=weights)
+        own = partial(our_expansion, unary, edges, table, weights)
         peer = partial(
             gco.cut_general_graph,
             edges,
@@ -116,13 +117,16 @@ def graphs() -> None:
             algorithm="expansion",
             down_weight_factor=1,
         )
-        mrf = lm.GraphMRF(unary, edges, table, weights=weights)
-        # GCO gets the fewest passes that come within 0.2% of our energy.
-        for n_iter in range(1, 10):
-            theirs, peer_labels = timed(partial(peer, n_iter=n_iter), 2)
-            if (ratio := mrf.energy(labels) / mrf.energy(peer_labels)) > 0.998:
-                break
-        print(f"| {name} | {ours:.2f}, {theirs:.2f} | {theirs / ours:.1f} | {ratio:.4f} |")
+        for passes, pair in (
+            ("Default", (own, peer)),
+            ("One", (partial(own, max_iter=1), partial(peer, n_iter=1))),
+        ):
+            (ours, labels), (theirs, peer_labels) = (timed(solve, 2) for solve in pair)
+            ratio = mrf.energy(labels) / mrf.energy(peer_labels)
+            print(
+                f"| {name} | {passes} | {ours:.2f}, {theirs:.2f} |",
+                f"{theirs / ours:.1f} | {ratio:.4f} |",
+            )
 
 
 if __name__ == "__main__":
