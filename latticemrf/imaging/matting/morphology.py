@@ -3,7 +3,6 @@
 import numpy as np
 
 from latticemrf.backends.arrays import Array
-from latticemrf.imaging.matting.photo import Window
 
 
 def dilate(mask: Array, radius: int, *, square: bool = False) -> Array:
@@ -41,15 +40,6 @@ def skeleton(mask: Array, radius: int) -> Array:
         middle |= mask & ~dilate(inner, 2)
         mask = inner
     return middle
-
-
-def bounds(mask: Array, margin: int) -> Window:
-    """Return the box around a mask that is not empty."""
-    rows, columns = (np.flatnonzero(mask.any(axis=axis)) for axis in (1, 0))
-    return (
-        slice(max(rows[0] - margin, 0), rows[-1] + 1 + margin),
-        slice(max(columns[0] - margin, 0), columns[-1] + 1 + margin),
-    )
 
 
 def _spread(grown: Array, before: Array, shift: int) -> None:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from latticemrf.backends.arrays import Array
+from latticemrf.imaging.segmentation.sizes import Window
 from latticemrf.imaging.value_range import DataRange, find_range
 
-Window = tuple[slice, slice]
 _OVERSHOOT = 0.5  # values further beyond black or white are outliers, and are clipped
 
 

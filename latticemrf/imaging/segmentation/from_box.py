@@ -33,7 +33,8 @@ _BACKGROUND_BIAS = 0.8
 # These favour the object in turn, until it comes near every side of the box.
 _OBJECT_BONUSES = (0.0, 0.7, 1.6)
 _SIDE_SHARE = 0.2  # of the box's size: how near to a side counts as reaching it
-_LEAST_PIECE = 0.2  # of the largest piece's area
+# Of the largest piece's area. A head above a dark collar is a piece of its own, and a small one.
+_LEAST_PIECE = 0.04
 # The prior's log odds for each unit of: log depth, the evidence against the colours that lie just
 # outside the box, and the probability that a colour is the box's and not the outside's.
 _DEPTH_WEIGHT, _RIM_WEIGHT, _NOVELTY_WEIGHT = 0.9, 0.3, 1.8

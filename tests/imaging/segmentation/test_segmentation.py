@@ -137,3 +137,14 @@ def test_grabcut_photos(public_data, hint, least):
         truth = np.asarray(read("truth", name).convert("L"))
         scores.append(iou(mask & (truth != 128), truth == 255))
     assert np.mean(scores) >= least
+
+
+@pytest.mark.parametrize("box", [(15, 20, 512, 370), (5, 10, 512, 380), (0, 0, 512, 370)])
+def test_a_head_above_a_dark_collar_is_kept(box):
+    from skimage import data
+
+    mask = lm.extract_foreground(data.astronaut(), box=box)
+    face, suit, wall = np.s_[90:160, 195:255], np.s_[280:450, 80:250], np.s_[20:180, 310:350]
+    assert mask[face].mean() > 0.9
+    assert mask[suit].mean() > 0.9
+    assert not mask[wall].any()
