@@ -1,15 +1,18 @@
 """Chains on a caller's own arrays, for a layer that runs at every step of training.
 
-Nothing large is copied. Bad values are replaced by harmless ones and reported after the steps have
-run, so that a call waits for the GPU once.
+Nothing large is copied, unless tags are partly known: their likelihood needs a clamped copy of the
+emissions. Bad values are replaced by harmless ones and reported after the steps have run, so that
+a call waits for the GPU once.
 """
 
 import numpy as np
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
+from latticemrf.backends.memory import require_memory
 from latticemrf.chain.padded import SCORE_RULE, PaddedChains, kept_tokens, require_shape
-from latticemrf.chain.solver import open_inference
+from latticemrf.chain.sequences import clamp
+from latticemrf.chain.solver import Inference, open_inference
 
 IGNORED_TAG = -100
 
@@ -60,32 +63,63 @@ class BorrowedChains:
                 padded.require_paths(totals)
             return inference.backward(alphas)[0].reshape(padded.emissions.shape)
 
-    def log_likelihood(self, tags: ArrayLike) -> tuple[Array, Array, Array, Array]:
-        """Return each sequence's log-likelihood, then the last three arguments of `gradients`."""
-        kept, tags = self._check_tags(tags)
-        padded = _padded(self._emissions, self._table, kept)
+    def log_likelihood(self, tags: ArrayLike, unlabelled: int | None) -> tuple[Array, ...]:
+        """Return each sequence's log-likelihood and the mask of its labelled tokens.
+
+        The arguments of `gradients` from `kept` on follow them.
+        """
+        kept, tags = self._check_tags(tags, unlabelled)
+        padded, is_partial = _padded(self._emissions, self._table, kept), tags.dtype == bool
         with open_inference(padded, self._origin, self._backend) as inference:
             alphas, totals = inference.forward()
-            values = (inference.score(tags) - totals).astype(alphas.dtype)
+            if is_partial:
+                clamped = _padded(_clamped(self._emissions, tags), self._table, kept)
+                clamped_alphas, scores = Inference(clamped, inference.backend).forward()
+                labelled, saved = kept & ~tags.all(axis=-1), [alphas, clamped_alphas]
+            else:
+                scores, labelled, saved = inference.score(tags), kept, [alphas]
+            values = (scores - totals).astype(alphas.dtype)
             if self._has_failed(values):
                 padded.require_paths(totals)
                 _refuse_forbidden(padded, tags, values)
             # Rounding must not put a probability above 1.
             values = inference.backend.xp.minimum(values, alphas.dtype.type(0))
-            return values.reshape(padded.shape[:-1]), kept, tags, alphas
+            return values.reshape(padded.shape[:-1]), labelled, kept, tags, *saved
 
-    def _check_tags(self, value: ArrayLike) -> tuple[Array, Array]:
+    def _check_tags(self, value: ArrayLike, unlabelled: int | None) -> tuple[Array, Array]:
+        """Return the kept tokens, and int32 tags or else booleans for the allowed labels."""
         xp, n_labels = self._xp, self._emissions.shape[-1]
         tags = arrays.beside(arrays.take_in(value, "tags")[0], self._emissions)
+        if tags.shape == self._emissions.shape:
+            return self._check_candidates(tags)
         require_shape(tags, "tags", self._emissions.shape[:-1])
         wide = tags.astype(np.float64, order="C")
-        kept = wide != IGNORED_TAG
+        kept = (wide != IGNORED_TAG) | (unlabelled == IGNORED_TAG)
         if self._kept is not None:
             kept &= self._kept
         is_label = (wide >= 0) & (wide < n_labels) & (xp.floor(wide) == wide)
-        rule = f"a tag is a whole number from 0 to {n_labels - 1}, or {IGNORED_TAG} to skip a token"
-        self._record_fault(kept & ~is_label, tags, "tags", rule)
-        return kept, xp.where(is_label, wide, 0.0).astype(np.int32)
+        rule = f"a tag is a whole number from 0 to {n_labels - 1}"
+        if unlabelled != IGNORED_TAG:
+            rule += f", or {IGNORED_TAG} to skip a token"
+        if unlabelled is None:
+            rule += ". For tokens that have no label, give the layer a marker as unlabelled="
+            self._record_fault(kept & ~is_label, tags, "tags", rule)
+            return kept, xp.where(is_label, wide, 0.0).astype(np.int32)
+        rule += f", or {unlabelled} for a token with no label"
+        self._record_fault(kept & ~is_label & (wide != unlabelled), tags, "tags", rule)
+        return kept, (wide[..., None] == xp.arange(n_labels)) | ~is_label[..., None]
+
+    def _check_candidates(self, allowed: Array) -> tuple[Array, Array]:
+        if allowed.dtype != bool:
+            raise TypeError(
+                f"tags must have shape {allowed.shape[:-1]}, or else be booleans that mark each "
+                f"token's candidates, not {allowed.dtype} of shape {allowed.shape}"
+            )
+        has_any = allowed.any(axis=-1)
+        kept = self._xp.ones(has_any.shape, bool) if self._kept is None else self._kept
+        rule = "a kept token needs a candidate. One that has no label is True for all"
+        self._record_fault(kept & ~has_any, has_any, "tags", rule)
+        return kept, allowed.astype(bool, order="C", copy=True)
 
     def _record_fault(self, bad: Array, values: Array, name: str, rule: str) -> None:
         self._faults.append((bad, values, name, rule))
@@ -109,21 +143,35 @@ def gradients(
     kept: Array,
     tags: Array,
     alphas: Array,
+    clamped_alphas: Array | None = None,
     *,
     origin: Origin,
     backend: str | None,
     with_table: bool,
 ) -> tuple[Array, Array | None]:
-    """Differentiate the weighted sum of the log-likelihoods by `emissions`, and by `table`."""
+    """Differentiate the weighted sum of the log-likelihoods by `emissions`, and by `table`.
+
+    With `clamped_alphas`, `tags` marks the allowed labels.
+    """
     with open_inference(_padded(emissions, table, kept), origin, backend) as inference:
         chosen, (length, n_labels) = inference.backend, emissions.shape[-2:]
         xp, batch = chosen.xp, inference.sequences.batch
+        weights = weights.reshape(batch).astype(np.float64)
+        pair_shape = (1, 1) if with_table else None
         by_emission, by_transition = inference.backward(
             chosen.asarray(alphas),
-            weights=-weights.reshape(batch).astype(np.float64),
-            tags=tags,
-            pair_shape=(1, 1) if with_table else None,
+            weights=-weights,
+            tags=tags if clamped_alphas is None else None,
+            pair_shape=pair_shape,
         )
+        if clamped_alphas is not None:
+            clamped = Inference(_padded(_clamped(emissions, tags), table, kept), chosen)
+            marginals, pair_marginals = clamped.backward(
+                chosen.asarray(clamped_alphas), weights=weights, pair_shape=pair_shape
+            )
+            by_emission += marginals
+            if by_transition is not None:
+                by_transition += pair_marginals
         if by_transition is None:
             return by_emission.reshape(emissions.shape), None
         by_table = xp.zeros(table.shape, table.dtype)
@@ -141,31 +189,37 @@ def _padded(emissions: Array, table: Array, kept: Array | None) -> PaddedChains:
     return PaddedChains(emissions, table[None, None, :-2], table[-2:-1], table[-1:], kept)
 
 
+def _clamped(emissions: Array, allowed: Array) -> Array:
+    require_memory(arrays.namespace(emissions), emissions.nbytes, "a copy of emissions")
+    return clamp(emissions, allowed)
+
+
 def _refuse_forbidden(padded: PaddedChains, tags: Array, values: Array) -> None:
-    """Raise about the first tag that has a score of -inf, in the first sequence with one."""
+    """Raise about the first token that no path gets past, in the first sequence with one."""
     item = int(np.isfinite(arrays.to_host(values)).argmin())
     at = (item,) if len(padded.shape) > 1 else ()
     assert padded.mask is not None
-    places = np.flatnonzero(arrays.to_host(padded.mask[at]))
-    path = arrays.to_host(tags[at])[places]
-    transitions = arrays.to_host(padded.transitions)[0, 0, path[:-1], path[1:]]
-    causes = {
-        "emissions forbid it there": arrays.to_host(padded.emissions[at])[places, path],
-        "no sequence may start with it": arrays.to_host(padded.start)[0, path[:1]],
-        "it may not follow the tag before it": np.append(0, transitions),
-        "no sequence may end with it": np.append(
-            np.zeros(len(path) - 1), arrays.to_host(padded.end)[0, path[-1]]
-        ),
-    }
-    found = [
-        (index[0], cause)
-        for cause, scores in causes.items()
-        if (index := arrays.first_index(scores == -np.inf))
-    ]
-    if not found:
-        raise padded.overflow(item)
-    rank, cause = min(found)
-    raise ValueError(
-        f"tags is {path[rank]} at index {(*at, int(places[rank]))}: {cause}, "
-        f"so the tags of {padded.sequence_name(item)} have probability 0"
+    places, allowed = np.flatnonzero(arrays.to_host(padded.mask[at])), arrays.to_host(tags[at])
+    if allowed.dtype != bool:
+        allowed = allowed[:, None] == np.arange(padded.n_labels)
+    emissions, transitions, start, end = (
+        arrays.to_host(scores) > -np.inf
+        for scores in (padded.emissions[at], padded.transitions[0, 0], padded.start, padded.end)
     )
+    arrival = "no sequence may start with it", start[0]
+    for place in places.tolist():
+        rules, possible = [("emissions forbid it there", emissions[place]), arrival], allowed[place]
+        if place == places[-1]:
+            rules.append(("no sequence may end with it", end[0]))
+        for cause, permitted in rules:
+            if not (possible := possible & permitted).any():
+                given = np.flatnonzero(allowed[place]).tolist()
+                raise ValueError(
+                    f"tags is {given[0] if len(given) == 1 else f'one of {given}'} at index "
+                    f"{(*at, place)}: {cause}, so the tags of {padded.sequence_name(item)} have "
+                    "probability 0"
+                )
+        is_known = allowed[place].sum() == 1
+        before = "the tag before it" if is_known else "any tag that is possible before it"
+        arrival = f"it may not follow {before}", transitions[possible].any(axis=0)
+    raise padded.overflow(item)

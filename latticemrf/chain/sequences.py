@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
 
-# The tag of a row that the mask leaves out.
+# The tag of a row that the mask leaves out, or whose label is unknown.
 NO_TAG = -1
 
 
@@ -41,3 +42,8 @@ class Sequences:
     @property
     def n_labels(self) -> int:
         return int(self.emissions.shape[1])
+
+
+def clamp(emissions: Array, allowed: Array) -> Array:
+    """Return a copy of the emissions that forbids the labels which are not `allowed`."""
+    return arrays.namespace(emissions).where(allowed, emissions, emissions.dtype.type("-inf"))

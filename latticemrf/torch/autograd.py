@@ -1,4 +1,4 @@
-"""The chain's log-likelihood as a torch function, whose backward pass is one step."""
+"""The chain's log-likelihood as a torch function, with a backward pass of its own."""
 
 from typing import Any, NoReturn
 
@@ -25,7 +25,7 @@ def borrow(
 
 
 class LogLikelihood(torch.autograd.Function):
-    """Each sequence's log-likelihood, and the mask of the tokens that it covers."""
+    """Each sequence's log-likelihood, and the mask of its labelled tokens."""
 
     @staticmethod
     def forward(
@@ -35,21 +35,23 @@ class LogLikelihood(torch.autograd.Function):
         tags: ArrayLike,
         lengths: ArrayLike | None,
         mask: ArrayLike | None,
+        unlabelled: int | None,
         backend: str | None,
     ) -> tuple[Tensor, Tensor]:
         with torch_stream(emissions.device):
             chains, origin = borrow(emissions, table, lengths, mask, backend)
-            values, kept, *saved = map(origin.give_back, chains.log_likelihood(tags))
-        context.save_for_backward(emissions, table, kept, *saved)
-        context.mark_non_differentiable(kept)
+            found = chains.log_likelihood(tags, unlabelled)
+            values, labelled, *saved = map(origin.give_back, found)
+        context.save_for_backward(emissions, table, *saved)
+        context.mark_non_differentiable(labelled)
         context.origin, context.backend = origin, backend
-        return values, kept
+        return values, labelled
 
     @staticmethod
     def backward(context: Any, weights: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
         emissions, table, *saved = context.saved_tensors
         found = _Gradients.apply(context, emissions, table, weights, *saved)  # type: ignore[no-untyped-call]
-        return *found, None, None, None, None
+        return *found, None, None, None, None, None
 
 
 class _Gradients(torch.autograd.Function):

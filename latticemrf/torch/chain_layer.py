@@ -41,6 +41,10 @@ class ChainCRFLayer(torch.nn.Module):
     constraints : TagRules, optional
         Fixed scores that are added to the three parameters, as `latticemrf.chain.tag_rules`
         returns them. ``-inf`` forbids a choice. They are not in the `state_dict`.
+    unlabelled : int, optional
+        The tag of a token whose label is unknown, such as -1. It cannot be from 0 to L - 1. Such a
+        token stays in the chain, and the likelihood is summed over its labels. If it is -100, that
+        tag no longer skips a token, so padding needs `mask` or `lengths`.
     backend : {"cuda", "numba", "numpy"}, optional
         Where to work. By default, the fastest that suits the emissions.
 
@@ -59,6 +63,9 @@ class ChainCRFLayer(torch.nn.Module):
     Lample, Ballesteros, Subramanian, Kawakami and Dyer, "Neural architectures for named entity
     recognition", NAACL 2016.
 
+    Tsuboi, Kashima, Mori, Oda and Matsumoto, "Training conditional random fields using incomplete
+    annotations", COLING 2008.
+
     Examples
     --------
     >>> import torch
@@ -71,14 +78,28 @@ class ChainCRFLayer(torch.nn.Module):
     (0.44, [[0, 1]])
     """
 
+    unlabelled: int | None = None  # a pickle may lack it
+
     def __init__(
-        self, n_labels: int, *, constraints: TagRules | None = None, backend: str | None = None
+        self,
+        n_labels: int,
+        *,
+        constraints: TagRules | None = None,
+        unlabelled: int | None = None,
+        backend: str | None = None,
     ) -> None:
         super().__init__()
         self.n_labels = n_labels = checks.whole_number(n_labels, "n_labels", 1)
         if backend is not None and backend not in NAMES:
             raise ValueError(f"backend must be 'cuda', 'numba' or 'numpy', not {backend!r}")
-        self.backend = backend
+        if unlabelled is not None:
+            unlabelled = checks.whole_number(unlabelled, "unlabelled", -(2**31))
+            if 0 <= unlabelled < n_labels:
+                raise ValueError(
+                    f"unlabelled must not be one of the labels, 0 to {n_labels - 1}, "
+                    f"but is {unlabelled}: use -1"
+                )
+        self.unlabelled, self.backend = unlabelled, backend
         require_memory(np, 4 * n_labels**2, f"a table of {n_labels:,} labels")
         self.start_transitions = torch.nn.Parameter(torch.zeros(n_labels))
         self.end_transitions = torch.nn.Parameter(torch.zeros(n_labels))
@@ -103,21 +124,24 @@ class ChainCRFLayer(torch.nn.Module):
     ) -> torch.Tensor:
         """Return the log-likelihood ``s(tags) - log Z``. Its negative is the loss.
 
+        Where tags are partly known, ``s(tags)`` is ``log sum_y exp(s(y))`` over the y that agree.
         It has a first derivative, and no second. Tags of probability 0 raise `ValueError`.
 
         Parameters
         ----------
         emissions : Tensor of shape (B, T, L) or (T, L)
             The score of each label at each token. ``-inf`` forbids a label.
-        tags : array_like of shape (B, T)
-            Whole numbers from 0 to L - 1. A tag of -100 skips its token, as the mask does.
+        tags : array_like of shape (B, T), or of booleans (B, T, L)
+            Whole numbers from 0 to L - 1, or the layer's `unlabelled`. A tag of -100 skips its
+            token, as the mask does. Booleans mark the labels that each token may have.
         mask : array_like of shape (B, T), optional
             True or 1 at the kept tokens, in any pattern.
         lengths : array_like of shape (B,), optional
             How many leading tokens each sequence keeps. It takes the place of `mask`.
         reduction : {"sum", "mean", "token_mean", "none"}
             The sum over the batch, that sum divided by B, that sum divided by the number of kept
-            tokens, or one value per sequence. An empty sequence or batch gives 0.
+            tokens that have a label or rule one out, or one value per sequence. A sequence or
+            batch with no such token gives 0.
 
         Returns
         -------
@@ -125,13 +149,13 @@ class ChainCRFLayer(torch.nn.Module):
         """
         if not isinstance(reduction, str) or reduction not in _REDUCTIONS:
             raise ValueError(f"reduction must be one of {_REDUCTIONS}, not {reduction!r}")
-        values, kept = _eagerly(self._log_likelihoods)(emissions, tags, lengths, mask)
+        values, labelled = _eagerly(self._log_likelihoods)(emissions, tags, lengths, mask)
         if reduction == "none":
             return values
         if reduction == "sum":
             return values.sum()
         count: torch.Tensor | int = (
-            max(values.numel(), 1) if reduction == "mean" else kept.sum().clamp(min=1)
+            max(values.numel(), 1) if reduction == "mean" else labelled.sum().clamp(min=1)
         )
         return values.sum() / count
 
@@ -189,7 +213,8 @@ class ChainCRFLayer(torch.nn.Module):
     def extra_repr(self) -> str:
         """Return the options that torch shows when the layer is printed."""
         constrained = "" if self._constraints is None else ", constrained"
-        return f"n_labels={self.n_labels}{constrained}"
+        marker = "" if self.unlabelled is None else f", unlabelled={self.unlabelled}"
+        return f"n_labels={self.n_labels}{constrained}{marker}"
 
     def _log_likelihoods(
         self,
@@ -198,10 +223,10 @@ class ChainCRFLayer(torch.nn.Module):
         lengths: ArrayLike | None,
         mask: ArrayLike | None,
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        values, kept = LogLikelihood.apply(  # type: ignore[no-untyped-call]
-            *self._scores(emissions), tags, lengths, mask, self.backend
+        values, labelled = LogLikelihood.apply(  # type: ignore[no-untyped-call]
+            *self._scores(emissions), tags, lengths, mask, self.unlabelled, self.backend
         )
-        return values, kept
+        return values, labelled
 
     def _query(
         self,

@@ -1,7 +1,8 @@
 """Race ChainCRF against python-crfsuite, on CoNLL-2000 chunking and on handwritten letters.
 
 DATA holds conll2000/train.txt, conll2000/test.txt and ocr_letters.npz. Both minimise the same
-loss by L-BFGS, with c2=1 and their own default stopping rules. Each run has a fresh process.
+loss by L-BFGS, or by OWL-QN with --c1, with their own default stopping rules. With --labelled,
+ChainCRF alone trains on a random share of the labels. Each run has a fresh process.
 Its time runs from features in lists or arrays to a trained model, after a warm-up on 50
 sequences. Its memory is the peak of the whole process, with the features and the test.
 """
@@ -61,15 +62,15 @@ def train_ours(X, y, all_possible, options):
 
     crf = ChainCRF(algorithm=options.algorithm, backend=options.backend, random_state=0)
     crf.set_params(all_possible_states=all_possible, all_possible_transitions=all_possible)
-    crf.fit(X, y)
-    return crf.predict, crf.loss_, crf.n_iter_
+    crf.set_params(c1=options.c1, c2=options.c2).fit(X, y)
+    return crf.predict, crf.loss_, crf.n_iter_, crf
 
 
 def train_peer(X, y, all_possible, options):
     import pycrfsuite
 
     trainer, tagger = pycrfsuite.Trainer("lbfgs", verbose=False), pycrfsuite.Tagger()
-    trainer.set_params({"c1": 0, "c2": 1})
+    trainer.set_params({"c1": options.c1, "c2": options.c2})
     trainer.set("feature.possible_states", all_possible)
     trainer.set("feature.possible_transitions", all_possible)
     for tokens, tags in zip(X, y, strict=True):
@@ -78,13 +79,23 @@ def train_peer(X, y, all_possible, options):
         trainer.train(f"{folder}/model")
         tagger.open(f"{folder}/model")
     last = trainer.logparser.last_iteration
-    return lambda X: list(map(tagger.tag, X)), last["loss"], last["num"]
+    return lambda X: list(map(tagger.tag, X)), last["loss"], last["num"], last
+
+
+def count_weights(model):
+    """Count those that are not 0, in a ChainCRF or in CRFsuite's log."""
+    if isinstance(model, dict):
+        return model["active_features"]
+    tables = model.state_features_, model.transition_features_
+    return sum(weight != 0 for table in tables for weight in table.values())
 
 
 def measure(task, train, options):
     is_letters = task == "letters"
     (X, y), (X_test, y_test) = (load_letters if is_letters else load_chunks)(options.data)
     X, y = X[: options.sequences], y[: options.sequences]
+    rng = np.random.default_rng(0)
+    y = [[tag if rng.random() < options.labelled else None for tag in tags] for tags in y]
     if is_letters and train is train_peer:
         X, X_test = (
             [[np.flatnonzero(row).astype(str).tolist() for row in word] for word in words]
@@ -92,13 +103,14 @@ def measure(task, train, options):
         )
     train(X[:50], y[:50], is_letters, options)
     start = time.perf_counter()
-    predict, loss, n_iter = train(X, y, is_letters, options)
+    predict, loss, n_iter, model = train(X, y, is_letters, options)
     seconds, predicted = time.perf_counter() - start, predict(X_test)
     accuracy = 100 * np.mean(np.concatenate(predicted) == np.concatenate(y_test))
     f1 = "" if is_letters else f"{conll.span_f1(y_test, predicted):.2f}"
     unit = 1 if sys.platform == "darwin" else 1024
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
-    return seconds, f"{seconds:.2f} | {peak:,.0f} | {n_iter} | {loss:,.2f} | {accuracy:.2f} | {f1}"
+    fit = f"{n_iter} | {loss:,.2f} | {count_weights(model):,}"
+    return seconds, f"{seconds:.2f} | {peak:,.0f} | {fit} | {accuracy:.2f} | {f1}"
 
 
 def main():
@@ -107,14 +119,17 @@ def main():
     parser.add_argument("--only", choices=["chunks", "letters"])
     parser.add_argument("--no-peer", action="store_true", help="leave python-crfsuite out")
     parser.add_argument("--sequences", type=int, help="train on the first so many")
+    parser.add_argument("--c1", type=float, default=0.0, help="the L1 penalty")
+    parser.add_argument("--c2", type=float, default=1.0, help="the L2 penalty")
+    parser.add_argument("--labelled", type=float, default=1.0, help="the share of labels to keep")
     parser.add_argument("--algorithm", choices=["lbfgs", "sgd"], default="lbfgs", help="ours")
     parser.add_argument("--backend", choices=["cuda", "numba", "numpy"])
     options = parser.parse_args()
-    trainers = {"ChainCRF": train_ours} | ({} if options.no_peer else {"CRFsuite": train_peer})
-    print(
-        "| Task | Trainer | Seconds | Peak MB | Iterations | Loss | Tokens, % | F1 | Time ratio |"
-    )
-    print("|---" * 9 + "|")
+    has_peer = not options.no_peer and options.labelled >= 1
+    trainers = {"ChainCRF": train_ours} | ({"CRFsuite": train_peer} if has_peer else {})
+    columns = "Seconds | Peak MB | Iterations | Loss | Weights | Tokens, % | F1 | Time ratio"
+    print(f"| Task | Trainer | {columns} |")
+    print("|---" * 10 + "|")
     for task in [options.only] if options.only else ["chunks", "letters"]:
         ours = None
         for name, train in trainers.items():

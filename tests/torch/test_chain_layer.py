@@ -10,6 +10,7 @@ import pytest
 
 from latticemrf.backends.selection import Backend, failure
 from latticemrf.chain import Chain, TagRules, tag_rules
+from latticemrf.io import load, save
 
 torch = pytest.importorskip("torch")
 
@@ -284,6 +285,8 @@ def test_bad_values_are_located(name, index, value, message, backend):
         ({"emissions": torch.zeros(B, L, T)}, ValueError, r"shape \(B, T, 3\) or \(T, 3\)"),
         ({"emissions": torch.zeros(B, T, L, device="meta")}, ValueError, "the layer is on cpu"),
         ({"tags": torch.zeros(T)}, ValueError, r"tags must have shape \(5, 5\)"),
+        ({"tags": torch.ones(B, T, L)}, TypeError, "or else be booleans"),
+        ({"tags": torch.zeros(B, T, L).bool()}, ValueError, r"\(0, 0\): .* needs a candidate"),
         ({"mask": MASK[:2]}, ValueError, r"mask must have shape \(5, 5\)"),
         ({"lengths": [9] * B}, ValueError, r"lengths is 9 at index \(0,\)"),
         ({"reduction": "max"}, ValueError, "reduction must be one of"),
@@ -300,6 +303,8 @@ def test_bad_arguments_are_named(change, error, message):
     [
         ({"n_labels": 0}, ValueError, "n_labels must be from 1"),
         ({"n_labels": 10**8}, MemoryError, "100,000,000 labels needs"),
+        ({"unlabelled": 0}, ValueError, "unlabelled must not be one of the labels"),
+        ({"unlabelled": "?"}, TypeError, "unlabelled must be an integer"),
         ({"backend": "gpu"}, ValueError, "backend must be"),
         ({"constraints": ["O", "B", "I"]}, TypeError, "what tag_rules returns"),
         ({"constraints": tag_rules(["O"])}, ValueError, r"transitions must have shape \(3, 3\)"),
@@ -310,6 +315,96 @@ def test_bad_arguments_are_named(change, error, message):
 def test_bad_options_are_named(options, error, message):
     with pytest.raises(error, match=message):
         ChainCRFLayer(**{"n_labels": L} | options)
+
+
+def marginalised(layer, emissions, allowed, mask, rules=None):
+    """Return the log of each sequence's total probability of the paths that are allowed."""
+    values = []
+    for scores, permitted, kept in zip(emissions, allowed, mask.bool(), strict=True):
+        steps = torch.arange(int(kept.sum()))
+        paths = torch.tensor(list(itertools.product(range(L), repeat=len(steps))), dtype=torch.long)
+        transitions, start, end = layer.transitions, layer.start_transitions, layer.end_transitions
+        if rules is not None:
+            transitions = transitions + torch.tensor(rules.transitions)
+            start = start + torch.tensor(rules.start)
+        totals = (
+            scores[kept][steps, paths].sum(1)
+            + transitions[paths[:, :-1], paths[:, 1:]].sum(1)
+            + start[paths[:, :1]].sum(1)
+            + end[paths[:, -1:]].sum(1)
+        )
+        agrees = permitted[kept][steps, paths].all(1)
+        values.append(totals[agrees].logsumexp(0) - totals.logsumexp(0))
+    return torch.stack(values)
+
+
+PARTIAL = torch.tensor(
+    [[0, -1, 2, -1, -1], [-1, 0, 0, 2, 1], [0, 0, -1, -1, 0], [9, 9, 9, 1, 9], [-1, 0, 0, 0, 0]]
+)
+ALLOWED = (PARTIAL[..., None] == torch.arange(L)) | (PARTIAL[..., None] == -1)
+
+
+@pytest.mark.parametrize("rules", [None, RULES], ids=["free", "constrained"])
+def test_partial_tags_match_enumeration(backend, rules):
+    layer, emissions, _ = problem(backend, unlabelled=-1, constraints=rules)
+    candidates = ALLOWED.clone()
+    candidates[0, 3, 1] = candidates[1, 0, 0] = False
+    for tags, allowed in ((PARTIAL, ALLOWED), (candidates, candidates)):
+        found = layer(emissions, tags, mask=MASK, reduction="none")
+        wanted = marginalised(layer, emissions, allowed, MASK, rules)
+        assert_close(*(with_gradients(each, layer, emissions) for each in (found, wanted)))
+
+
+def test_a_sequence_with_no_labels_gives_exactly_zero():
+    layer, emissions, _ = problem("numba", shape=(T,), unlabelled=-1)
+    found = with_gradients(layer(emissions, [-1] * T, reduction="token_mean"), layer, emissions)
+    assert not any(each.any() for each in found)
+
+
+@pytest.mark.parametrize("shape", [(0,), (1,), (2, 0), (0, 3), (B, T)])
+def test_a_marker_that_is_not_used_changes_nothing(shape):
+    layer, emissions, tags = problem(shape=shape)
+    wanted = with_gradients(layer(emissions, tags), layer, emissions)
+    layer, *_ = problem(unlabelled=-1)
+    assert_close(with_gradients(layer(emissions, tags), layer, emissions), wanted)
+
+
+def test_minus_100_skips_unless_it_is_the_marker():
+    layer, emissions, _ = problem(unlabelled=-1)
+    wanted = marginalised(layer, emissions, ALLOWED, MASK).sum() / 5  # the labelled tokens
+    dirty = emissions.detach().masked_fill(MASK[..., None] == 0, torch.nan)
+    found = layer(dirty, PARTIAL.masked_fill(MASK == 0, -100), reduction="token_mean")
+    assert_close(found, wanted)
+    layer, tags = problem(unlabelled=-100)[0], PARTIAL.masked_fill(PARTIAL == -1, -100)
+    assert_close(layer(dirty, tags, mask=MASK, reduction="token_mean"), wanted)
+    with pytest.raises(ValueError, match=r"-1 at index \(0, 1\): .* -100 for a token with no"):
+        layer(dirty, PARTIAL, mask=MASK)
+
+
+def test_partial_tags_of_probability_zero_are_located():
+    rules = tag_rules(["O", "B-X", "E-X"], scheme="BIOES")
+    layer, emissions, _ = problem(shape=(3,), unlabelled=-1, constraints=rules)
+    assert layer(emissions, [0, -1, 2]).isfinite()
+    with pytest.raises(ValueError, match=r"2 at index \(2,\): it may not follow any tag that"):
+        layer(emissions, [1, -1, 2])
+    with pytest.raises(ValueError, match=r"one of \[1, 2\] at index \(2,\): no sequence may end"):
+        layer(emissions, torch.tensor([[1, 0, 0], [1, 0, 0], [0, 1, 1]]).bool())
+
+
+def test_partial_tags_with_frozen_parameters_and_later_changes():
+    layer, emissions, _ = problem()
+    wanted = torch.autograd.grad(marginalised(layer, emissions, ALLOWED, MASK).sum(), emissions)
+    allowed = ALLOWED.clone()
+    value = layer.requires_grad_(False)(emissions, allowed, mask=MASK)
+    allowed[:] = True
+    assert_close(torch.autograd.grad(value, emissions), wanted)
+
+
+def test_the_marker_is_saved_and_compiles(tmp_path):
+    layer, emissions, _ = problem(unlabelled=-1)
+    save(layer, tmp_path / "layer.npz")
+    loaded = torch.compile(load(tmp_path / "layer.npz"), backend="eager")
+    assert loaded(emissions, PARTIAL, mask=MASK) == layer(emissions, PARTIAL, mask=MASK)
 
 
 def test_it_pickles_and_loads_into_an_empty_layer():

@@ -8,4 +8,7 @@ L-BFGS uses only array operations, so its vectors stay on the device. Both optim
 coordinates that undo each feature's size, and the mean of any feature that every token has
 (`coordinates`). SGD can stall on a plateau, so L-BFGS checks where it ends, and a warning says if
 it stopped well short of the optimum.
+
+An L1 penalty turns L-BFGS into OWL-QN. Where some labels are unknown (`labels`), the score of the
+tags gives way to a second forward-backward pass, over the labels that are allowed.
 """

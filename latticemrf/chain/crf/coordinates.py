@@ -57,6 +57,28 @@ class ScaledCoordinates:
         """Turn a gradient by the weights at `places` into one by their coordinates."""
         return self._shrink(by_weight * self.scales[places], places)
 
+    def precondition(self, vector: Array, free: Array) -> Array:
+        """Undo the means' curvature among the `free` coordinates, which `vector` holds.
+
+        An L1 penalty needs coordinates that are only scaled, so its optimiser takes this in place
+        of the shrinking. With every weight free, it is the same as shrinking twice.
+        """
+        if self._mean_length <= 1:
+            return vector
+        xp, length = self._xp, self._mean_length
+        cells = xp.full(len(self.scales), -1, np.int64)
+        cells[self._shrunk] = self._cells
+        indices = xp.flatnonzero(cells[free] >= 0)
+        cells, (table, means) = cells[free[indices]], xp.zeros((2, *self._shape))
+        table.reshape(-1)[cells] = vector[indices]
+        means.reshape(-1)[cells] = math.sqrt(length * (length + 1))
+        means *= self._axis[:, None]
+        # Each label's curvature is I + m m', which Sherman and Morrison's formula inverts.
+        table -= means * ((means * table).sum(axis=0) / (1 + (means * means).sum(axis=0)))
+        vector = vector.copy()
+        vector[indices] = table.reshape(-1)[cells]
+        return vector
+
     def features_per_token(self) -> float:
         """Return the mean squared length of a token's features, in these coordinates."""
         matrix = self._matrix

@@ -69,40 +69,8 @@ def read_labels(y: Any, lengths: list[int]) -> list[Any]:
     return labels
 
 
-def number_labels(labels: list[Any], offsets: Array) -> tuple[list[Any], Array]:
-    """Return the sorted classes, and each label's index among them as int32."""
-    try:
-        classes = sorted(set(labels))
-    except TypeError as error:
-        _refuse_bad_labels(labels, offsets)
-        raise TypeError(f"the labels in y must be of one kind that sorts: {error}") from None
-    if any(_is_missing(label) or _is_array(label) for label in classes):
-        _refuse_bad_labels(labels, offsets)
-    index = {label: number for number, label in enumerate(classes)}
-    return classes, np.fromiter(map(index.__getitem__, labels), np.int32, len(labels))
-
-
-def _is_missing(label: Any) -> bool:
-    is_nan = isinstance(label, numbers.Real) and label != label
-    return is_nan or label is None or type(label).__name__ == "NAType"  # the last is pandas's
-
-
-def _is_array(label: Any) -> bool:
-    """Tensors hash by identity, so each would be a class of its own."""
-    return hasattr(label, "ndim") and not isinstance(label, np.generic)
-
-
-def _refuse_bad_labels(labels: list[Any], offsets: Array) -> None:
-    for row, label in enumerate(labels):
-        if _is_missing(label):
-            raise ValueError(f"y, {_place(row, offsets)}: the label is missing ({label})")
-        if _is_array(label):
-            raise TypeError(f"y, {_place(row, offsets)}: the label is an array. Take its .item()")
-        if type(label).__hash__ is None:
-            raise TypeError(f"y, {_place(row, offsets)}: the label {label!r:.40} is not hashable")
-
-
-def _place(row: int, offsets: Array) -> str:
+def place(row: int, offsets: Array) -> str:
+    """Name a token for an error."""
     item = int(np.searchsorted(offsets, row, side="right")) - 1
     return f"sequence {item}, token {row - offsets[item]}"
 
@@ -194,8 +162,8 @@ def _read_dense(sequences: dict[int, Any], offsets: Array) -> tuple[Array, Origi
             matrix[offsets[item] : offsets[item + 1]] = arrays.beside(block, first)
         for (rows,) in pieces(matrix, (n_tokens,), width):
             if bad := arrays.first_index(~(abs(matrix[rows]) <= LARGEST_FEATURE)):
-                place = _place((rows.start or 0) + bad[0], offsets)
-                raise ValueError(f"X, {place}: {out_of_range(bad[1], float(matrix[rows][bad]))}")
+                where = place((rows.start or 0) + bad[0], offsets)
+                raise ValueError(f"X, {where}: {out_of_range(bad[1], float(matrix[rows][bad]))}")
     return matrix, origin
 
 
@@ -215,6 +183,6 @@ def _read_sparse(sequences: dict[int, Any], offsets: Array) -> sparse.csr_array:
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     if bad := arrays.first_index(~(abs(matrix.data) <= LARGEST_FEATURE)):
-        place = _place(int(np.searchsorted(matrix.indptr, bad[0], side="right")) - 1, offsets)
-        raise ValueError(f"X, {place}: {out_of_range(int(matrix.indices[bad]), matrix.data[bad])}")
+        where = place(int(np.searchsorted(matrix.indptr, bad[0], side="right")) - 1, offsets)
+        raise ValueError(f"X, {where}: {out_of_range(int(matrix.indices[bad]), matrix.data[bad])}")
     return matrix

@@ -1,7 +1,7 @@
 """The scikit-learn estimator for linear-chain conditional random fields."""
 
 import functools
-import operator
+import itertools
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,14 +20,15 @@ from latticemrf.backends.memory import require_memory
 from latticemrf.backends.progress import progress_bar
 from latticemrf.backends.random_state import read_random_state
 from latticemrf.backends.selection import Backend, choose_backend
-from latticemrf.chain.crf.corpus import Corpus, number_labels, read_features, read_labels
+from latticemrf.chain.crf.corpus import Corpus, read_features, read_labels
 from latticemrf.chain.crf.design import drop_absent_features, make_design
 from latticemrf.chain.crf.features import Support
-from latticemrf.chain.crf.lbfgs import lbfgs
-from latticemrf.chain.crf.objective import Problem, as_sequences, observed_transitions
+from latticemrf.chain.crf.labels import Labels, accuracy, check_marker, number_labels
+from latticemrf.chain.crf.lbfgs import lbfgs, owlqn
+from latticemrf.chain.crf.objective import Problem, as_sequences
+from latticemrf.chain.crf.problem import pose
 from latticemrf.chain.crf.sgd import sgd
 from latticemrf.chain.crf.stopping import Iterate
-from latticemrf.chain.crf.support import every_pair, observed_pairs
 from latticemrf.chain.sequences import Sequences
 
 _DEFAULT_TOLS = {"lbfgs": 1e-5, "sgd": 1e-3}
@@ -44,16 +45,20 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
 
     With features ``x[t, f]``, tags y score
     ``sum_t sum_f x[t, f] W[f, y_t] + sum_t A[y_(t-1), y_t]``, and P(y | x) is proportional to the
-    exponential of that. Training minimises ``-sum log P(y | x) + c2 (|W|^2 + |A|^2)``, which is
-    CRFsuite's loss. There is no L1 penalty (``c1``).
+    exponential of that. Training minimises ``-sum log P(y | x) + c1 |w|_1 + c2 |w|^2``, where w
+    holds W and A. That is CRFsuite's loss.
 
     ``X`` is a list of sequences. A sequence is a dense or sparse array of shape
     ``(tokens, features)``, or a list of tokens as in sklearn-crfsuite: each a list of strings, or
     a dict whose values are strings, bools, numbers, dicts, or lists or sets of strings.
-    ``y`` has a list of labels for each sequence.
+    ``y`` has a list of labels for each sequence. A token may have None in place of its label, or
+    a set of candidates. P(y | x) is then summed over the tags that agree with what is given.
 
     Parameters
     ----------
+    c1 : float
+        The weight of the L1 penalty, at least 0. It sets many weights to 0, and the model drops
+        them. It needs ``algorithm="lbfgs"``, which then runs as OWL-QN.
     c2 : float
         The weight of the L2 penalty, at least 0.
     algorithm : {"lbfgs", "sgd"}
@@ -62,6 +67,9 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         Give each feature a weight for every label, and not only those that it was seen with.
     all_possible_transitions : bool
         Give every pair of labels a weight. Otherwise a pair that was never seen scores 0.
+    unlabelled : object
+        What stands in ``y`` for a token with no label, such as None, ``"?"``, -100 or NaN. It is
+        never a class. NaN stands for None and ``pandas.NA`` too.
     max_iter : int
         The most iterations of L-BFGS, or passes of SGD over the data.
     tol : float or None
@@ -80,7 +88,8 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
     classes_ : list
         The labels, sorted.
     attributes_ : list of str, or None
-        The names of the features, or None after training on arrays.
+        The names of the features, or None after training on arrays. With `c1`, only those that
+        kept a weight.
     feature_names_in_ : ndarray of str
         The columns, after training on data frames. Later frames must have them in that order.
     state_features_ : dict
@@ -100,6 +109,11 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
     Liu and Nocedal, "On the limited memory BFGS method for large scale optimization", Mathematical
     Programming, 1989.
 
+    Andrew and Gao, "Scalable training of L1-regularized log-linear models", ICML 2007.
+
+    Tsuboi, Kashima, Mori, Oda and Matsumoto, "Training conditional random fields using incomplete
+    annotations", COLING 2008.
+
     Duchi, Hazan and Singer, "Adaptive subgradient methods for online learning and stochastic
     optimization", JMLR, 2011.
 
@@ -111,6 +125,10 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
     >>> ChainCRF(c2=0.1).fit(X, y).predict([[{"word": "cats"}, {"word": "purr"}]])
     [['noun', 'verb']]
     """
+
+    # A pickle may lack these options.
+    c1: float = 0.0
+    unlabelled: Any = None
 
     # The whole fitted state. Anything else is derived from it.
     classes_: list[Any]
@@ -127,10 +145,12 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         *,
+        c1: float = 0.0,
         c2: float = 1.0,
         algorithm: str = "lbfgs",
         all_possible_states: bool = False,
         all_possible_transitions: bool = False,
+        unlabelled: Any = None,
         max_iter: int = 1000,
         tol: float | None = None,
         batch_size: int = 32,
@@ -138,10 +158,12 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         backend: str | None = None,
         progress: bool = False,
     ) -> None:
+        self.c1 = c1
         self.c2 = c2
         self.algorithm = algorithm
         self.all_possible_states = all_possible_states
         self.all_possible_transitions = all_possible_transitions
+        self.unlabelled = unlabelled
         self.max_iter = max_iter
         self.tol = tol
         self.batch_size = batch_size
@@ -159,19 +181,21 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         """
         self._check_parameters()
         corpus = read_features(X)
-        labels = read_labels(y, np.diff(corpus.offsets).tolist())
-        if not labels:
+        given = read_labels(y, np.diff(corpus.offsets).tolist())
+        if not given:
             raise ValueError("X has no tokens to learn from")
-        classes, tags = number_labels(labels, corpus.offsets)
-        with self._open(corpus, len(classes)) as backend:
-            problem = self._make_problem(corpus, tags, len(classes), backend)
+        labels = number_labels(given, corpus.offsets, self.unlabelled)
+        with self._open(corpus, len(labels.classes)) as backend:
+            problem = self._make_problem(corpus, labels, backend)
             n_iter, last = self._optimise(problem, backend)
             weights = arrays.to_host(last.weights)
-        self.classes_, self.loss_, self.n_iter_ = classes, last.loss, n_iter
+        self.classes_, self.loss_, self.n_iter_ = labels.classes, last.loss, n_iter
         self.attributes_ = None if corpus.columns is None else list(corpus.columns)
         self._state_starts, self._state_labels = problem.support.starts, problem.support.labels
         self._state_weights, self._transition_weights = np.split(weights, [len(problem.support)])
         self._transition_cells = problem.transitions
+        if self.c1:
+            self._drop_zeros()
         for stale in ("_columns", "state_features_", "transition_features_", "feature_names_in_"):
             self.__dict__.pop(stale, None)
         if corpus.headings:
@@ -214,13 +238,18 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         return corpus.split([dict(zip(self.classes_, row.tolist(), strict=True)) for row in rows])
 
     def score(self, X: Any, y: Any) -> float:
-        """Return the share of tokens that `predict` labels as `y` does."""
+        """Return the share of labelled tokens that `predict` labels as `y` does.
+
+        Any member of a set of candidates is right.
+        """
         predicted = self.predict(X)
-        labels = read_labels(y, list(map(len, predicted)))
+        lengths = list(map(len, predicted))
+        labels = read_labels(y, lengths)
         if not labels:
             raise ValueError("X has no tokens to score")
-        guesses = (label for sequence in predicted for label in sequence)
-        return float(sum(map(operator.eq, guesses, labels)) / len(labels))
+        check_marker(self.unlabelled, self.classes_)
+        guesses = [label for sequence in predicted for label in sequence]
+        return accuracy(guesses, labels, np.cumsum([0, *lengths]), self.unlabelled)
 
     @functools.cached_property
     def state_features_(self) -> dict[tuple[Any, Any], float]:
@@ -254,7 +283,7 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         return _DEFAULT_TOLS[self.algorithm] if self.tol is None else float(self.tol)
 
     def _check_parameters(self) -> None:
-        for name in ("c2",) if self.tol is None else ("c2", "tol"):
+        for name in ("c1", "c2") if self.tol is None else ("c1", "c2", "tol"):
             if checks.real_number(getattr(self, name), name) < 0:
                 raise ValueError(f"{name} must be at least 0, not {getattr(self, name)}")
         for name in ("all_possible_states", "all_possible_transitions", "progress"):
@@ -264,6 +293,11 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         read_random_state(self.random_state)
         if self.algorithm not in ("lbfgs", "sgd"):
             raise ValueError(f"algorithm must be 'lbfgs' or 'sgd', not {self.algorithm!r}")
+        if self.c1 and self.algorithm == "sgd":
+            raise ValueError(
+                f"c1 must be 0 with algorithm='sgd', not {self.c1}: use algorithm='lbfgs'"
+            )
+        check_marker(self.unlabelled)
 
     @contextmanager
     def _open(self, corpus: Corpus, n_labels: int) -> Iterator[Backend]:
@@ -274,31 +308,30 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
             require_memory(backend.xp, n_scores * corpus.matrix.dtype.itemsize, purpose)
             yield backend
 
-    def _make_problem(
-        self, corpus: Corpus, tags: Array, n_labels: int, backend: Backend
-    ) -> Problem:
+    def _make_problem(self, corpus: Corpus, labels: Labels, backend: Backend) -> Problem:
         matrix = corpus.matrix
         if 0 < self._tol < _LEAST_FLOAT32_TOL:
             matrix = matrix.astype(np.float64, copy=False)
         elif sparse.issparse(matrix) and (matrix.data.astype(np.float32) == matrix.data).all():
             matrix = matrix.astype(np.float32)
-        if self.all_possible_states:
-            support = every_pair(matrix.shape[1], n_labels)
-        else:
-            support = observed_pairs(matrix, tags, n_labels)
-        if self.all_possible_transitions:
-            transitions = np.arange(n_labels**2, dtype=np.int64)
-        else:
-            transitions = observed_transitions(tags, corpus.offsets, n_labels)
-        problem = Problem(matrix, corpus.offsets, tags, support, transitions)
+        problem = pose(
+            matrix, corpus.offsets, labels, self.all_possible_states, self.all_possible_transitions
+        )
         n_vectors = 10 + 2 * MEMORY + (8 if self.algorithm == "sgd" else 0)  # SGD ends with a check
-        purpose = f"training {problem.n_weights:,} weights"
-        require_memory(backend.xp, 8 * n_vectors * problem.n_weights, purpose)
+        if self.c1:
+            n_vectors += 8 + 2 * MEMORY  # the free weights' part of the history is a copy
+        n_bytes, purpose = 8 * n_vectors * problem.n_weights, f"{problem.n_weights:,} weights"
+        if problem.allowed is not None:
+            n_bytes += problem.allowed.size * (1 + 6 * matrix.dtype.itemsize)
+            purpose += f" on {len(problem.tags):,} partly labelled tokens"
+        require_memory(backend.xp, n_bytes, f"training {purpose}")
         return problem
 
     def _optimise(self, problem: Problem, backend: Backend) -> tuple[int, Iterate]:
         c2, tol = float(self.c2), self._tol
-        if self.algorithm == "lbfgs":
+        if self.c1:
+            iterates = owlqn(problem, backend, float(self.c1), c2, tol)
+        elif self.algorithm == "lbfgs":
             iterates = lbfgs(problem, backend, c2, tol)
         else:
             rng = read_random_state(self.random_state)
@@ -315,6 +348,19 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
             message = f"ChainCRF stopped short of tol={tol:g} {cause}"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         return n_iter, last
+
+    def _drop_zeros(self) -> None:
+        """Forget the weights of 0, and the names of the features that have no other."""
+        states, transitions = self._state_weights != 0, self._transition_weights != 0
+        support = self._support.keep(states)
+        if self.attributes_ is not None:
+            has_weights = np.diff(support.starts) > 0
+            support, _ = support.select(np.flatnonzero(has_weights))
+            self.attributes_ = list(itertools.compress(self.attributes_, has_weights))
+        self._state_starts, self._state_labels = support.starts, support.labels
+        self._state_weights = self._state_weights[states]
+        self._transition_cells = self._transition_cells[transitions]
+        self._transition_weights = self._transition_weights[transitions]
 
     def _read(self, X: Any) -> Corpus:
         check_is_fitted(self)

@@ -34,6 +34,11 @@ class Support:
         starts, places = join_ranges(self.starts, features)
         return Support(starts, self.labels[places], self.n_labels), places
 
+    def keep(self, is_kept: Array) -> "Support":
+        """Return the support of the weights that a mask keeps."""
+        starts = np.concatenate([[0], np.cumsum(is_kept, dtype=np.int64)])[self.starts]
+        return Support(starts, self.labels[is_kept], self.n_labels)
+
 
 def join_ranges(limits: Array, chosen: Array) -> tuple[Array, Array]:
     """Lay the chosen ranges ``limits[i]:limits[i + 1]`` end to end: their limits and members."""

@@ -204,7 +204,11 @@ TWO = [[0, 1], [0, 1]]
         ([ONES, [["a"], ["b"]]], TWO, TypeError, r"X\[1\] must hold real numbers"),
         ([ONES, sparse.csr_array(1j * ONES)], TWO, TypeError, r"X\[1\] must hold real numbers"),
         ([ONES], [["x", 1]], TypeError, "labels in y must be of one kind"),
-        ([ONES], [["x", None]], ValueError, "sequence 0, token 1: the label is missing"),
+        ([ONES], [[None, None]], ValueError, "no labelled token"),
+        ([ONES], [["x", np.nan]], ValueError, "token 1: the label is missing .* unlabelled=np.nan"),
+        ([ONES], [["x", set()]], ValueError, "token 1: a set of candidates must hold"),
+        ([ONES], [["x", {"y", None}]], ValueError, "token 1: a set of candidates must hold"),
+        ([ONES], [[{"x", "y"}, None]], ValueError, "no labelled token"),
         ([ONES], [[1.0, np.nan]], ValueError, "sequence 0, token 1: the label is missing"),
         ([ONES], [[[0], [1]]], TypeError, "sequence 0, token 0: .* is not hashable"),
         ([ONES], [[0, type("NAType", (), {})()]], ValueError, "token 1: the label is missing"),
@@ -229,6 +233,10 @@ def test_a_nan_is_found_in_a_late_piece_of_a_large_array():
 @pytest.mark.parametrize(
     ("name", "value"),
     [
+        ("c1", -1),
+        ("c1", None),
+        ("c1", np.inf),
+        ("unlabelled", ["?"]),
         ("c2", -1),
         ("c2", np.nan),
         ("c2", "1"),
