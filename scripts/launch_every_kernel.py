@@ -22,6 +22,7 @@ from latticemrf.backends.cuda import loader, probe, runtime
 from latticemrf.boltzmann import RBM, BoltzmannMachine, ConvRBM, Hopfield
 from latticemrf.chain import Chain, ChainCRF
 from latticemrf.graphs import GaussianMRF
+from latticemrf.imaging.refinement.unrolled import UnrolledField
 
 KERNELS = Path(__file__).resolve().parents[1] / "kernels"
 SWEEPING = (
@@ -33,6 +34,15 @@ SWEEPING = (
     ),
 )
 WITH_BORDERS = tuple(partial(solver, max_iter=1) for solver in (lm.tree_reweighted, lm.graph_cut))
+
+
+def dense_gradients() -> None:
+    """Run the backward pass of `DenseCRFLayer`, without torch."""
+    gpu, rng = selection.Backend("cuda"), np.random.default_rng(0)
+    shapes = (2, 5, 9, 6), (2, 5, 9, 1), (2,), (6, 6)
+    scores, guide, weights, table = (gpu.asarray(rng.random(shape, np.float32)) for shape in shapes)
+    steps, sigmas = gpu.steps("imaging.refinement"), [(2, 2), (4, 4, 0.3)]
+    UnrolledField(steps, scores, guide, sigmas, weights, table + table.T, 2).backward(scores)
 
 
 def models() -> Iterator[lm.GridMRF]:
@@ -88,6 +98,7 @@ def calls() -> Iterator[Callable[[], Any]]:
         inputs = rng.normal(size=(2, 5, 9, n_labels)), rng.random((2, 5, 9, 3))
         options = {"compatibility": table, "max_iter": 2, "tol": 1e-9, "backend": "cuda"}
         yield partial(lm.refine, *inputs, logits=True, **options)
+    yield dense_gradients
     for visible in ("binary", "gaussian"):
         rbm = RBM(5, visible=visible, momentum=0.5, n_iter=2, random_state=0, backend="cuda")
         yield lambda rbm=rbm: rbm.fit(np.eye(7)).score(np.eye(7))

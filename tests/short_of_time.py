@@ -25,6 +25,7 @@ FIRST = (
     "test_steps_agree_for_any_number_of_labels[",
     "test_a_layer_is_a_correlation[",
     "test_refine_takes_a_network_s_layout_on_the_device[",
+    "test_the_filter_s_gradients_are_the_reference_s[",
     "test_skipped_rows_may_hold_anything[",
     "test_a_warp_takes_several_weights_past_the_limit_on_blocks[",
     "test_the_steps_match_their_definitions[",

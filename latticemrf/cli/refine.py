@@ -47,6 +47,7 @@ from latticemrf.io.picture import Picture
 from latticemrf.io.raster import Raster
 
 _CONFIDENCE = 0.7
+_BY_SIZE, _BY_CONFIDENCE = "follows the photo's size", "follows the prediction's confidence"
 # Phrases in the library's messages, and their wording on the command line.
 _FLAGS = {
     r"\b(spatial|bilateral|intensity)_(sigma|weight)\b": r"--\1-\2",
@@ -96,15 +97,23 @@ def refine(
         ),
     ] = None,
     write: Annotated[Product, typer.Option(help="What to write.")] = Product.LABELS,
-    spatial_sigma: Annotated[float, typer.Option(help="The reach of smoothing, in pixels.")] = 3,
-    spatial_weight: Annotated[float, typer.Option(help="The strength of smoothing.")] = 3,
+    spatial_sigma: Annotated[
+        float | None, typer.Option(help="The reach of smoothing, in pixels.", show_default=_BY_SIZE)
+    ] = None,
+    spatial_weight: Annotated[
+        float | None, typer.Option(help="The strength of smoothing.", show_default=_BY_CONFIDENCE)
+    ] = None,
     bilateral_sigma: Annotated[
-        float, typer.Option(help="How far like colours attract, in pixels.")
-    ] = 80,
+        float | None,
+        typer.Option(help="How far like colours attract, in pixels.", show_default=_BY_SIZE),
+    ] = None,
     intensity_sigma: Annotated[
         float, typer.Option(help="How near like colours are, in levels of 0 to 255.")
     ] = 13,
-    bilateral_weight: Annotated[float, typer.Option(help="How much like colours attract.")] = 10,
+    bilateral_weight: Annotated[
+        float | None,
+        typer.Option(help="How much like colours attract.", show_default=_BY_CONFIDENCE),
+    ] = None,
     max_iter: Annotated[int, typer.Option(min=1, help="The steps of mean-field.")] = 5,
     volume: VolumeOption = False,
     spacing: SpacingOption = None,

@@ -9,5 +9,6 @@ except ModuleNotFoundError as error:
     ) from error
 
 from latticemrf.torch.chain_layer import ChainCRFLayer
+from latticemrf.torch.dense_layer import DenseCRFLayer
 
-__all__ = ["ChainCRFLayer"]
+__all__ = ["ChainCRFLayer", "DenseCRFLayer"]

@@ -15,6 +15,7 @@ from latticemrf.cli.refine import refine
 from latticemrf.io import read_image
 from tests.cli import scenes
 from tests.cli.scenes import BLUE, DISC, PHOTO, RED, ROWS, SHAPE, assert_refused, pixels
+from tests.imaging.refinement.oracle import PUBLISHED
 
 ROUGH = np.roll(DISC, 4, axis=1)
 OBJECT = (0.2 + 0.6 * ndimage.gaussian_filter(ROUGH * 1.0, 3)).astype(np.float32)
@@ -269,6 +270,7 @@ def test_bad_options_are_refused(run, options, message):
 def test_the_published_example(run, public_data):
     folder = public_data / "densecrf"
     Image.open(folder / "im1.png").save("photo.png")
-    refined(run, "--labels", str(folder / "anno1.png"), "--unknown", "black")
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in PUBLISHED.items()]
+    refined(run, "--labels", str(folder / "anno1.png"), "--unknown", "black", *flags)
     is_lighter_green = read_image("out.png")[..., 1] == 128
     assert np.mean(is_lighter_green == pixels(folder / "ref_labels1.png")) > 0.99

@@ -66,16 +66,17 @@ __global__ void start_field(Index item_pixels, int n_labels, int lanes, const fl
   team.softmax(row, labels, [&](int label, float probability) { row[label] = probability; });
 }
 
-// One launch slices both lattices, applies the compatibility and takes the softmax. An unused
-// lattice has no corners. Each pixel needs two scratch rows of labels, which are in shared memory
-// unless `spare` is given. `compatibility` and `changes` may be null.
+// One launch slices two lattices, applies the compatibility and takes the softmax. An unused
+// lattice has no corners, and a used one a weight for each item. `others` is the weighted sum of
+// any further filters. Each pixel needs two scratch rows of labels, which are in shared memory
+// unless `spare` is given. `compatibility`, `others` and `changes` may be null.
 __global__ void update_field(Index item_pixels, int n_labels, int lanes, Index n_pixels,
                              const float* scores, const float* compatibility, float* spare,
                              float* distributions, int* labels, const int* corners_a,
                              const float* weights_a, int n_corners_a, const float* blurred_a,
-                             float weight_a, const int* corners_b, const float* weights_b,
-                             int n_corners_b, const float* blurred_b, float weight_b,
-                             unsigned* changes) {
+                             const float* items_a, const int* corners_b, const float* weights_b,
+                             int n_corners_b, const float* blurred_b, const float* items_b,
+                             const float* others, unsigned* changes) {
   extern __shared__ float smem[];
   const Team team(item_pixels, n_labels, lanes);
   const Simplices a{corners_a, weights_a, n_corners_a, n_pixels};
@@ -83,10 +84,13 @@ __global__ void update_field(Index item_pixels, int n_labels, int lanes, Index n
   const Index first = team.pixel * n_labels;
   float* row = spare ? spare + 2 * first : smem + threadIdx.x / lanes * 2 * n_labels;
   float* support = row + n_labels;
+  const float weight_a = items_a ? items_a[team.item] : 0;
+  const float weight_b = items_b ? items_b[team.item] : 0;
 
   for (int label = team.lane; label < team.n_labels; label += lanes) {
     const float total = weight_a * a.slice(blurred_a, n_labels, team.pixel, label) +
-                        weight_b * b.slice(blurred_b, n_labels, team.pixel, label);
+                        weight_b * b.slice(blurred_b, n_labels, team.pixel, label) +
+                        (others ? others[first + label] : 0);
     if (compatibility) {
       support[label] = total;
     } else {

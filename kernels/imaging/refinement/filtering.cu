@@ -22,6 +22,7 @@ __global__ void splat(const int* corners, const float* weights, int n_corners, I
     int vertex = corners[entry];
     float total = 0;
     auto send = [&] {
+      if (total != total) return;  // fixed point has no NaN, so the caller passes it on
       atomicAdd(sums + Index(vertex) * n_labels + label, (unsigned long long)Index(total * scale));
     };
     for (int step = 0; step < length; ++step) {
@@ -57,5 +58,31 @@ __global__ void slice(const int* corners, const float* weights, int n_corners, I
   const Simplices simplices{corners, weights, n_corners, n_pixels};
   for (Index cell = first_task(); cell < n_pixels * n_labels; cell += task_stride()) {
     filtered[cell] = simplices.slice(values, n_labels, cell / n_labels, cell % n_labels);
+  }
+}
+
+// Adds to the gradient of each corner's weight, through both the slice and the splat. `sent` is the
+// blurred splat of `values`, and `returned` that of `upstream`. `unit` undoes their scales.
+// One team of `lanes` threads per entry of `slopes`, which is [corner][pixel].
+__global__ void add_slopes(const int* corners, int n_corners, Index n_pixels, int n_labels,
+                           int lanes, const float* values, const float* upstream, const float* sent,
+                           const float* returned, const float* unit, float* slopes) {
+  const Index n_entries = n_corners * n_pixels;
+  const int lane = threadIdx.x % lanes;
+  // Whole blocks loop together, because the whole warp must take part in the shuffles.
+  for (Index first = first_task() - threadIdx.x; first < n_entries * lanes; first += task_stride()) {
+    // A pixel's corners are adjacent tasks, so that its two rows are read from memory once.
+    const Index task = (first + threadIdx.x) / lanes, pixel = task / n_corners;
+    const Index entry = (task - pixel * n_corners) * n_pixels + pixel;
+    float total = 0;
+    if (task < n_entries) {
+      const Index row = pixel * n_labels, vertex = Index(corners[entry]) * n_labels;
+      for (int label = lane; label < n_labels; label += lanes) {
+        total += upstream[row + label] * sent[vertex + label] +
+                 values[row + label] * returned[vertex + label];
+      }
+    }
+    total = over_team(total, lanes, Sum());
+    if (task < n_entries && lane == 0) slopes[entry] += total * *unit;
   }
 }

@@ -23,7 +23,7 @@ __device__ inline unsigned next_slot(unsigned slot, unsigned n_slots) {
 // One thread per pixel. It inserts the pixel's corners into the table, and writes their `slots` and
 // `weights`. A corner's row is the sum of its coordinates modulo d + 1, so a vertex that adjacent
 // pixels share is in the same row for both. Shared memory holds d ints per thread.
-// An image has two axes, and a depth of 1.
+// An image has a depth of 1. The first `n_axes` features are the pixel's place: 2, 3 or none.
 __global__ void place_pixels(const float* guide, int n_axes, int depth, int height, int width,
                              int n_channels, Index n_pixels, int d, const double* scales,
                              const Code* axis_codes, Code item_code, unsigned n_slots, Code* keys,
@@ -35,10 +35,10 @@ __global__ void place_pixels(const float* guide, int n_axes, int depth, int heig
   const Index pixel = min(first_task(), n_pixels - 1), row = pixel / width;
   const unsigned slice = unsigned(row) / height;  // the launch has fewer than 2^31 pixels
   auto scaled = [&](int k) {
-    double feature = k == 0       ? double(pixel - row * width)
-                     : k == 1     ? double(unsigned(row) % height)
-                     : k < n_axes ? double(slice % depth)
-                                  : double(guide[pixel * n_channels + k - n_axes]);
+    double feature = k >= n_axes ? double(guide[pixel * n_channels + k - n_axes])
+                     : k == 0    ? double(pixel - row * width)
+                     : k == 1    ? double(unsigned(row) % height)
+                                 : double(slice % depth);
     return Index(rint(feature * scales[k]));
   };
 

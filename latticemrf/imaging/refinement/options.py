@@ -9,7 +9,9 @@ from latticemrf.imaging.refinement.permutohedral import LEAST_SIGMA
 _MAX_COST = 1e6
 
 
-def check_sigmas(value: ArrayLike, name: str, count: int, each: str) -> list[float]:
+def check_sigmas(
+    value: ArrayLike, name: str, count: int, each: str, least: float = LEAST_SIGMA
+) -> list[float]:
     """Return `count` widths, from one number or from one for `each` axis or channel."""
     sigmas = arrays.to_host(arrays.take_in(value, name)[0]).astype(np.float64)
     if sigmas.shape not in ((), (count,)):
@@ -18,8 +20,8 @@ def check_sigmas(value: ArrayLike, name: str, count: int, each: str) -> list[flo
             f"not of shape {sigmas.shape}"
         )
     checks.require_finite(sigmas, name)
-    rule = f"a kernel's width must be at least {LEAST_SIGMA}. A weight of 0 turns a kernel off"
-    checks.refuse_where(sigmas < LEAST_SIGMA, sigmas, name, rule)
+    rule = f"a kernel's width must be at least {least}. A weight of 0 turns a kernel off"
+    checks.refuse_where(sigmas < least, sigmas, name, rule)
     return [float(sigma) for sigma in np.broadcast_to(sigmas, count)]
 
 

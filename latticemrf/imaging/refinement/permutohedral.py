@@ -38,6 +38,14 @@ def feature_scales(sigmas: Sequence[float]) -> Array:
     return 2.0**FRACTION_BITS * np.sqrt(2 / 3 / ((k + 1) * (k + 2))) / np.asarray(sigmas)
 
 
+def position_slopes(sigmas: Sequence[float]) -> Array:
+    """Return ``d position[j] / d feature[k]`` at ``[k, j]``, with positions in cells."""
+    d = len(sigmas)
+    slopes = np.tri(d) - np.diag(np.arange(1.0, d), 1)
+    slopes[-1] += d
+    return slopes * feature_scales(sigmas)[:, None] / 2**FRACTION_BITS
+
+
 @functools.cache
 def axis_codes(n_features: int) -> Array:
     """Return the int64 code of a step along each of the d + 1 axes, in the order of the blur.

@@ -23,7 +23,9 @@ __all__ = [
     "build_lattice",
     "field_labels",
     "field_probabilities",
+    "filter_backward",
     "gaussian_filter",
+    "simplices",
     "start_field",
     "update_field",
 ]
@@ -44,24 +46,25 @@ class Field:
 
     scores: Array
     distributions: Array
-    kernels: Sequence[tuple[Permutohedral, float]]
+    kernels: Sequence[tuple[Permutohedral, Array]]
     compatibility: Array | None
 
 
 def build_lattice(
-    guide: Array, sigmas: Sequence[float], mask: Array | None = None
+    guide: Array, sigmas: Sequence[float], mask: Array | None = None, is_spatial: bool = True
 ) -> Permutohedral:
     """Build the lattice of a guide ``(B, H, W, C)`` or ``(B, D, H, W, C)``.
 
     Each item is filtered separately. `sigmas` are the widths along columns, rows, any slices, and
-    channels. If there are none for channels, the guide's values are not read. `mask` ``(N,)`` is
-    1, or 0 for a pixel that neither sends nor receives.
+    channels. If there are none for channels, the guide's values are not read. Unless the lattice
+    `is_spatial`, there are widths only for channels, and a pixel's place does not count. `mask`
+    ``(N,)`` is 1, or 0 for a pixel that neither sends nor receives.
     See `permutohedral` for the geometry.
     """
     xp, n_corners = arrays.namespace(guide), len(sigmas) + 1
     n_pixels = math.prod(guide.shape[:-1])
     require_memory(xp, 64 * n_corners * n_pixels, f"a lattice for {n_pixels:,} pixels")
-    codes, weights = _simplices(guide, sigmas)
+    codes, weights = _place_pixels(guide, sigmas, is_spatial)
     vertices, corners = xp.unique(codes.ravel(), return_inverse=True)
     n_vertices = len(vertices)
     require_memory(xp, 8 * (n_corners + 4) * n_vertices, f"a lattice of {n_vertices:,} vertices")
@@ -79,11 +82,11 @@ def build_lattice(
     return Permutohedral(unnormalised.corners, weights / xp.sqrt(density), neighbours)
 
 
-def _simplices(guide: Array, sigmas: Sequence[float]) -> tuple[Array, Array]:
+def _place_pixels(guide: Array, sigmas: Sequence[float], is_spatial: bool) -> tuple[Array, Array]:
     """Return the code and the weight of each pixel's corners, both ``(d + 1, N)``."""
     xp, d, shape = arrays.namespace(guide), len(sigmas), guide.shape[:-1]
     places = (xp.arange(side).reshape(-1, *[1] * k) for k, side in enumerate(shape[:0:-1]))
-    features = [*places, *xp.moveaxis(guide, -1, 0)]
+    features = [*(places if is_spatial else ()), *xp.moveaxis(guide, -1, 0)]
     scaled = [
         xp.rint(feature.astype(np.float64) * scale).astype(np.int64)
         for feature, scale in zip(
@@ -105,14 +108,18 @@ def _simplices(guide: Array, sigmas: Sequence[float]) -> tuple[Array, Array]:
     return codes, weights.astype(np.float32) / one
 
 
-def _filter_plane(lattice: Permutohedral, plane: Array) -> Array:
-    """Splat ``(N,)`` values, blur them by (1/2, 1, 1/2) along each axis, and slice."""
+def _blurred_corners(lattice: Permutohedral, plane: Array, is_transposed: bool = False) -> Array:
+    """Splat ``(N,)`` values, blur them by (1/2, 1, 1/2) along each axis, and read the corners."""
     xp, n_vertices = arrays.namespace(plane), lattice.neighbours.shape[2]
     shares = (lattice.weights * plane).ravel()
     values = xp.bincount(lattice.corners.ravel(), shares, n_vertices + 1).astype(np.float32)
-    for before, after in lattice.neighbours:
+    for before, after in lattice.neighbours[:: -1 if is_transposed else 1]:
         values[:-1] += 0.5 * (values[before] + values[after])
-    return (values[lattice.corners] * lattice.weights).sum(axis=0)
+    return values[lattice.corners]
+
+
+def _filter_plane(lattice: Permutohedral, plane: Array) -> Array:
+    return (_blurred_corners(lattice, plane) * lattice.weights).sum(axis=0)
 
 
 def gaussian_filter(lattice: Permutohedral, values: Array) -> Array:
@@ -125,18 +132,44 @@ def gaussian_filter(lattice: Permutohedral, values: Array) -> Array:
     return xp.stack(planes, axis=1).reshape(values.shape)
 
 
+def filter_backward(lattice: Permutohedral, values: Array, upstream: Array, slopes: Array) -> Array:
+    """Differentiate ``sum(upstream * (K @ values))``, for two arrays ``(B, H, W, L)``.
+
+    Return the gradient of `values`, ``K.T @ upstream``, and add that of the lattice's weights to
+    `slopes` ``(d + 1, N)``. K is not quite symmetric: where vertices are missing, the order of the
+    blur's axes matters.
+    """
+    xp, planes = arrays.namespace(values), []
+    for label in range(values.shape[3]):
+        sent, received = values[..., label].ravel(), upstream[..., label].ravel()
+        returned = _blurred_corners(lattice, received, is_transposed=True)
+        slopes += received * _blurred_corners(lattice, sent) + sent * returned
+        planes.append((returned * lattice.weights).sum(axis=0))
+    return xp.stack(planes, axis=1).reshape(values.shape)
+
+
+def simplices(lattice: Permutohedral) -> tuple[Array, Array, Array]:
+    """Return each pixel's vertices and weights, and the next vertex along each axis.
+
+    The first two are ``(d + 1, N)``, in the order of `filter_backward`'s slopes. Each corner is one
+    step beyond the one before, and the first is one step beyond the last. The third is
+    ``(d + 1, M)``.
+    """
+    return lattice.corners, lattice.weights, lattice.neighbours[:, 1]
+
+
 def start_field(
     values: Array,
     logits: bool,
-    kernels: Sequence[tuple[Permutohedral, float]],
+    kernels: Sequence[tuple[Permutohedral, Array]],
     compatibility: Array | None,
 ) -> Field:
     """Start from ``Q = softmax(scores)``.
 
     The scores are `values` ``(B, H, W, L)`` if they are logits, which may be -inf but not for
     all of a pixel's labels, and else ``log(max(values, LEAST_PROBABILITY))``. `kernels` holds
-    up to two lattices, each with its weight. `compatibility` is a symmetric ``(L, L)`` table of
-    costs, or None for Potts, which is minus the identity.
+    any number of lattices, each with a weight for each item, ``(B,)``. `compatibility` is a
+    symmetric ``(L, L)`` table of costs, or None for Potts, which is minus the identity.
     """
     xp = arrays.namespace(values)
     require_memory(xp, 20 * values.size, f"refining {values.size:,} probabilities")
@@ -155,9 +188,10 @@ def update_field(field: Field, check: bool, is_last: bool) -> Array | None:
     """
     xp, old = arrays.namespace(field.scores), field.distributions
     support = xp.zeros_like(old)
-    for lattice, weight in field.kernels:
+    for lattice, weights in field.kernels:
         for total, plane in zip(support, old, strict=True):
-            total += weight * _filter_plane(lattice, plane.ravel()).reshape(plane.shape)
+            filtered = _filter_plane(lattice, plane.ravel()).reshape(plane.shape)
+            total += weights[:, None, None] * filtered
     if field.compatibility is not None:
         support = xp.einsum("ab,bnyx->anyx", -field.compatibility, support)
     support += field.scores
@@ -180,6 +214,6 @@ def field_labels(field: Field) -> Array:
 
 
 def field_probabilities(field: Field) -> Array:
-    """Return Q as ``(B, H, W, L)``. No update follows."""
+    """Return Q as ``(B, H, W, L)``. The next update may overwrite it."""
     xp = arrays.namespace(field.distributions)
     return xp.ascontiguousarray(xp.moveaxis(field.distributions, 0, 3))

@@ -1,6 +1,8 @@
 """Mean-field in the fully connected CRF of Krähenbühl and Koltun."""
 
 import math
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from latticemrf.grid.neighbourhood import check_spacing
 from latticemrf.grid.results import Marginals
 from latticemrf.imaging import masks
 from latticemrf.imaging.refinement import inputs
+from latticemrf.imaging.refinement.defaults import default_sigmas, fill_weights
+from latticemrf.imaging.refinement.extra_kernels import check_extra_kernels
 from latticemrf.imaging.refinement.options import (
     check_compatibility,
     check_sigmas,
@@ -30,11 +34,12 @@ def refine(
     spacing: ArrayLike | None = None,
     data_range: ArrayLike | None = None,
     logits: bool = False,
-    spatial_sigma: ArrayLike = 3.0,
-    spatial_weight: float = 3.0,
-    bilateral_sigma: ArrayLike = 80.0,
+    spatial_sigma: ArrayLike | None = None,
+    spatial_weight: float | None = None,
+    bilateral_sigma: ArrayLike | None = None,
     intensity_sigma: ArrayLike = 13.0,
-    bilateral_weight: float = 10.0,
+    bilateral_weight: float | None = None,
+    extra_kernels: Sequence[Mapping[str, Any]] = (),
     compatibility: ArrayLike | None = None,
     max_iter: int = 5,
     tol: float = 0.0,
@@ -80,13 +85,22 @@ def refine(
     logits : bool
         Whether `probabilities` holds scores before the softmax, or before the sigmoid for a map.
         They are not clipped, and -inf forbids a label.
-    spatial_sigma, bilateral_sigma : float, or one for each spatial axis
+    spatial_sigma, bilateral_sigma : float, or one for each spatial axis, optional
         The kernels' widths in units of a pixel's shortest side, at least 0.01. A pair is (rows,
-        columns).
+        columns). The defaults are 0.7% and 6% of ``sqrt(H * W)``, and at least 0.7 and 2. A volume
+        counts as its largest cross-section.
     intensity_sigma : float or C floats
         The bilateral kernel's width in grey levels of 0..255, whatever the image's range.
-    spatial_weight, bilateral_weight : float
-        From 0, which skips the kernel, to 1e6.
+    spatial_weight, bilateral_weight : float, optional
+        From 0, which skips the kernel, to 1e6. By default the bilateral weight is
+        ``2 + 4 * log(odds)``, where the odds are the mean probability of the likeliest label over
+        that of the runner-up, in each item of a batch. The spatial weight is 0.3 times the
+        bilateral weight, or times its default if that kernel is skipped.
+    extra_kernels : list of dict
+        Further terms of K. Each has a ``"weight"``, and ``"features"`` with their
+        ``"feature_sigma"``, or a ``"spatial_sigma"``, or all three. The features are laid out as
+        `image` is, with up to 32 channels. Their width is in their own unit, and is one number or
+        one for each channel. With no spatial width, a pixel's place does not count.
     compatibility : array_like of shape (L, L), optional
         The cost of each pair of labels, averaged with its transpose. The default is 1 where
         they differ and 0 where they agree.
@@ -108,6 +122,12 @@ def refine(
     -------
     Marginals
         Arrays of the kind of `probabilities`, with no gradient. `log_partition` is None.
+
+    Warns
+    -----
+    UserWarning
+        If a tensor requires a gradient, outside `torch.no_grad`. To train through the CRF, use
+        `latticemrf.torch.DenseCRFLayer`.
 
     Raises
     ------
@@ -132,6 +152,7 @@ def refine(
     max_iter, tol = check_stopping(max_iter, tol)
     logits = checks.flag(logits, "logits")
     given_range = check_data_range(data_range)
+    inputs.warn_of_lost_gradient(probabilities=probabilities, image=image)
     given, origin = masks.take_image(probabilities, "probabilities")
     image, image_origin = masks.take_image(image, "image")
     n_axes = inputs.count_spatial_axes(given, image, channel_axis, spacing, mask)
@@ -141,14 +162,17 @@ def refine(
     shape, n_labels = view.shape[:-1], 2 if axis is None else max(given.shape[axis], 2)
 
     sides = check_spacing(spacing, n_axes)
+    narrow, wide = default_sigmas(shape[-n_axes:], sides)
+    spatial_sigma = narrow if spatial_sigma is None else spatial_sigma
+    bilateral_sigma = wide if bilateral_sigma is None else bilateral_sigma
     spatial = spatial_sigmas(spatial_sigma, "spatial_sigma", n_axes, sides)
     bilateral = spatial_sigmas(bilateral_sigma, "bilateral_sigma", n_axes, sides)
     intensity = check_sigmas(intensity_sigma, "intensity_sigma", view.shape[-1], "channel")
-    bilateral_weight = check_weight(bilateral_weight, "bilateral_weight")
-    kernels = [
-        (spatial, check_weight(spatial_weight, "spatial_weight")),
-        (bilateral + intensity, bilateral_weight),
-    ]
+    if spatial_weight is not None:
+        spatial_weight = check_weight(spatial_weight, "spatial_weight")
+    if bilateral_weight is not None:
+        bilateral_weight = check_weight(bilateral_weight, "bilateral_weight")
+    extra = check_extra_kernels(extra_kernels, shape, n_axes, sides, channel_axis)
     table = check_compatibility(compatibility, n_labels)
 
     n_pixels = math.prod(shape)
@@ -163,24 +187,30 @@ def refine(
             values = inputs.label_values(given, axis, logits, counted)
         with arrays.device_of(image):
             masks.require_finite_inside(image, "image", counted, channel_axis)
-            if bilateral_weight:
+            if bilateral_weight != 0:
                 guide = inputs.grey_levels(view, counted, given_range)
             else:  # only its shape is read
                 guide = arrays.namespace(image).zeros((*shape, 1), np.float32)
+        extra_guides = [kernel.guide(counted) for kernel in extra]
         guide = chosen.asarray(guide.reshape(-1, *guide.shape[-n_axes - 1 :]))
         values = chosen.asarray(values.reshape(len(guide), -1, *values.shape[-2:]))
         if counted is not None:
             counted = chosen.asarray(counted.astype(np.float32).reshape(-1))
         steps, loop = chosen.steps("imaging.refinement"), Loop(shape, origin, chosen, n_axes)
+        widths = spatial, bilateral + intensity
+        filled = fill_weights(spatial_weight, bilateral_weight, values, logits)
+        kernels = [
+            (steps.build_lattice(guide, widths[k], counted), filled[k])
+            for k, weight in enumerate((spatial_weight, bilateral_weight))
+            if weight != 0
+        ]
+        for kernel, features in zip(extra, extra_guides, strict=True):
+            own = guide if features is None else chosen.asarray(features)
+            own, is_spatial = own.reshape(*guide.shape[:-1], -1), bool(kernel.spatial_sigmas)
+            lattice = steps.build_lattice(own, kernel.sigmas, counted, is_spatial)
+            kernels.append((lattice, chosen.xp.full(len(guide), kernel.weight, np.float32)))
         field = steps.start_field(
-            values,
-            logits,
-            [
-                (steps.build_lattice(guide, sigmas, counted), weight)
-                for sigmas, weight in kernels
-                if weight
-            ],
-            None if table is None else chosen.asarray(table),
+            values, logits, kernels, None if table is None else chosen.asarray(table)
         )
 
         def labels() -> arrays.Array:

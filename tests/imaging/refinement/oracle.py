@@ -4,6 +4,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
+# The settings of pydensecrf's example.
+PUBLISHED = {"spatial_sigma": 3, "spatial_weight": 3, "bilateral_sigma": 80, "bilateral_weight": 10}
+
 
 def kernel(image, widths, intensity=None):
     """The symmetrically normalised Gaussian between all pixels. The channels are last."""

@@ -1,5 +1,6 @@
 """What `refine` takes, and what it refuses."""
 
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from skimage.util import img_as_int
 
 import latticemrf as lm
-from tests.imaging.refinement.oracle import scene
+from tests.imaging.refinement.oracle import PUBLISHED, scene
 
 GIVEN, IMAGE, _ = scene(6, 8, 4)
 FIRST = np.moveaxis(GIVEN, -1, 0)
@@ -65,6 +66,7 @@ def test_data_range_gives_a_standardised_image_its_unit():
 def test_left_out_pixels_send_no_messages(backend, logits):
     given, image, _ = scene(12, 16, 4)
     mask, options = np.indices((12, 16))[0] < 8, {"backend": backend, "logits": logits}
+    options |= PUBLISHED | {"bilateral_weight": 2}
     found = refined(
         changed(given, ~mask, np.nan), changed(image, ~mask, np.inf), mask=mask, **options
     )
@@ -111,7 +113,10 @@ def test_torch_tensors_keep_their_layout():
     torch = pytest.importorskip("torch")
     given = torch.tensor(FIRST[None], dtype=torch.bfloat16, requires_grad=True)
     image = torch.tensor(IMAGE).permute(2, 0, 1)[None] / 255
-    result = refined(given, image, label_axis=1, channel_axis=1)
+    with pytest.warns(UserWarning, match="trains nothing.*latticemrf.torch.DenseCRFLayer"):
+        result = refined(given, image, label_axis=1, channel_axis=1)
+    with torch.no_grad(), warnings.catch_warnings(action="error"):
+        refined(given, image, label_axis=1, channel_axis=1)
     assert (result.shape, result.dtype, result.requires_grad) == (given.shape, torch.float32, False)
     np.testing.assert_allclose(result[0].permute(1, 2, 0), refined(), atol=0.01)
 

@@ -9,6 +9,7 @@ import latticemrf as lm
 from latticemrf.backends.cuda import loader
 from latticemrf.backends.memory import TooLargeError
 from latticemrf.imaging.refinement import cuda, permutohedral, reference
+from latticemrf.imaging.refinement.unrolled import UnrolledField
 from tests.emulator.counters import counters
 
 
@@ -23,8 +24,9 @@ def make_guide(shape, rng):
 def run_field(steps, xp, values, guide, *, logits=False, compatibility=None, n_kernels=2):
     """Return the labels at the start, each update's changes, the labels and the probabilities."""
     guide, table = xp.asarray(guide), None if compatibility is None else xp.asarray(compatibility)
-    widths = [(8, 8, *[13] * guide.shape[3]), (2, 3)][:n_kernels]
-    kernels = [(steps.build_lattice(guide, each), 1.5 * len(each) - 2) for each in widths]
+    widths = [(8, 8, *[13] * guide.shape[3]), (2, 3), (5, 1), (1, 4)][:n_kernels]
+    items = xp.asarray(0.8 ** np.arange(len(values), dtype=np.float32)[::-1])
+    kernels = [(steps.build_lattice(guide, each), items * (1.5 * len(each) - 2)) for each in widths]
     field = steps.start_field(xp.asarray(values), logits, kernels, table)
     first = steps.field_labels(field)
     changes = [steps.update_field(field, check, False) for check in (True, False)]
@@ -72,6 +74,25 @@ def test_the_lattice_and_its_filter_are_the_reference_s(cupy, shape, sigmas):
     np.testing.assert_allclose(filtered, reference.gaussian_filter(expected, values), atol=3)
 
 
+@pytest.mark.parametrize(("n_labels", "max_blocks"), [(3, 1 << 20), (21, 1)])
+def test_the_filter_s_gradients_are_the_reference_s(cupy, monkeypatch, n_labels, max_blocks):
+    monkeypatch.setattr(cuda.filtering, "_MAX_BLOCKS", max_blocks)
+    rng = np.random.default_rng(0)
+    scores, upstream = rng.normal(size=(2, 2, 5, 7, n_labels)).astype(np.float32)
+    guide, table = make_guide((2, 5, 7, 2), rng), 1 - np.eye(n_labels, dtype=np.float32)
+
+    def gradients(steps, put):
+        sigmas, weights = [(2, 3), (5, 4, 13, 20)], put(np.float32([1, 2]))
+        field = UnrolledField(steps, put(scores), put(guide), sigmas, weights, put(table), 2)
+        return field.backward(put(1e-9 * upstream))
+
+    pairs = zip(gradients(cuda, cupy.asarray), gradients(reference, np.asarray), strict=True)
+    for found, expected in pairs:
+        np.testing.assert_allclose(
+            found.get(), expected, atol=1e-3 * abs(expected).max(), strict=True
+        )
+
+
 def test_a_vertex_keeps_to_one_row_of_the_corners(cupy):
     guide = cupy.asarray(make_guide((1, 6, 20, 2), np.random.default_rng(0)))
     lattice = cuda.build_lattice(guide, (3, 3, 20, 20))
@@ -98,7 +119,7 @@ def test_updates_are_the_reference_s(cupy, shape, has_table):
     check_field(cupy, values, guide, compatibility=table + table.T if has_table else None)
 
 
-@pytest.mark.parametrize("n_kernels", [0, 1, 2])
+@pytest.mark.parametrize("n_kernels", [0, 1, 2, 4])
 def test_logits_may_be_huge_or_forbid_a_label(cupy, n_kernels):
     rng = np.random.default_rng(2)
     values = rng.normal(size=(1, 4, 5, 6)).astype(np.float32)

@@ -6,7 +6,7 @@ from scipy.special import logit
 
 import latticemrf as lm
 from latticemrf.io import read_image
-from tests.imaging.refinement.oracle import kernel, mean_field, scene
+from tests.imaging.refinement.oracle import PUBLISHED, kernel, mean_field, scene
 
 GENTLE = {"spatial_weight": 1, "bilateral_weight": 2}
 
@@ -62,7 +62,7 @@ def test_it_gives_the_labels_of_pydensecrf(public_data):
     given = np.where(colours[..., None] == np.unique(colours)[1:], 0.7, 0.3)
     given[colours == 0] = 0.5
     expected = np.unique(read_image(folder / "ref_labels1.png"), return_inverse=True)[1]
-    labels = lm.refine(given, read_image(folder / "im1.png")).labels
+    labels = lm.refine(given, read_image(folder / "im1.png"), **PUBLISHED).labels
     assert np.mean(labels.ravel() == expected.ravel()) > 0.999
 
 
@@ -77,7 +77,7 @@ def test_a_hard_mask_moves_to_the_edge_and_unknown_pixels_are_filled(backend):
     image = np.zeros((16, 30), np.uint8)
     image[:, 15:] = 200
     mask = np.roll(image > 0, 1, axis=1)
-    labels = lm.refine(mask, image, bilateral_weight=20, backend=backend).labels
+    labels = lm.refine(mask, image, bilateral_sigma=80, bilateral_weight=20, backend=backend).labels
     assert np.array_equal(labels, image > 0)
     strokes = np.zeros((16, 30, 2))
     strokes[:, :3, 0] = strokes[:, -3:, 1] = 1

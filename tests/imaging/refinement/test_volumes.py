@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import latticemrf as lm
-from tests.imaging.refinement.oracle import kernel, mean_field, scene
+from tests.imaging.refinement.oracle import PUBLISHED, kernel, mean_field, scene
 
 GENTLE = {"spatial_weight": 1, "bilateral_weight": 2, "max_iter": 3}
 GIVEN, COLOUR, _ = (each.reshape(7, 9, 10, -1) for each in scene(63, 10, 3))
@@ -48,7 +48,7 @@ def test_four_axes_are_still_a_batch(backend):
 
 
 def test_slices_that_are_left_out_send_nothing(backend):
-    options = {"channel_axis": None, "data_range": 255, "backend": backend, **GENTLE}
+    options = {"channel_axis": None, "data_range": 255, "backend": backend, **PUBLISHED, **GENTLE}
     mask = np.indices(GREY.shape)[0] < 5
     masked = lm.refine(GIVEN, np.where(mask, GREY, np.nan), mask=mask, **options).probabilities
     cropped = lm.refine(GIVEN[:5], GREY[:5], **options).probabilities
@@ -63,6 +63,6 @@ def test_numba_agrees_with_the_reference_where_tiles_span_slices():
 
 
 def test_an_image_takes_a_spacing_too():
-    found = lm.refine(GIVEN[0], GREY[0], spacing=(2, 1))
+    found = lm.refine(GIVEN[0], GREY[0], spacing=(2, 1), spatial_sigma=3, bilateral_sigma=80)
     expected = lm.refine(GIVEN[0], GREY[0], spatial_sigma=(1.5, 3), bilateral_sigma=(40, 80))
     assert_array_equal(found.probabilities, expected.probabilities)

@@ -13,7 +13,7 @@ from latticemrf.backends.cpu.lanes import N_LANES
 from latticemrf.backends.cpu.short_loops import short_range
 from latticemrf.backends.cpu.threads import for_each_band
 from latticemrf.backends.memory import require_memory
-from latticemrf.imaging.refinement.cpu.filtering import FilterBuffers, filter_values, padded
+from latticemrf.imaging.refinement.cpu.filtering import FilterBuffers, blurred, padded, pixel_rows
 from latticemrf.imaging.refinement.cpu.lattice import (
     TiledPermutohedral,
     empty_lattice,
@@ -32,20 +32,21 @@ class Field:
     logits: bool
     distributions: Array
     tiles: Array
-    filters: list[tuple[FilterBuffers, float]]  # always two, so that one compiled pass serves
+    # Each has a weight for each tile. The pass is compiled for their number, which is at least two.
+    filters: list[tuple[FilterBuffers, Array]]
     support: Array | None  # minus the compatibility, with padded rows
     spare_scratch: list[list[Array]]  # scratch arrays that finished bands left for reuse
 
 
 def build_lattice(
-    guide: Array, sigmas: Sequence[float], mask: Array | None = None
+    guide: Array, sigmas: Sequence[float], mask: Array | None = None, is_spatial: bool = True
 ) -> TiledPermutohedral:
-    lattice = unnormalised_lattice(guide, sigmas)
+    lattice = unnormalised_lattice(guide, sigmas, is_spatial)
     n_pixels, n_corners = lattice.weights.shape
     require_memory(np, FilterBuffers.n_bytes(lattice, 1) + 8 * n_pixels, "normalising a lattice")
     if mask is not None:
         lattice.weights[mask == 0] = 0
-    density = filter_values(lattice, tiles_of(guide.shape), np.ones((n_pixels, 1), np.float32))
+    density = blurred(lattice, np.ones((n_pixels, 1), np.float32)).slice(1)
     if mask is not None:
         density[mask == 0] = 1
     for_each_band(partial(_normalise, lattice.weights, density), n_pixels, n_corners)
@@ -61,14 +62,13 @@ def _normalise(weights: Array, density: Array, first: int, stop: int) -> None:
 
 
 def gaussian_filter(lattice: TiledPermutohedral, values: Array) -> Array:
-    pixels = np.require(values.reshape(-1, values.shape[3]), requirements=("A", "W"))
-    return filter_values(lattice, tiles_of(values.shape), pixels).reshape(values.shape)
+    return blurred(lattice, pixel_rows(values)).slice(values.shape[3]).reshape(values.shape)
 
 
 def start_field(
     values: Array,
     logits: bool,
-    kernels: Sequence[tuple[TiledPermutohedral, float]],
+    kernels: Sequence[tuple[TiledPermutohedral, Array]],
     compatibility: Array | None,
 ) -> Field:
     n_labels, tiles = values.shape[3], tiles_of(values.shape)
@@ -76,8 +76,11 @@ def start_field(
         FilterBuffers.n_bytes(lattice, n_labels) for lattice, _ in kernels
     )
     require_memory(np, n_bytes, f"refining {values.size:,} probabilities")
-    both = [*kernels, *[(empty_lattice(len(tiles)), 0.0)] * (2 - len(kernels))]
-    filters = [(FilterBuffers(lattice, n_labels), float(weight)) for lattice, weight in both]
+    unused = [(empty_lattice(tiles), np.zeros(len(values), np.float32))] * (2 - len(kernels))
+    filters = [
+        (FilterBuffers(lattice, n_labels), np.repeat(weights, len(tiles) // len(values)))
+        for lattice, weights in (*kernels, *unused)
+    ]
     support = None
     if compatibility is not None:
         support = np.pad(-compatibility, ((0, 0), (0, padded(n_labels) - n_labels)))
@@ -120,11 +123,11 @@ def _run_pass(field: Field, *, slices: bool, splats: bool, checks: bool) -> Arra
         except IndexError:
             scratch = _new_scratch(field)
         *fetched, work, packed = scratch
-        one, other = (
-            GaussianTerm(buffers.lattice, weight, buffers.copies, buffers.vertices, tile_values)
-            for (buffers, weight), tile_values in zip(field.filters, fetched, strict=True)
+        terms = tuple(
+            GaussianTerm(buffers.lattice, weights, buffers.copies, buffers.vertices, tile_values)
+            for (buffers, weights), tile_values in zip(field.filters, fetched, strict=True)
         )
-        update_tiles(job, (one, other), tiles, work, packed.ravel(), first, stop)
+        update_tiles(job, terms, tiles, work, packed.ravel(), first, stop)
         field.spare_scratch.append(scratch)
 
     n_corners = sum(buffers.lattice.corners.shape[1] for buffers, _ in field.filters)

@@ -33,10 +33,20 @@ class FilterBuffers:
     def n_bytes(lattice: TiledPermutohedral, n_labels: int) -> int:
         return 4 * padded(n_labels) * (len(lattice.vertex_of) + 2 * len(lattice.last_copy))
 
-    def blur(self) -> None:
+    def splat(self, values: Array) -> None:
+        """Add ``(N, L)`` values to the copies."""
+        self._transfer(values, True)
+
+    def slice(self, n_labels: int) -> Array:
+        """Return ``(N, L)`` values from the vertices, whose values the copies get too."""
+        result = np.empty((len(self.lattice.corners), n_labels), np.float32)
+        self._transfer(result, False)
+        return result
+
+    def blur(self, is_transposed: bool = False) -> None:
         """Sum the copies into the vertices, and blur those."""
         self._apply(_sum_copies, 3, self.copies, self.lattice.last_copy, self.lattice.earlier_copy)
-        for neighbours in self.lattice.neighbours:
+        for neighbours in self.lattice.neighbours[:: -1 if is_transposed else 1]:
             self._apply(_blur_axis, 2, self.vertices, neighbours)
 
     def mix(self, table: Array) -> None:
@@ -49,23 +59,29 @@ class FilterBuffers:
             for_each_band(partial(step, *inputs, result), len(result) - 1, work * result.shape[1])
         self.vertices, self._spare = result, self.vertices
 
+    def _transfer(self, pixels: Array, is_splat: bool) -> None:
+        lattice, width = self.lattice, self.copies.shape[1]
 
-def filter_values(lattice: TiledPermutohedral, tiles: Array, values: Array) -> Array:
-    """Return ``(N, L)`` values after a splat, a blur and a slice."""
-    buffers, result = FilterBuffers(lattice, values.shape[1]), np.empty_like(values)
-    width = buffers.copies.shape[1]
+        def run(first: int, stop: int) -> None:
+            work = aligned_zeros(np, (TILE_COLUMNS, width))
+            _transfer(lattice, self.copies, self.vertices, pixels, work, is_splat, first, stop)
 
-    def run(is_splat: bool, first: int, stop: int) -> None:
-        work, pixels = aligned_zeros(np, (TILE_COLUMNS, width)), values if is_splat else result
-        _transfer(
-            lattice, buffers.copies, buffers.vertices, tiles, pixels, work, is_splat, first, stop
-        )
+        for_each_band(run, len(lattice.tiles), lattice.corners.size * width // len(lattice.tiles))
 
-    tile_work = lattice.corners.size * width // len(tiles)
-    for_each_band(partial(run, True), len(tiles), tile_work)
-    buffers.blur()
-    for_each_band(partial(run, False), len(tiles), tile_work)
-    return result
+
+def blurred(
+    lattice: TiledPermutohedral, values: Array, is_transposed: bool = False
+) -> FilterBuffers:
+    """Splat and blur ``(N, L)`` values."""
+    buffers = FilterBuffers(lattice, values.shape[1])
+    buffers.splat(values)
+    buffers.blur(is_transposed)
+    return buffers
+
+
+def pixel_rows(values: Array) -> Array:
+    """Return ``(N, L)`` values, with the flags for which the steps are compiled."""
+    return np.require(values.reshape(-1, values.shape[3]), requirements=("A", "W"))
 
 
 @entry_point
@@ -73,13 +89,13 @@ def _transfer(
     lattice: TiledPermutohedral,
     copies: Array,
     vertices: Array,
-    tiles: Array,
     pixels: Array,
     work: Array,
     is_splat: bool,
     first: int,
     stop: int,
 ) -> None:
+    tiles = lattice.tiles
     for k in range(first, stop):
         tile_values, n = copies[lattice.first_copy[k] :], tiles[k, 2]
         if not is_splat:

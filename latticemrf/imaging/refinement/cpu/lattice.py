@@ -32,6 +32,7 @@ _COPIES_PER_CALL = 1 << 21  # few enough that Ctrl-C is answered quickly
 class TiledPermutohedral(NamedTuple):
     """The simplices of N pixels, and M vertices with K copies in all. Indices are uint32."""
 
+    tiles: Array  # as `tiles_of` gives them
     corners: Array  # (N, padded corners): copies, counted from the tile's first
     weights: Array  # (N, padded corners)
     first_copy: Array  # (tiles + 1,): where each tile's copies start
@@ -53,16 +54,25 @@ def tiles_of(shape: tuple[int, ...]) -> Array:
     return np.stack(fields, axis=-1).reshape(-1, 4)
 
 
-def empty_lattice(n_tiles: int) -> TiledPermutohedral:
+def empty_lattice(tiles: Array) -> TiledPermutohedral:
     """Return a lattice with no corners, which stands for a kernel that is off."""
     none = np.empty(0, np.uint32)
-    corners, first_copy = none.reshape(0, 0), np.zeros(n_tiles + 1, np.int64)
+    corners, first_copy = none.reshape(0, 0), np.zeros(len(tiles) + 1, np.int64)
     return TiledPermutohedral(
-        corners, corners.astype(np.float32), first_copy, none, none, none, none.reshape(0, 0, 2)
+        tiles,
+        corners,
+        corners.astype(np.float32),
+        first_copy,
+        none,
+        none,
+        none,
+        none.reshape(0, 0, 2),
     )
 
 
-def unnormalised_lattice(guide: Array, sigmas: Sequence[float]) -> TiledPermutohedral:
+def unnormalised_lattice(
+    guide: Array, sigmas: Sequence[float], is_spatial: bool
+) -> TiledPermutohedral:
     """Build a lattice whose weights are barycentric."""
     d, n_pixels, tiles = len(sigmas), math.prod(guide.shape[:-1]), tiles_of(guide.shape)
     shape = n_pixels, math.ceil((d + 1) / GROUP) * GROUP
@@ -73,7 +83,8 @@ def unnormalised_lattice(guide: Array, sigmas: Sequence[float]) -> TiledPermutoh
     tile_pixels = int((tiles[:, 1] * tiles[:, 2]).max())
     tile_codes: list[Array] = [None] * len(tiles)
     colours, item_code = read_only(guide.reshape(n_pixels, -1)), permutohedral.item_code()
-    sides = np.array(guide.shape[-2:0:-1], np.int64)
+    sides = np.array(guide.shape[-2:0:-1] if is_spatial else (), np.int64)
+    item_pixels = n_pixels // len(guide)
 
     def place_band(first: int, stop: int) -> None:
         codes = np.empty(tile_pixels * (d + 1), np.int64)
@@ -90,6 +101,7 @@ def unnormalised_lattice(guide: Array, sigmas: Sequence[float]) -> TiledPermutoh
                 tiles[k],
                 scales,
                 steps,
+                item_pixels,
                 item_code,
                 corners,
                 weights,
@@ -103,7 +115,7 @@ def unnormalised_lattice(guide: Array, sigmas: Sequence[float]) -> TiledPermutoh
     for_each_band(place_band, len(tiles), 8 * tile_pixels * (d + 1))
     first_copy = np.cumsum([0, *map(len, tile_codes)], dtype=np.int64)
     return TiledPermutohedral(
-        corners, weights, first_copy, *_join_tiles(tile_codes, int(first_copy[-1]), steps)
+        tiles, corners, weights, first_copy, *_join_tiles(tile_codes, int(first_copy[-1]), steps)
     )
 
 
@@ -157,20 +169,18 @@ def _find(table: Array, codes: Array, code: int) -> Array:
 @inlined
 def _scale_features(
     colours: Array, first: int, sides: Array, n: int, scales: Array, scaled: Array
-) -> Array:
-    """Scale the features of `n` pixels of a row, and return their item. `sides` begin with W."""
-    x, rest = first % sides[0], first // sides[0]
-    for i in range(n):
-        scaled[0, i] = np.rint((x + i) * scales[0])
-    for axis in range(1, len(sides)):
-        place, rest = np.rint(rest % sides[axis] * scales[axis]), rest // sides[axis]
+) -> None:
+    """Scale the features of `n` pixels of a row. `sides` begin with W, or are empty."""
+    rest = first
+    for axis in range(len(sides)):
+        place, step, scale = rest % sides[axis], axis == 0, scales[axis]
+        rest //= sides[axis]
         for i in range(n):
-            scaled[axis, i] = place
+            scaled[axis, i] = np.rint((place + i * step) * scale)
     for k in short_range(len(scales) - len(sides), 1):
         scale, row = scales[k + len(sides)], scaled[k + len(sides)]
         for i in short_range(n, 1):
             row[np.uint64(i)] = np.rint(colours[np.uint64(first + i), np.uint64(k)] * scale)
-    return rest
 
 
 @inlined
@@ -204,6 +214,7 @@ def _place_tile(
     tile: Array,
     scales: Array,
     steps: Array,
+    item_pixels: int,
     item_code: int,
     corners: Array,
     weights: Array,
@@ -220,9 +231,9 @@ def _place_tile(
         keys[0, i], keys[d + 1, i] = 0, _ONE << _AXIS_BITS
     for row in range(n_rows):
         first = origin + row * width
-        item = _scale_features(colours, first, sides, n, scales, scaled)
+        _scale_features(colours, first, sides, n, scales, scaled)
         for i in range(n):
-            cells[i] = item * item_code
+            cells[i] = origin // item_pixels * item_code
         _sort_axes(n, steps, scaled, keys)
         run_corners, run_weights = corners[first:], weights[first:]
         for corner in range(d + 1):

@@ -37,7 +37,7 @@ class GaussianTerm(NamedTuple):
     """A lattice with its values, and one thread's buffer for the values of a tile."""
 
     lattice: TiledPermutohedral
-    weight: float
+    tile_weights: Array
     copies: Array
     vertices: Array
     fetched: Array
@@ -60,7 +60,7 @@ class Pass(NamedTuple):
 @entry_point
 def update_tiles(
     job: Pass,
-    kernels: tuple[GaussianTerm, GaussianTerm],
+    kernels: tuple[GaussianTerm, ...],
     tiles: Array,
     work: Array,
     packed: Array,
@@ -73,7 +73,7 @@ def update_tiles(
         for kernel in kernels:
             copy_range = kernel.lattice.first_copy[k:]
             if job.slices:
-                fetch(kernel.lattice, k, kernel.vertices, kernel.weight, kernel.fetched)
+                fetch(kernel.lattice, k, kernel.vertices, kernel.tile_weights[k], kernel.fetched)
             if job.splats:
                 clear(kernel.copies[copy_range[0] :], copy_range[1] - copy_range[0])
         for row in range(tiles[k, 1]):

@@ -17,19 +17,21 @@ from latticemrf.imaging.refinement.cuda.filtering import (
     VERTEX_BYTES,
     DevicePermutohedral,
     blurred,
+    filtered,
+    team_size,
 )
 
-_TEAMS, _LATTICE = "int64 int32 int32", f"{SIMPLICES} float32* float32"
+_TEAMS, _LATTICE = "int64 int32 int32", f"{SIMPLICES} float32* float32*"
 _START = Kernel(
     "imaging/refinement/field", "start_field", f"{_TEAMS} float32* float32 float32* float32* int32*"
 )
 _UPDATE = Kernel(
     "imaging/refinement/field",
     "update_field",
-    f"{_TEAMS} int64 float32* float32* float32* float32* int32* {_LATTICE} {_LATTICE} uint32*",
+    f"{_TEAMS} int64 float32* float32* float32* float32* int32* {_LATTICE} {_LATTICE} "
+    "float32* uint32*",
 )
-_NO_LATTICE = (None, None, 0, None, 0)
-_WARP, _LABELS_PER_LANE = 32, 4
+_NO_LATTICE = (None, None, 0, None, None)
 # The kernel's static shared memory counts too.
 _MAX_ROW_BYTES = SHARED_BYTES - 1024
 
@@ -41,7 +43,7 @@ class Field:
     scores: Array
     distributions: Array
     labels: Array
-    kernels: Sequence[tuple[DevicePermutohedral, float]]
+    kernels: Sequence[tuple[DevicePermutohedral, Array]]
     compatibility: Array | None
 
 
@@ -50,7 +52,7 @@ class _Teams:
 
     def __init__(self, values: Array) -> None:
         item_pixels, n_labels = math.prod(values.shape[1:3]), values.shape[3]
-        lanes = min(1 << ((n_labels - 1) // _LABELS_PER_LANE).bit_length(), _WARP)
+        lanes = team_size(n_labels)
         self.arguments = item_pixels, n_labels, lanes
         self.blocks = len(values) * -(-item_pixels * lanes // BLOCK)
         row_bytes = 8 * n_labels * BLOCK // lanes
@@ -60,12 +62,13 @@ class _Teams:
 def start_field(
     values: Array,
     logits: bool,
-    kernels: Sequence[tuple[DevicePermutohedral, float]],
+    kernels: Sequence[tuple[DevicePermutohedral, Array]],
     compatibility: Array | None,
 ) -> Field:
     xp, teams = arrays.namespace(values), _Teams(values)
     n_bytes = (8 if teams.shared_bytes else 16) * values.size + 8 * math.prod(values.shape[:3])
     n_bytes += VERTEX_BYTES * values.shape[3] * sum(lattice.n_vertices for lattice, _ in kernels)
+    n_bytes += 12 * values.size if len(kernels) > 2 else 0
     require_memory(xp, n_bytes, f"refining {values.size:,} probabilities")
     scores, distributions = xp.empty(values.shape, np.float32), xp.empty(values.shape, np.float32)
     labels = xp.empty(values.shape[:3], np.int32)
@@ -81,9 +84,13 @@ def update_field(field: Field, check: bool, is_last: bool) -> Array | None:
     changes = xp.zeros(len(field.scores), np.uint32) if check else None
     arguments = [*teams.arguments, field.labels.size, field.scores, field.compatibility, spare]
     arguments += [field.distributions, field.labels]
-    for lattice, weight in field.kernels:
-        arguments += [*lattice.simplices, blurred(lattice, field.distributions), weight]
-    arguments += [*_NO_LATTICE * (2 - len(field.kernels)), changes]
+    for lattice, weights in field.kernels[:2]:
+        arguments += [*lattice.simplices, blurred(lattice, field.distributions), weights]
+    others = None
+    for lattice, weights in field.kernels[2:]:
+        term = weights[:, None, None, None] * filtered(lattice, field.distributions)
+        others = term if others is None else others + term
+    arguments += [*_NO_LATTICE * max(2 - len(field.kernels), 0), others, changes]
     _UPDATE.launch((), teams.blocks, (BLOCK,), arguments, teams.shared_bytes)
     return arrays.to_host(changes).view(np.float32) if check else None
 

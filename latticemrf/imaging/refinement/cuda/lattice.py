@@ -34,7 +34,7 @@ _ENTRY_BYTES = 40
 
 
 def build_lattice(
-    guide: Array, sigmas: Sequence[float], mask: Array | None = None
+    guide: Array, sigmas: Sequence[float], mask: Array | None = None, is_spatial: bool = True
 ) -> DevicePermutohedral:
     xp, n_pixels = arrays.namespace(guide), math.prod(guide.shape[:-1])
     n_entries = (len(sigmas) + 1) * n_pixels
@@ -44,7 +44,7 @@ def build_lattice(
             f"with this many channels, not {n_pixels:,}: split the batch"
         )
     require_memory(xp, _ENTRY_BYTES * n_entries, f"a lattice for {n_pixels:,} pixels")
-    lattice = _unnormalised_lattice(guide, sigmas)
+    lattice = _unnormalised_lattice(guide, sigmas, is_spatial)
     if mask is not None:
         xp.multiply(lattice.weights, mask, out=lattice.weights)
     ones = xp.ones((len(guide), math.prod(guide.shape[1:-2]), guide.shape[-2], 1), np.float32)
@@ -56,7 +56,9 @@ def build_lattice(
     return lattice
 
 
-def _unnormalised_lattice(guide: Array, sigmas: Sequence[float]) -> DevicePermutohedral:
+def _unnormalised_lattice(
+    guide: Array, sigmas: Sequence[float], is_spatial: bool
+) -> DevicePermutohedral:
     """Build a lattice whose weights are barycentric."""
     xp, d, n_pixels = arrays.namespace(guide), len(sigmas), math.prod(guide.shape[:-1])
     slots, weights = (xp.empty((d + 1, n_pixels), dtype) for dtype in (np.uint32, np.float32))
@@ -66,7 +68,7 @@ def _unnormalised_lattice(guide: Array, sigmas: Sequence[float]) -> DevicePermut
     codes, count = xp.empty(slots.size, np.uint64), xp.zeros(1, np.int32)
     scales = xp.asarray(permutohedral.feature_scales(sigmas))
     axis_codes = xp.asarray(permutohedral.axis_codes(d).view(np.uint64))
-    n_axes, depth = guide.ndim - 2, math.prod(guide.shape[1:-3])
+    n_axes, depth = guide.ndim - 2 if is_spatial else 0, math.prod(guide.shape[1:-3])
     pixels = guide if d > n_axes else None, n_axes, depth, *guide.shape[-3:], n_pixels
     geometry = d, scales, axis_codes, permutohedral.item_code() % (1 << 64)
     arguments = [*pixels, *geometry, *table, codes, count, slots, weights]
