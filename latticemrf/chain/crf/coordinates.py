@@ -61,23 +61,40 @@ class ScaledCoordinates:
         """Undo the means' curvature among the `free` coordinates, which `vector` holds.
 
         An L1 penalty needs coordinates that are only scaled, so its optimiser takes this in place
-        of the shrinking. With every weight free, it is the same as shrinking twice.
+        of the shrinking. With means m, a vector x curves the loss by |x|² plus the squared spread
+        of m'x over the labels. Raising every label's score alike is free, and the penalty often
+        gains by it.
         """
         if self._mean_length <= 1:
             return vector
+        whole = self._xp.zeros(len(self.scales))
+        whole[free] = vector
+        means, _ = self._split_means(free)
+        return self._add_means(whole, means, -means)[free]
+
+    def restrict(self, whole: Array, free: Array) -> Array:
+        """Return the `free` coordinates, moved to make up for the mean score of the others."""
+        if self._mean_length <= 1:
+            return whole[free]
+        return self._add_means(whole.copy(), *self._split_means(free))[free]
+
+    def _split_means(self, free: Array) -> tuple[Array, Array]:
+        """Return the means as tables of features by labels, at the free weights and at the rest."""
         xp, length = self._xp, self._mean_length
-        cells = xp.full(len(self.scales), -1, np.int64)
-        cells[self._shrunk] = self._cells
-        indices = xp.flatnonzero(cells[free] >= 0)
-        cells, (table, means) = cells[free[indices]], xp.zeros((2, *self._shape))
-        table.reshape(-1)[cells] = vector[indices]
-        means.reshape(-1)[cells] = math.sqrt(length * (length + 1))
-        means *= self._axis[:, None]
-        # Each label's curvature is I + m m', which Sherman and Morrison's formula inverts.
-        table -= means * ((means * table).sum(axis=0) / (1 + (means * means).sum(axis=0)))
-        vector = vector.copy()
-        vector[indices] = table.reshape(-1)[cells]
-        return vector
+        is_free, table = xp.zeros(len(self.scales)), xp.zeros(self._shape)
+        is_free[free] = 1
+        table.reshape(-1)[self._cells] = is_free[self._shrunk]
+        means = self._axis[:, None] * math.sqrt(length * (length + 1))
+        return means * table, means * (1 - table)
+
+    def _add_means(self, whole: Array, means: Array, factors: Array) -> Array:
+        """Add to each label's weights the multiple of `means` that Woodbury's identity gives."""
+        table = self._xp.zeros(self._shape)
+        table.reshape(-1)[self._cells] = whole[self._shrunk]
+        scores, slack = (factors * table).sum(axis=0), 1 / (1 + (means * means).sum(axis=0))
+        table += means * slack * (scores - (slack * scores).sum() / slack.sum())
+        whole[self._shrunk] = table.reshape(-1)[self._cells]
+        return whole
 
     def features_per_token(self) -> float:
         """Return the mean squared length of a token's features, in these coordinates."""

@@ -50,7 +50,7 @@ def owlqn(
     with np.errstate(over="ignore"):
         penalties = backend.xp.minimum(c1 * scales, np.finfo(np.float64).max)
     for point, converged in orthant_wise.descend(
-        evaluate, start, penalties, coordinates.precondition, tol, _noise(problem)
+        evaluate, start, penalties, coordinates, tol, _noise(problem)
     ):
         yield Iterate(point.position * scales, point.loss, converged)
 

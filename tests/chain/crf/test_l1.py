@@ -107,14 +107,26 @@ def test_a_year_on_every_token_needs_no_centring():
     assert ChainCRF(c1=1e-5, c2=0).fit(*dated(1, 2000, 100)).loss_ == pytest.approx(best, rel=1e-3)
 
 
-def test_the_preconditioner_inverts_the_free_part_of_the_curvature():
+def test_offsets_of_dense_features_do_not_stop_it_early():
+    X, y = make_corpus([5] * 80, n_features=20)
+    X = [np.pad(x + 30, ((0, 0), (0, 1)), constant_values=1) for x in X]
+    crf = ChainCRF(c1=1, c2=0, max_iter=300)
+    assert crf.fit(X, y).loss_ == pytest.approx(crf.set_params(tol=1e-12).fit(X, y).loss_, rel=1e-4)
+
+
+def test_the_curvature_of_the_means_against_its_matrix():
     matrix = np.random.default_rng(0).normal([9, -20, 0, 4], size=(50, 4))
     problem = pose(matrix, np.zeros(50, np.int32), [50], every_pair(4, 2), np.arange(4))
     coordinates = ScaledCoordinates(problem, Backend("numpy"), 0)
-    shrinking = np.array([coordinates.weights(row) / coordinates.scales for row in np.eye(12)])
-    free, vector = np.array([0, 2, 3, 7, 9]), np.arange(1.0, 6)
-    curvature = np.linalg.inv(shrinking @ shrinking)[np.ix_(free, free)]
-    np.testing.assert_allclose(curvature @ coordinates.precondition(vector, free), vector)
+    means = matrix.mean(axis=0) * coordinates.scales[:8:2]
+    curvature = np.eye(12)
+    curvature[:8, :8] += np.kron(
+        np.outer(means, means) * (1 - 1 / (means @ means)), np.eye(2) - 0.5
+    )
+    free, whole = np.array([0, 2, 3, 7, 9]), np.arange(1.0, 13)
+    part = curvature[np.ix_(free, free)]
+    np.testing.assert_allclose(part @ coordinates.precondition(whole[free], free), whole[free])
+    np.testing.assert_allclose(part @ coordinates.restrict(whole, free), curvature[free] @ whole)
 
 
 @pytest.mark.parametrize("form", ["dense", "sparse", "dicts"])
