@@ -24,10 +24,12 @@ def default_sigmas(sides: Sequence[int], spacing: Sequence[float] | None) -> lis
     """Return the spatial and the bilateral width, in units of a pixel's shortest side.
 
     A network works at a fixed resolution, so its errors grow with the image. A volume counts as
-    its largest cross-section.
+    its largest cross-section. Smoothing wears a ball down twice as fast as a disc, so its kernels
+    have half the variance.
     """
     side = math.sqrt(math.prod(sorted(np.multiply(sides, spacing or 1))[-2:]))
-    return [max(share * side, least) for share, least in (_SPATIAL_WIDTH, _BILATERAL_WIDTH)]
+    widths = (max(share * side, least) for share, least in (_SPATIAL_WIDTH, _BILATERAL_WIDTH))
+    return [width / math.sqrt(len(sides) - 1) for width in widths]
 
 
 def fill_weights(

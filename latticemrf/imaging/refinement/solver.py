@@ -88,7 +88,7 @@ def refine(
     spatial_sigma, bilateral_sigma : float, or one for each spatial axis, optional
         The kernels' widths in units of a pixel's shortest side, at least 0.01. A pair is (rows,
         columns). The defaults are 0.7% and 6% of ``sqrt(H * W)``, and at least 0.7 and 2. A volume
-        counts as its largest cross-section.
+        takes those of its largest cross-section, divided by ``sqrt(2)``.
     intensity_sigma : float or C floats
         The bilateral kernel's width in grey levels of 0..255, whatever the image's range.
     spatial_weight, bilateral_weight : float, optional

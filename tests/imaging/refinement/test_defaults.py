@@ -35,7 +35,7 @@ def test_the_published_settings_would_lose_that_object():
 
 @pytest.mark.parametrize(
     ("shape", "spacing", "sigmas"),
-    [((5, 6), None, (0.7, 2)), ((20, 25), (80, 1), (1.4, 12)), ((4, 3, 25), (100, 1, 1), (0.7, 6))],
+    [((5, 6), None, (0.7, 2)), ((20, 25), (80, 1), (1.4, 12)), ((4, 3, 25), (100, 1, 1), np.divide((0.7, 6), 2**0.5))],
 )
 @pytest.mark.parametrize("logits", [False, True])
 def test_they_are_as_documented(backend, shape, spacing, sigmas, logits):
