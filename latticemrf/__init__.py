@@ -5,6 +5,7 @@ from latticemrf.grid.belief_propagation.solver import max_product, sum_product
 from latticemrf.grid.contrast import contrast_weights
 from latticemrf.grid.gibbs.anneal import anneal
 from latticemrf.grid.gibbs.icm import icm
+from latticemrf.grid.gibbs.simulate import Simulation, simulate
 from latticemrf.grid.gibbs.solver import gibbs, sample
 from latticemrf.grid.graph_cut.incremental import IncrementalCut
 from latticemrf.grid.graph_cut.solver import graph_cut
@@ -40,6 +41,7 @@ __all__ = [
     "Montage",
     "Potts",
     "Seam",
+    "Simulation",
     "TruncatedLinear",
     "TruncatedQuadratic",
     "anneal",
@@ -61,6 +63,7 @@ __all__ = [
     "sample",
     "segment",
     "segment_classes",
+    "simulate",
     "sum_product",
     "tree_reweighted",
 ]

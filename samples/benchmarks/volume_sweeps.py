@@ -15,14 +15,14 @@ from time import process_time
 import numpy as np
 
 import latticemrf as lm
-from latticemrf.grid.gibbs.solver import GibbsChain
+from latticemrf.grid.gibbs.chains import Chains
 from latticemrf.grid.packed.call import PackedCall, open_packed_call
 
 Sweep = Callable[[], None]
 
 
 def gibbs(call: PackedCall) -> Sweep:
-    return GibbsChain(call, None, 0).sweep
+    return Chains(call, np.ones(1), "heat_bath", None, 0).sweep
 
 
 def mean_field(call: PackedCall) -> Sweep:

@@ -1,5 +1,6 @@
-// The random numbers of each site, as in grid/gibbs/site_keys.py.
+// Draw a site's label, with the random numbers of grid/gibbs/site_keys.py.
 #include "common/philox.cuh"
+#include "grid/packed/conditional.cuh"
 #include "grid/packed/quads.cuh"
 
 // A key, and the first two words of the counter at the lattice's corner.
@@ -17,4 +18,66 @@ template <int DIRECTIONS> __device__ Words random_words(Site site, DRAW_PARAMETE
 // Whether `uniform` draws spin +1, which costs `field` more than spin -1.
 __device__ inline bool draws_up(float uniform, float field, float beta) {
   return uniform * (1.f + __expf(-beta * field)) >= 1.f;
+}
+
+// Draws four spins, given what +1 costs more than -1, and adds them to `counts` unless it is null.
+template <int DIRECTIONS>
+__device__ Quad draw_quad(const Quads<DIRECTIONS>& quads, Quad field, Spin* spins, float beta,
+                          DRAW_PARAMETERS, float* counts) {
+  Quad spin;
+  Words random = random_words<DIRECTIONS>(quads.site, DRAW_ARGUMENTS);
+  EACH_LANE spin[lane] = draws_up(uniform_of(random.values[lane]), field[lane], beta) ? 1.f : -1.f;
+  quads.write(spins, spin);
+  if (counts) {
+    Quad count = quads.at_sites(counts);
+    EACH_LANE count[lane] += spin[lane];
+    quads.write(counts, count);
+  }
+  return spin;
+}
+
+#define EACH_OF_BATCH _Pragma("unroll") for (int index = 0; index < BATCH; ++index)
+
+// The same for one label. It needs one column of shared memory, long enough for whole batches of
+// labels. Potts loads a batch at once, to hide latency. Other forms have too much code to unroll so.
+template <int DIRECTIONS, bool IS_POTTS>
+__device__ int draw_label(const Conditional<DIRECTIONS>& conditional, Label* labels, float beta,
+                          DRAW_PARAMETERS, float* counts) {
+  constexpr int BATCH = IS_POTTS ? 8 : 1;
+  const auto& lattice = conditional.lattice;
+  Site site = conditional.site;
+  Column column = shared_column(0, lattice.n_labels, threadIdx.x);
+  float smallest = 10 * FORBIDDEN, total = 0.f;
+  const float* next = conditional.unary.first;
+#pragma unroll 1
+  for (int first = 0; first < lattice.n_labels; first += BATCH) {
+    float unary[BATCH];
+    EACH_OF_BATCH {
+      unary[index] = first + index < lattice.n_labels ? *next : 10 * FORBIDDEN;
+      next += lattice.pitch;
+    }
+    EACH_OF_BATCH {
+      float cost = column[first + index] = conditional.add_pair_costs(unary[index], first + index);
+      smallest = fminf(smallest, cost);
+    }
+  }
+#pragma unroll 1
+  for (int first = 0; first < lattice.n_labels; first += BATCH) {
+    float weights[BATCH];
+    EACH_OF_BATCH weights[index] = __expf((smallest - column[first + index]) * beta);
+    EACH_OF_BATCH column[first + index] = total += weights[index];
+  }
+  Words random = random_words<DIRECTIONS>(site, DRAW_ARGUMENTS);
+  unsigned even = site.x & 4 ? random.values[2] : random.values[0];
+  unsigned odd = site.x & 4 ? random.values[3] : random.values[1];
+  float threshold = uniform_of(site.x & 2 ? odd : even) * total;
+  int drawn = 0;
+#pragma unroll 1
+  for (int first = 0; first < lattice.n_labels; first += BATCH) {
+    EACH_OF_BATCH drawn += column[first + index] <= threshold;
+  }
+  drawn = min(drawn, lattice.n_labels - 1);
+  lattice.value_at(labels, site) = drawn;
+  if (counts) lattice.planes(counts, site, lattice.n_labels)[drawn] += 1.f;
+  return drawn;
 }

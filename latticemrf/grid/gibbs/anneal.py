@@ -7,8 +7,8 @@ import numpy as np
 from latticemrf.backends import checks
 from latticemrf.backends.arrays import ArrayLike
 from latticemrf.grid.call import CHECK_INTERVAL, Callback, Outcome
+from latticemrf.grid.gibbs.chains import Chains
 from latticemrf.grid.gibbs.icm import LOCAL_MINIMUM, descend
-from latticemrf.grid.gibbs.solver import GibbsChain
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.packed.best import BestLabels
 from latticemrf.grid.packed.call import open_packed_call
@@ -76,12 +76,14 @@ def anneal(
         raise ValueError(f"end_temperature ({cold}) is above start_temperature ({hot})")
     with open_packed_call(mrf, backend, temperature=None, state_planes=0, site_bytes=10) as call:
         first, last = _schedule(call.lattice, hot and hot * call.scale, cold and cold * call.scale)
-        chain, best = GibbsChain(call, init, rng, 1 / first), BestLabels(call)
+        chain = Chains(call, np.full(call.lattice.batch, 1 / first), "heat_bath", init, rng)
+        best = BestLabels(call)
         if init is not None:
             best.offer(chain.packed)
 
         def iteration(n_iter: int, check: bool) -> None:
-            chain.sweep((first / last) ** ((n_iter - 1) / max(n_sweeps - 1, 1)) / first)
+            chain.betas[:] = (first / last) ** ((n_iter - 1) / max(n_sweeps - 1, 1)) / first
+            chain.sweep()
             if n_iter % CHECK_INTERVAL == 0:
                 best.offer(chain.packed)
 

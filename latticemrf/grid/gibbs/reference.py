@@ -1,24 +1,23 @@
 """Steps on one label per site: Gibbs draws and greedy moves."""
 
-import itertools
-
 import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.philox import Key, uniforms_of
 from latticemrf.grid.gibbs.site_keys import site_key
 from latticemrf.grid.packed.lattice import Lattice
-from latticemrf.grid.packed.reference.conditionals import binary_field, pair_costs
+from latticemrf.grid.packed.reference.conditionals import binary_field, label_energies, pair_costs
 from latticemrf.grid.packed.reference.sites import Subgrid, subgrids
+from latticemrf.grid.packed.traces import measure
 
-__all__ = ["draw_labels", "draw_sweeps", "improve_labels"]
+__all__ = ["draw_sweeps", "improve_labels"]
 
 
-def draw_labels(
+def draw_colour(
     lattice: Lattice,
     labels: Array,
     colour: int,
-    beta: float,
+    beta: Array,
     key: Key,
     sweep: int,
     counts: Array | None,
@@ -42,10 +41,22 @@ def draw_labels(
             sites.at_sites(counts)[...] += tally
 
 
-def draw_sweeps(lattice: Lattice, labels: Array, key: Key, sweeps: range) -> None:
-    """Draw each colour in turn, for several sweeps."""
-    for sweep, colour in itertools.product(sweeps, lattice.colours):
-        draw_labels(lattice, labels, colour, 1.0, key, sweep, None)
+def draw_sweeps(
+    lattice: Lattice,
+    labels: Array,
+    betas: Array,
+    key: Key,
+    sweeps: range,
+    counts: Array | None,
+    trace: Array | None,
+) -> None:
+    """Draw each colour in turn, at each item's beta, given on the host. Fill the outputs given."""
+    beta = lattice.xp.asarray(betas.astype(np.float32).reshape(-1, 1, 1, 1))
+    for index, sweep in enumerate(sweeps):
+        for colour in lattice.colours:
+            draw_colour(lattice, labels, colour, beta, key, sweep, counts)
+        if trace is not None:
+            measure(lattice, labels, label_energies, trace[:, index])
 
 
 def improve_labels(lattice: Lattice, labels: Array, colour: int, gains: Array | None) -> None:

@@ -1,25 +1,23 @@
-"""Checkerboard Gibbs sampling."""
+"""Samples and marginals from a Markov chain."""
 
 from typing import Any
 
 from latticemrf.backends import checks
-from latticemrf.backends.arrays import Array, ArrayLike
-from latticemrf.backends.philox import draw_key
-from latticemrf.grid.call import Callback, Outcome
+from latticemrf.backends.arrays import ArrayLike
+from latticemrf.grid.call import Callback
+from latticemrf.grid.gibbs.chains import open_chains
 from latticemrf.grid.model import GridMRF
-from latticemrf.grid.packed.call import PackedCall, open_packed_call
 from latticemrf.grid.results import Marginals
 
 # Counts are kept in float32, which holds whole numbers up to here.
 MAX_KEPT_SWEEPS = 1 << 24
-# Sweeps whose labels are not needed go to the backend in groups, so threads synchronise less.
-_SWEEPS_PER_CALL = 16
 
 
 def sample(
     mrf: GridMRF,
     *,
     n_sweeps: int = 100,
+    method: str = "heat_bath",
     init: ArrayLike | None = None,
     temperature: float = 1.0,
     rng: Any = None,
@@ -27,16 +25,24 @@ def sample(
     progress: bool = False,
     backend: str | None = None,
 ) -> ArrayLike:
-    """Draw labels from ``P(x) ∝ exp(-E(x) / temperature)`` by Gibbs sampling.
+    """Draw labels from ``P(x) ∝ exp(-E(x) / temperature)`` with a Markov chain.
 
-    A sweep redraws each colour of the checkerboard in turn, every pixel from its
-    distribution given its neighbours. Strongly coupled models need many sweeps.
+    A heat-bath sweep redraws each colour of the checkerboard in turn, every pixel from its
+    distribution given its neighbours. Strongly coupled models need many such sweeps.
+
+    A cluster sweep (Swendsen and Wang 1987) bonds each pair of equal neighbours with probability
+    ``1 - exp(-w / temperature)``, where w is what they would pay to differ. Each cluster of bonded
+    pixels then draws one label from the sum of its unary costs. It takes longer than a heat-bath
+    sweep, but far fewer are needed near a critical point.
 
     Parameters
     ----------
     mrf : GridMRF
     n_sweeps : int
         The number of sweeps.
+    method : {"heat_bath", "cluster"}
+        ``"cluster"`` needs a Potts or Ising model in which no neighbours repel. Its unary costs
+        and its edges' weights may vary.
     init : array_like of shape (..., [D,] H, W), optional
         The labels to start from. The default is a draw from the unary costs alone.
     temperature : float
@@ -59,6 +65,9 @@ def sample(
     Geman and Geman, "Stochastic relaxation, Gibbs distributions, and the Bayesian restoration of
     images", IEEE Transactions on Pattern Analysis and Machine Intelligence 6(6), 1984.
 
+    Swendsen and Wang, "Nonuniversal critical dynamics in Monte Carlo simulations", Physical Review
+    Letters 58(2), 1987.
+
     Examples
     --------
     >>> import latticemrf as lm
@@ -67,12 +76,11 @@ def sample(
     """
     n_sweeps = checks.whole_number(n_sweeps, "n_sweeps")
     temperature = checks.positive_number(temperature, "temperature")
-    with open_packed_call(
-        mrf, backend, temperature=temperature, state_planes=0, site_bytes=6
-    ) as call:
-        chain = GibbsChain(call, init, rng)
-        chain.advance("sample", n_sweeps, callback, progress)
-        return call.give_back(chain.labels())
+    with open_chains(
+        mrf, backend, temperature=temperature, method=method, init=init, rng=rng
+    ) as chains:
+        chains.advance("sample", n_sweeps, callback, progress)
+        return chains.call.give_back(chains.labels())
 
 
 def gibbs(
@@ -125,63 +133,18 @@ def gibbs(
     n_sweeps = checks.whole_number(n_sweeps, "n_sweeps", 1, MAX_KEPT_SWEEPS)
     burn_in = checks.whole_number(burn_in, "burn_in")
     temperature = checks.positive_number(temperature, "temperature")
-    with open_packed_call(
-        mrf, backend, temperature=temperature, state_planes=2, site_bytes=10
-    ) as call:
-        chain = GibbsChain(call, init, rng)
-        counts = call.lattice.zeros(call.lattice.planes)
-        chain.advance("burn-in", burn_in, None, progress)
-        outcome = chain.advance("gibbs", n_sweeps, callback, progress, counts)
+    with open_chains(
+        mrf,
+        backend,
+        temperature=temperature,
+        method="heat_bath",
+        init=init,
+        rng=rng,
+        state_planes=2,
+        site_bytes=10,
+    ) as chains:
+        counts = chains.lattice.zeros(chains.lattice.planes)
+        chains.advance("burn-in", burn_in, None, progress)
+        outcome = chains.advance("gibbs", n_sweeps, callback, progress, counts)
         counts /= outcome.n_iter
-        return call.marginals(counts, None, outcome)
-
-
-class GibbsChain:
-    """The labels of a Markov chain, and its place in the random stream."""
-
-    def __init__(
-        self, call: PackedCall, init: ArrayLike | None, rng: Any, beta: float = 1.0
-    ) -> None:
-        self.call, self.key, self.n_drawn = call, draw_key(checks.generator(rng)), 0
-        lattice, self._steps = call.lattice, call.backend.steps("grid.gibbs")
-        if init is not None:
-            self.packed = lattice.pack_labels(call.initial_labels(init))
-            return
-        self.packed, uncoupled = lattice.zeros(1, lattice.label_dtype), lattice.uncoupled()
-        for colour in lattice.colours:
-            self._steps.draw_labels(uncoupled, self.packed, colour, beta, self.key, 0, None)
-
-    def sweep(self, beta: float = 1.0, counts: Array | None = None) -> None:
-        self.n_drawn += 1
-        self.call.sweep(self._steps.draw_labels, self.packed, beta, self.key, self.n_drawn, counts)
-
-    def advance(
-        self,
-        name: str,
-        n_sweeps: int,
-        callback: Callback | None,
-        progress: bool,
-        counts: Array | None = None,
-    ) -> Outcome:
-        unwatched, call = callback is None and counts is None and progress is False, self.call
-
-        def iteration(n_iter: int, check: bool) -> None:
-            if not unwatched:
-                self.sweep(counts=counts)
-            elif n_iter % _SWEEPS_PER_CALL == 0 or n_iter == n_sweeps:
-                sweeps = range(self.n_drawn + 1, self.n_drawn + 2 + (n_iter - 1) % _SWEEPS_PER_CALL)
-                self._steps.draw_sweeps(call.lattice, self.packed, self.key, sweeps)
-                self.n_drawn = sweeps[-1]
-
-        return call.iterate(
-            iteration,
-            self.labels,
-            name=name,
-            max_iter=n_sweeps,
-            tol=None,
-            callback=callback,
-            progress=progress,
-        )
-
-    def labels(self) -> Array:
-        return self.call.lattice.unpack_labels(self.packed)
+        return chains.call.marginals(counts, None, outcome)

@@ -13,10 +13,8 @@ from latticemrf.backends.arrays import to_host
 from latticemrf.backends.cuda import loader
 from latticemrf.backends.cuda.launcher import Kernel
 from latticemrf.grid.gibbs import cuda as gibbs
-from latticemrf.grid.gibbs.reference import uniforms
 from latticemrf.grid.packed.call import open_packed_call
 from latticemrf.grid.packed.cuda import model
-from latticemrf.grid.packed.reference.sites import subgrids
 from tests.cases import make_case
 from tests.grid.packed.test_steps import KEY, Pair
 
@@ -24,6 +22,7 @@ from tests.grid.packed.test_steps import KEY, Pair
 @pytest.fixture
 def launched(cupy, monkeypatch):
     """The name of each kernel that was prepared for a launch."""
+    monkeypatch.setattr(gibbs, "MAX_TURNS", 0)  # as if no model fitted one block
     names, prepare = [], Kernel.prepare
 
     def record(kernel, *arguments):
@@ -59,30 +58,24 @@ OPEN = [(1, 32), (2, 31), (3, 25), (2, 4, 26), (5, 59), (3, 7, 64), (6, 449), (3
 TORI = [(2, 26), (2, 4, 28), (6, 30), (3, 8, 32), (4, 64), (2, 450), (6, 480), (2, 458)]
 
 
-@pytest.mark.parametrize("uniform", [False, True])
 @pytest.mark.parametrize("strength", [1.0, -0.5])
 @pytest.mark.parametrize("shape", OPEN + TORI, ids=str)
-def test_spans_draw_the_reference_spins(launched, shape, strength, uniform):
+def test_spans_draw_the_reference_spins(launched, shape, strength):
     options = {"strength": strength, "periodic": shape in TORI}
     with paired(make_case("binary", shape, forbidden=True, integers=True, **options)) as pair:
-        if uniform:
-            set_fields(pair, costs=None, field=0.25)
         spins = random_labels(pair.lattice)
         for sweep in (1, 2**31 + 5):
-            for colour in pair.lattice.colours:
-                pair.step("draw_labels", spins, colour, 0.7, KEY, sweep, None, tolerance=0)
+            pair.draw(spins, 0.7, sweep)
     assert "draw_spin_spans" in launched
 
 
-@pytest.mark.parametrize("uniform", [False, True])
 @pytest.mark.parametrize("shape", [(1, 2, 31), (3, 1, 25), (2, 3, 5, 59), (2, 4, 26), (4, 6, 64)])
-def test_spans_draw_the_reference_spins_of_a_volume(launched, shape, uniform):
+def test_spans_draw_the_reference_spins_of_a_volume(launched, shape):
     options = {"connectivity": 6, "periodic": shape[-1] % 2 == 0}
     with paired(make_case("binary", shape, integers=True, **options)) as pair:
-        set_fields(pair, corner=(4, 2, 8), **({"costs": None, "field": 0.25} if uniform else {}))
+        set_fields(pair, corner=(4, 2, 8))
         spins = random_labels(pair.lattice)
-        for colour in pair.lattice.colours:
-            pair.step("draw_labels", spins, colour, 0.7, KEY, 1, None, tolerance=0)
+        pair.draw(spins, 0.7, 1)
     assert "draw_spin_spans" in launched
 
 
@@ -100,31 +93,11 @@ def test_decoding_crosses_tiles_and_slices(launched, shape, connectivity):
 @pytest.mark.parametrize("field", [-1e36, -200.0, 200.0, 1e36])
 def test_an_overwhelming_field_fixes_every_spin(launched, field):
     with paired(make_case("binary", (4, 32))) as pair:
-        set_fields(pair, costs=None, field=field)
+        pair.other.lattice.costs.fill(field)
         spins = pair.other.backend.asarray(random_labels(pair.lattice))
-        for colour in pair.lattice.colours:
-            gibbs.draw_labels(pair.other.lattice, spins, colour, 1.0, KEY, 1, None)
+        gibbs.draw_sweeps(pair.other.lattice, spins, np.ones(1), KEY, range(1, 2), None, None)
         assert_array_equal(pair.lattice.unpack_labels(to_host(spins)), field < 0)
     assert "draw_spin_spans" in launched
-
-
-def test_integer_thresholds_fall_exactly_where_the_rule_does(launched):
-    """Sweep the field across one site's random number, in steps finer than its 23 bits."""
-    with paired(make_case("binary", (1, 32))) as pair:
-        set_fields(pair, costs=None, weight=0.0)
-        lattice, zeros = pair.other.lattice, pair.other.lattice.zeros
-        sites = next(iter(subgrids(pair.lattice, 0)))
-        for site, uniform in enumerate(uniforms(sites, KEY, 1).ravel()[:6].astype(float)):
-            outcomes = set()
-            for nudged in uniform + np.arange(-12, 13) * 2.0**-25:
-                tilted = replace(lattice, field=-np.log(1 / nudged - 1))
-                by_threshold, by_rule = zeros(1, np.int8), zeros(1, np.int8)
-                gibbs.draw_labels(tilted, by_threshold, 0, 1.0, KEY, 1, None)
-                gibbs.draw_labels(tilted, by_rule, 0, 1.0, KEY, 1, zeros())
-                assert_array_equal(to_host(by_threshold), to_host(by_rule))
-                outcomes.add(to_host(by_rule).ravel()[site])
-            assert outcomes == {-1, 1}
-    assert {"draw_spin_spans", "draw_spins"} <= set(launched)
 
 
 GRIDS = {
@@ -207,7 +180,7 @@ def test_potts_distributions_and_draws(launched, strength, n_labels, grid):
         for changes, counts in ((None, None), (lattice.zeros(), lattice.zeros(n_labels))):
             for colour in lattice.colours:
                 pair.step("update_distributions", distributions, colour, changes)
-                pair.step("draw_labels", labels, colour, 0.1, KEY, 3, counts, tolerance=0)
+            pair.draw(labels, 0.1, 3, counts)
     assert {"update_potts_strips", "draw_labels"} <= set(launched)
 
 
@@ -228,9 +201,9 @@ def test_python_and_cuda_agree_on_the_sizes():
     def constant(file, pattern):
         return int(re.search(pattern + r" (\d+)", loader.source_of(file))[1])
 
-    assert constant("grid/gibbs/ising", "FEW_DIRECTIONS =") == model.FEW_DIRECTIONS
-    assert constant("grid/gibbs/ising", "SPAN =") == gibbs.SPAN
-    assert constant("grid/gibbs/ising", "ROWS =") == gibbs.ROWS
+    assert constant("grid/gibbs/spans", "FEW_DIRECTIONS =") == model.FEW_DIRECTIONS
+    assert constant("grid/gibbs/spans", "SPAN =") == gibbs.SPAN
+    assert constant("grid/gibbs/spans", "ROWS =") == gibbs.ROWS
     assert constant("grid/gibbs/updates", r"BATCH = IS_POTTS \?") == gibbs.POTTS_BATCH
     assert (
         constant("grid/belief_propagation/strip_messages", "MAX_STRIP_THREADS =") == model.THREADS

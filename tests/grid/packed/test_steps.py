@@ -46,8 +46,9 @@ class Pair:
         self.reference, self.other, self.lattice = reference, other, reference.lattice
 
     def step(self, name, *arguments, tolerance=1e-4):
+        # An array of one value per item stays on the host.
         copies = [
-            self.other.backend.asarray(value.copy()) if isinstance(value, np.ndarray) else value
+            self.other.backend.asarray(value.copy()) if np.ndim(value) > 1 else value
             for value in arguments
         ]
         with self.reference.backend.activate():
@@ -57,6 +58,10 @@ class Pair:
             if isinstance(expected, np.ndarray):
                 atol = tolerance * max(1, self.lattice.strength / 8)
                 assert_allclose(to_host(found), expected, rtol=tolerance, atol=atol, err_msg=name)
+
+    def draw(self, labels, beta, sweep, counts=None):
+        betas, sweeps = np.full(self.lattice.batch, beta), range(sweep, sweep + 1)
+        self.step("draw_sweeps", labels, betas, KEY, sweeps, counts, None, tolerance=0)
 
 
 @pytest.fixture(params=CASES, ids=str)
@@ -74,14 +79,14 @@ def pair(request, fast_backend):
         yield Pair(reference, other)
 
 
-def test_label_steps(pair):
+def test_label_steps(pair, monkeypatch):
     lattice = pair.lattice
     shape = (lattice.batch, *lattice.sides)
     labels = lattice.pack_labels(np.random.default_rng(0).integers(lattice.n_labels, size=shape))
     counts = lattice.zeros(lattice.planes)
-    for sweep in (1, 2**31 + 5):
-        for colour in lattice.colours:
-            pair.step("draw_labels", labels, colour, 0.7, KEY, sweep, counts, tolerance=0)
+    for sweep, max_turns in ((1, 0), (2**31 + 5, 0), (2**31 + 6, 1000)):
+        monkeypatch.setattr("latticemrf.grid.gibbs.cuda.MAX_TURNS", max_turns)
+        pair.draw(labels, 0.7, sweep, counts)
     for colour in lattice.colours:
         pair.step("label_energies", labels, colour, lattice.zeros(), tolerance=0)
         pair.step("improve_labels", labels, colour, lattice.zeros(), tolerance=0)

@@ -1,5 +1,5 @@
 """The steps, compiled by Numba."""
 
-from latticemrf.grid.gibbs.cpu.updates import draw_labels, draw_sweeps, improve_labels
+from latticemrf.grid.gibbs.cpu.updates import draw_sweeps, improve_labels
 
-__all__ = ["draw_labels", "draw_sweeps", "improve_labels"]
+__all__ = ["draw_sweeps", "improve_labels"]

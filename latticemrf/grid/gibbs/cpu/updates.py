@@ -1,10 +1,5 @@
 """Steps on one label per site: Gibbs draws and greedy moves."""
 
-import itertools
-from collections.abc import Callable
-from functools import partial
-from typing import Any
-
 import numpy as np
 
 from latticemrf.backends.arrays import Array
@@ -13,7 +8,6 @@ from latticemrf.backends.cpu.functions import decay
 from latticemrf.backends.cpu.lanes import (
     N_LANES,
     Lanes,
-    absolute,
     get,
     load,
     maximum,
@@ -22,16 +16,16 @@ from latticemrf.backends.cpu.lanes import (
     spread,
     where,
 )
+from latticemrf.backends.cpu.short_loops import short_range
 from latticemrf.backends.philox import Key
-from latticemrf.grid.gibbs.cpu.ising import draw_uniform_spins, is_uniform_ising
-from latticemrf.grid.gibbs.cpu.trapezoids import for_each_trapezoid
+from latticemrf.grid.gibbs.cpu.totals import total_of
+from latticemrf.grid.gibbs.cpu.trapezoids import Trapezoid, for_each_trapezoid
 from latticemrf.grid.gibbs.cpu.uniforms import CHUNK, fill_uniforms
 from latticemrf.grid.gibbs.site_keys import SiteKey, site_key
 from latticemrf.grid.packed.cpu.columns import smallest_of
 from latticemrf.grid.packed.cpu.conditionals import conditional_costs
-from latticemrf.grid.packed.cpu.energies import cost_of
+from latticemrf.grid.packed.cpu.energies import cost_of, label_energies
 from latticemrf.grid.packed.cpu.lattice_tuple import (
-    ABSENT,
     LatticeTuple,
     as_lattice_tuple,
     for_each_half_row,
@@ -44,68 +38,44 @@ from latticemrf.grid.packed.cpu.sites import (
     at_sites,
     binary_field,
     half_row,
+    half_row_at,
     run_at,
     write,
 )
 from latticemrf.grid.packed.lattice import Lattice
+from latticemrf.grid.packed.traces import trace_from_changes
+
+_NO_PARTS = np.zeros((0, 0, 0, 0))
+# Read from place N_LANES - n, this marks the first n lanes.
+_MARKS = np.repeat(np.float32([1, 0]), N_LANES)
 
 
-def draw_labels(
+def draw_sweeps(
     lattice: Lattice,
     labels: Array,
-    colour: int,
-    beta: float,
+    betas: Array,
     key: Key,
-    sweep: int,
+    sweeps: range,
     counts: Array | None,
+    trace: Array | None,
 ) -> None:
-    if counts is None and is_uniform_ising(lattice):
-        half = 2 * sweep + colour
-        draw_uniform_spins(lattice, labels, beta, key, range(half, half + 1))
-        return
-    state = labels, beta, site_key(lattice, key), sweep, or_absent(counts)
+    draw, n_colours = _draw_spins if lattice.binary else _draw_labels, len(lattice.colours)
+    state = as_lattice_tuple(lattice), labels, betas, site_key(lattice, key), or_absent(counts)
 
-    def step(*arguments: Any) -> None:
-        _drawing_step(lattice)(*arguments, np.zeros(CHUNK, np.float32), *state)
+    def run(group: range, parts: Array) -> None:
+        def visit(trapezoid: Trapezoid) -> None:
+            scratch = scratch_for(lattice, 3), np.zeros(CHUNK, np.float32)
+            draw(*state, parts, group.start, n_colours, trapezoid, *scratch)
 
-    for_each_half_row(step, lattice, colour, columns=2)
+        steps = range(n_colours * group.start, n_colours * group.stop)
+        for_each_trapezoid(
+            visit, lattice, row_work(lattice) // lattice.neighbourhood.row_step, steps
+        )
 
-
-def draw_sweeps(lattice: Lattice, labels: Array, key: Key, sweeps: range) -> None:
-    half_sweeps = range(2 * sweeps.start, 2 * sweeps.stop)
-    if is_uniform_ising(lattice):
-        draw_uniform_spins(lattice, labels, 1.0, key, half_sweeps)
-    elif len(lattice.colours) == 2:
-        draw = partial(_draw_trapezoid, lattice, labels, site_key(lattice, key))
-        for_each_trapezoid(draw, lattice, row_work(lattice), half_sweeps)
+    if trace is None:
+        run(sweeps, _NO_PARTS)
     else:
-        for sweep, colour in itertools.product(sweeps, lattice.colours):
-            draw_labels(lattice, labels, colour, 1.0, key, sweep, None)
-
-
-def _drawing_step(lattice: Lattice) -> Callable[..., None]:
-    return _draw_spins if lattice.binary else _draw_labels
-
-
-def _draw_trapezoid(
-    lattice: Lattice,
-    labels: Array,
-    key: SiteKey,
-    item: int,
-    first: int,
-    stop: int,
-    slope: int,
-    half_sweeps: range,
-) -> None:
-    draw, lattice_tuple = _drawing_step(lattice), as_lattice_tuple(lattice)
-    top, rows = item * lattice.rows, lattice.rows
-    state = scratch_for(lattice, 2), np.zeros(CHUNK, np.float32), labels, 1.0, key
-    for half in half_sweeps:
-        sweep, colour = divmod(half, 2)
-        if first < 0:
-            draw(lattice_tuple, colour, top + rows + first, top + rows, *state, sweep, ABSENT)
-        draw(lattice_tuple, colour, top + max(first, 0), top + stop, *state, sweep, ABSENT)
-        first, stop = first + slope, stop - slope
+        trace_from_changes(run, lattice.rows, lattice, labels, label_energies, sweeps, trace)
 
 
 def improve_labels(lattice: Lattice, labels: Array, colour: int, gains: Array | None) -> None:
@@ -116,63 +86,86 @@ def improve_labels(lattice: Lattice, labels: Array, colour: int, gains: Array | 
 @entry_point
 def _draw_spins(
     lattice: LatticeTuple,
-    colour: int,
-    first: int,
-    stop: int,
+    spins: Array,
+    betas: Array,
+    key: SiteKey,
+    counts: Array,
+    parts: Array,
+    first_traced: int,
+    n_colours: int,
+    trapezoid: Trapezoid,
     scratch: Array,
     uniforms: Array,
-    spins: Array,
-    beta: float,
-    key: SiteKey,
-    sweep: int,
-    counts: Array,
 ) -> None:
-    for index in range(first, stop):
-        row = half_row(lattice, colour, index)
-        for start in range(0, row.size, N_LANES):
-            run = run_at(row, start)
-            odds = decay(maximum(binary_field(lattice, run, spins) * beta, -87.0))
-            uniform = _uniform(lattice, uniforms, row, start, key, sweep)
-            spin = where(uniform * (1.0 + odds) >= 1.0, 1.0, -1.0)
-            write(spins, run, 0, spin)
-            if counts.size:
-                write(counts, run, 0, at_sites(counts, run, 0) + spin)
+    item, first, stop, slope, first_step, stop_step = trapezoid
+    for step in range(first_step, stop_step):
+        sweep, colour = divmod(step, n_colours)
+        for index in range(first, stop):
+            row = _half_row(lattice, colour, item, index)
+            beta, change, ups = betas[row.item], spread(0.0), spread(0.0)
+            for start in range(0, row.size, N_LANES):
+                run = run_at(row, start)
+                field = binary_field(lattice, run, spins)
+                odds = decay(maximum(field * beta, -87.0))
+                uniform = _uniform(lattice, uniforms, row, start, key, sweep)
+                spin = where(uniform * (1.0 + odds) >= 1.0, 1.0, -1.0)
+                if parts.size:
+                    old = at_sites(spins, run, 0)  # 0 past the end of the row
+                    change += where(old * spin < 0.0, field * spin, 0.0)
+                    ups += maximum(spin, 0.0) * (old * old)
+                write(spins, run, 0, spin)
+                if counts.size:
+                    write(counts, run, 0, at_sites(counts, run, 0) + spin)
+            if parts.size and row.size:
+                parts[row.item, sweep - first_traced, 0, row.row] += total_of(change)
+                parts[row.item, sweep - first_traced, 1, row.row] += total_of(ups)
+        first, stop = first + slope, stop - slope
 
 
 @entry_point
 def _draw_labels(
     lattice: LatticeTuple,
-    colour: int,
-    first: int,
-    stop: int,
+    labels: Array,
+    betas: Array,
+    key: SiteKey,
+    counts: Array,
+    parts: Array,
+    first_traced: int,
+    n_colours: int,
+    trapezoid: Trapezoid,
     scratch: Array,
     uniforms: Array,
-    labels: Array,
-    beta: float,
-    key: SiteKey,
-    sweep: int,
-    counts: Array,
 ) -> None:
-    column = scratch[0]
-    for index in range(first, stop):
-        row = half_row(lattice, colour, index)
-        for start in range(0, row.size, N_LANES):
-            run = run_at(row, start)
-            conditional_costs(lattice, run, labels, 1.0, scratch)
-            smallest, total = smallest_of(column), spread(0.0)
-            for label in range(lattice.n_labels):
-                total += decay((get(column, label) - smallest) * beta)
-                put(column, label, total)
-            threshold, drawn = (
-                _uniform(lattice, uniforms, row, start, key, sweep) * total,
-                spread(0.0),
-            )
-            for label in range(lattice.n_labels - 1):
-                drawn += where(get(column, label) <= threshold, 1.0, 0.0)
-            write(labels, run, 0, drawn)
-            for label in range(lattice.n_labels if counts.size else 0):
-                hit = where(absolute(drawn - label) < 0.5, 1.0, 0.0)
-                write(counts, run, label, at_sites(counts, run, label) + hit)
+    item, first, stop, slope, first_step, stop_step = trapezoid
+    costs, running, tallies = scratch[0], scratch[1], scratch[2]
+    for step in range(first_step, stop_step):
+        sweep, colour = divmod(step, n_colours)
+        for index in range(first, stop):
+            row = _half_row(lattice, colour, item, index)
+            beta, change = betas[row.item], spread(0.0)
+            for start in range(0, row.size, N_LANES):
+                run = run_at(row, start)
+                conditional_costs(lattice, run, labels, 1.0, scratch)
+                smallest, total, drawn = smallest_of(costs), spread(0.0), spread(0.0)
+                for label in range(lattice.n_labels):
+                    total += decay((get(costs, label) - smallest) * beta)
+                    put(running, label, total)
+                threshold = _uniform(lattice, uniforms, row, start, key, sweep) * total
+                for label in range(lattice.n_labels - 1):
+                    drawn += where(get(running, label) <= threshold, 1.0, 0.0)
+                if parts.size:
+                    change += _tally(costs, at_sites(labels, run, 0), drawn, run.size, tallies)
+                write(labels, run, 0, drawn)
+                for label in range(lattice.n_labels if counts.size else 0):
+                    hit = where(drawn == label, 1.0, 0.0)
+                    write(counts, run, label, at_sites(counts, run, label) + hit)
+            if parts.size and row.size:
+                entry = parts[row.item, sweep - first_traced]
+                entry[0, row.row] += total_of(change)
+                for label in short_range(lattice.n_labels, 1):
+                    entry[1 + label, row.row] += total_of(get(tallies, label))
+                    put(tallies, label, spread(0.0))
+        first, stop = first + slope, stop - slope
 
 
 @entry_point
@@ -220,6 +213,34 @@ def _improve_labels(
             write(labels, run, 0, best)
             if gains.size:
                 write(gains, run, 0, current - smallest)
+
+
+@inlined
+def _half_row(lattice: LatticeTuple, colour: int, item: int, index: int) -> Run:
+    """Return the sites of a colour in a row of a trapezoid. With diagonals there may be none."""
+    rows = lattice.depth * lattice.height
+    z, y = 0, index + rows if index < 0 else index
+    if y >= rows:
+        item, y = item + y // rows, y % rows
+    if lattice.is_volume:
+        z, y = divmod(y, lattice.height)
+    parity = (z + y + colour) & 1
+    if lattice.row_step > 1:
+        parity, y = colour & 1, y if 2 * (z & 1) + (y & 1) == colour >> 1 else lattice.height
+    return half_row_at(lattice, item, z, y, parity)
+
+
+@inlined
+def _tally(costs: Array, old: Lanes, new: Lanes, size: int, tallies: Array) -> Lanes:
+    """Count the `new` labels of a run, and return how much more they cost than the `old`."""
+    marks = load(_MARKS, (N_LANES - size,), 0, N_LANES)
+    label = before = after = spread(0.0)
+    for row in short_range(len(costs), 1):
+        cost = get(costs, row)
+        before, after = where(old == label, cost, before), where(new == label, cost, after)
+        put(tallies, row, get(tallies, row) + where(new == label, marks, 0.0))
+        label += 1.0
+    return where(marks > 0.0, after - before, 0.0)
 
 
 @inlined

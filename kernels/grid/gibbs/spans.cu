@@ -1,5 +1,5 @@
-// Gibbs draws for two labels, no diagonals and one weight, as grid/gibbs/reference.py
-// defines them. The pitch must be a multiple of SPAN.
+// Gibbs draws for two labels, unary costs, no diagonals and one weight, as
+// grid/gibbs/reference.py defines them. The pitch must be a multiple of SPAN.
 //
 // A site needs so few bytes that speed is limited by instructions, and not by memory. So a thread
 // takes SPAN sites in each of ROWS rows, and works on the four spins in a word at once.
@@ -86,35 +86,9 @@ __device__ inline int byte_of(unsigned word, int lane) {
   return __byte_perm(word, 0, 0x4440 + lane);
 }
 
-// The least of the 23-bit random numbers that draw spin +1, or 2^23 if none does.
-__device__ inline int threshold_of(float field, float beta) {
-  // The quotient is off by less than two, and `draws_up` settles the exact value.
-  int threshold = max(int(__fdividef(1 << 23, 1.f + __expf(-beta * field))) - 2, 0);
-#pragma unroll
-  for (int step = 0; step < 4; ++step) {
-    threshold += threshold < 1 << 23 && !draws_up(uniform_of(threshold << 9), field, beta);
-  }
-  return threshold;
-}
-
-// The spins that are -1 where a margin, of at most 24 bits, is negative.
-__device__ inline unsigned signs_of(const int (&margins)[4]) {
-  unsigned low = __byte_perm(margins[0], margins[1], 0x73);
-  return __byte_perm(low, __byte_perm(margins[2], margins[3], 0x73), 0x5410) | ONES;
-}
-
-// If UNIFORM, there is one field, and so one threshold for each total of the neighbours.
-template <int DIRECTIONS, bool UNIFORM>
+template <int DIRECTIONS>
 __global__ void draw_spin_spans(LATTICE_PARAMETERS, Spin* spins, float beta, DRAW_PARAMETERS) {
   static_assert(!has_diagonals(DIRECTIONS));
-  __shared__ int thresholds[2 * DIRECTIONS + 1];
-  if (UNIFORM) {
-    if (threadIdx.x <= 2 * DIRECTIONS) {
-      thresholds[threadIdx.x] =
-          threshold_of(shape.field - shape.weight * (int(threadIdx.x) - DIRECTIONS), beta);
-    }
-    __syncthreads();
-  }
   unsigned spans = unsigned(shape.pitch) / SPAN, tiles = unsigned(shape.height) / ROWS + 1;
   unsigned tile = thread_index() / spans, slice = tile / tiles;
   unsigned item = is_volume(DIRECTIONS) ? slice / shape.depth : slice;
@@ -140,10 +114,8 @@ __global__ void draw_spin_spans(LATTICE_PARAMETERS, Spin* spins, float beta, DRA
       EACH_WORD beside.words[word] += front.words[word] + back.words[word];
     }
     Quad cost[WORDS];
-    if (!UNIFORM) {
-      const float* first = costs + (band.half_row(y, parity) - spins) + start;
-      EACH_WORD cost[word] = load_quad(first + 4 * word);
-    }
+    const float* first = costs + (band.half_row(y, parity) - spins) + start;
+    EACH_WORD cost[word] = load_quad(first + 4 * word);
     EACH_WORD {
       // Each byte is DIRECTIONS plus the total of a site's neighbours.
       unsigned totals = above.words[word] + level.words[word] + below.words[word];
@@ -151,18 +123,12 @@ __global__ void draw_spin_spans(LATTICE_PARAMETERS, Spin* spins, float beta, DRA
       Words counter = {first_quad + start / 4u + word, first_half_row + 2u * y + parity, sweep,
                        item};
       Words random = philox(counter, key_0, key_1 + z);
-      int margins[4];
+      drawn.words[word] = ONES;
       EACH_LANE {
-        if (UNIFORM) {
-          // Scaling four indices at once saves one instruction per site.
-          const char* entry = reinterpret_cast<char*>(thresholds) + byte_of(4 * totals, lane);
-          margins[lane] = int(random.values[lane] >> 9) - *reinterpret_cast<const int*>(entry);
-        } else {
-          float field = cost[word][lane] - shape.weight * (byte_of(totals, lane) - DIRECTIONS);
-          margins[lane] = draws_up(uniform_of(random.values[lane]), field, beta) ? 0 : -1;
-        }
+        float field = cost[word][lane] - shape.weight * (byte_of(totals, lane) - DIRECTIONS);
+        bool is_up = draws_up(uniform_of(random.values[lane]), field, beta);
+        drawn.words[word] |= is_up ? 0 : 0xffu << 8 * lane;
       }
-      drawn.words[word] = signs_of(margins);
     }
     band.store(y, parity, drawn);
   }
