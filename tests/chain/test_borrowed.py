@@ -17,12 +17,17 @@ RNG = np.random.default_rng(0)
 EMISSIONS, TABLE, WEIGHTS = (RNG.standard_normal(s, np.float32) for s in [(2, 5, 3), (5, 3), 2])
 MASK = np.array([[1, 0, 0, 1, 1], [0, 1, 1, 1, 0]])
 TAGS = np.array([[0, -1, 7, 2, -100], [0, 1, 1, 2, 0]])
+KINDS_OF_TAGS = pytest.mark.parametrize(
+    ("tags", "unlabelled"),
+    [(TAGS, None), (np.where(TAGS == 1, -1, TAGS), -1), (TAGS[..., None] != np.arange(3), None)],
+    ids=["whole", "partial", "candidates"],
+)
 
 
-def train_and_decode(emissions, table, weights, mask, tags, backend=None):
+def train_and_decode(emissions, table, weights, mask, tags, backend=None, unlabelled=None):
     origin = arrays.take_in(emissions, "emissions")[1]
     chains = BorrowedChains(emissions, table, None, mask, origin, backend)
-    values, *saved = chains.log_likelihood(tags)
+    values, _, *saved = chains.log_likelihood(tags, unlabelled)
     yield values
     options = {"origin": origin, "backend": backend, "with_table": True}
     yield from gradients(emissions, table, weights, *saved, **options)
@@ -30,20 +35,22 @@ def train_and_decode(emissions, table, weights, mask, tags, backend=None):
     yield chains.marginals()
 
 
-def test_device_arrays_give_the_hosts_answers(cupy):
-    given = EMISSIONS, TABLE, WEIGHTS, MASK, TAGS
-    on_device = train_and_decode(*map(cupy.asarray, given))
-    for found, wanted in zip(on_device, train_and_decode(*given, "numpy"), strict=True):
+@KINDS_OF_TAGS
+def test_device_arrays_give_the_hosts_answers(cupy, tags, unlabelled):
+    given = EMISSIONS, TABLE, WEIGHTS, MASK, tags
+    on_device = train_and_decode(*map(cupy.asarray, given), None, unlabelled)
+    for found, wanted in zip(on_device, train_and_decode(*given, "numpy", unlabelled), strict=True):
         np.testing.assert_allclose(found.get(), wanted, atol=1e-5)
 
 
-def test_a_call_waits_once_and_its_backward_pass_never(emulated):
+@KINDS_OF_TAGS
+def test_a_call_waits_once_and_its_backward_pass_never(emulated, tags, unlabelled):
     from tests.emulator.counters import counters
 
-    given = list(map(emulated.asarray, (EMISSIONS, TABLE, WEIGHTS, MASK, TAGS)))
+    given = list(map(emulated.asarray, (EMISSIONS, TABLE, WEIGHTS, MASK, tags)))
     assert runtime.failure() is None
     counters.reset()
-    assert [counters.waits for _ in train_and_decode(*given)] == [1, 1, 1, 2, 3]
+    assert [counters.waits for _ in train_and_decode(*given, None, unlabelled)] == [1, 1, 1, 2, 3]
     assert counters.to_device.count == 0
 
 
