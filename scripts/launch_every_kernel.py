@@ -22,6 +22,10 @@ from latticemrf.backends.cuda import loader, probe, runtime
 from latticemrf.boltzmann import RBM, BoltzmannMachine, ConvRBM, Hopfield
 from latticemrf.chain import Chain, ChainCRF
 from latticemrf.graphs import GaussianMRF
+from latticemrf.grid.neighbourhood import EIGHT_NEIGHBOURS
+from latticemrf.grid.unrolled.layout import Layout
+from latticemrf.grid.unrolled.model import Model
+from latticemrf.grid.unrolled.solver import METHODS, Tape, Unrolling
 from latticemrf.imaging.refinement.unrolled import UnrolledField
 
 KERNELS = Path(__file__).resolve().parents[1] / "kernels"
@@ -82,6 +86,17 @@ def chains() -> Iterator[Chain]:
         yield Chain(emissions.astype(dtype), transitions, mask=rng.random((2, 7)) < 0.8)
 
 
+def grid_gradients() -> None:
+    """Run the backward passes of `GridCRFLayer`, without torch."""
+    gpu, rng = selection.Backend("cuda"), np.random.default_rng(0)
+    layout, shapes = Layout(EIGHT_NEIGHBOURS, (5, 9)), ((2, 3, 5, 9), (2, 4, 5, 9), (4, 1, 3, 3))
+    scores, weights, tables = (gpu.asarray(rng.random(shape, np.float32)) for shape in shapes)
+    for method, table in zip(METHODS * 2, (None, None, tables[:1], tables), strict=True):
+        model = Model(layout, layout.pack(scores), layout.pack(weights), table)
+        tape = Tape(Unrolling(method, 1, layout, 3, gpu), model)
+        tape.backward(tape.beliefs())
+
+
 def calls() -> Iterator[Callable[[], Any]]:
     """Yield a call of each solver on each model."""
     yield probe.probe
@@ -99,6 +114,7 @@ def calls() -> Iterator[Callable[[], Any]]:
         options = {"compatibility": table, "max_iter": 2, "tol": 1e-9, "backend": "cuda"}
         yield partial(lm.refine, *inputs, logits=True, **options)
     yield dense_gradients
+    yield grid_gradients
     for visible in ("binary", "gaussian"):
         rbm = RBM(5, visible=visible, momentum=0.5, n_iter=2, random_state=0, backend="cuda")
         yield lambda rbm=rbm: rbm.fit(np.eye(7)).score(np.eye(7))

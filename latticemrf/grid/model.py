@@ -7,6 +7,7 @@ import numpy as np
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import ArrayLike
+from latticemrf.backends.gradients import warn_of_lost_gradient
 from latticemrf.grid.energy.totals import energy_of
 from latticemrf.grid.neighbourhood import Neighbourhood
 from latticemrf.grid.pairwise import EdgeTables, Potts, Seam, TruncatedLinear, TruncatedQuadratic
@@ -22,7 +23,8 @@ class GridMRF:
         P(x) = exp(-E(x) / temperature) / Z
 
     The model keeps its own copy of the arrays, on the device of `unary`. Results come back
-    as the same kind of array as `unary`: NumPy, CuPy or torch.
+    as the same kind of array as `unary`: NumPy, CuPy or torch. They carry no gradient, so a tensor
+    that requires one gets a warning: `latticemrf.torch.GridCRFLayer` passes gradients back.
 
     Parameters
     ----------
@@ -61,6 +63,9 @@ class GridMRF:
         periodic: bool = False,
     ) -> None:
         self._terms = check_terms(unary, pairwise, weights, connectivity, periodic)
+        tables = pairwise.tables if isinstance(pairwise, EdgeTables) else pairwise
+        given = {"unary": unary, "pairwise": tables, "weights": weights}
+        warn_of_lost_gradient("GridMRF", "GridCRFLayer", **given)
 
     @classmethod
     def ising(
@@ -104,6 +109,7 @@ class GridMRF:
             raise ValueError(f"shape must be ({axes}) or (..., {axes}), not {shape!r}")
         shape = tuple(checks.whole_number(size, "each side in shape", 1) for size in shape)
         coupling = checks.real_number(coupling, "coupling")
+        warn_of_lost_gradient("GridMRF.ising", "GridCRFLayer", field=field)
         field, origin = arrays.take_in(field, "field")
         if not checks.broadcasts_to(field.shape[-n_axes:], shape[-n_axes:]) or _clash(
             field.shape, shape

@@ -10,5 +10,6 @@ except ModuleNotFoundError as error:
 
 from latticemrf.torch.chain_layer import ChainCRFLayer
 from latticemrf.torch.dense_layer import DenseCRFLayer
+from latticemrf.torch.grid_layer import GridCRFLayer
 
-__all__ = ["ChainCRFLayer", "DenseCRFLayer"]
+__all__ = ["ChainCRFLayer", "DenseCRFLayer", "GridCRFLayer"]

@@ -200,7 +200,8 @@ def test_torch_in_gives_torch_out(solver, backend):
     torch = pytest.importorskip("torch")
     case = make_case("table", (2, 3, 4), integers=True)
     unary = torch.tensor(case.unary, dtype=torch.bfloat16, requires_grad=True)
-    found = solver(lm.GridMRF(unary, torch.tensor(case.table)), backend)
+    with pytest.warns(UserWarning, match="unary requires a gradient"):
+        found = solver(lm.GridMRF(unary, torch.tensor(case.table)), backend)
     assert labels_of(found).dtype == torch.int32
     for name in {"energy", "probabilities", "converged"} & set(dir(found)):
         assert isinstance(getattr(found, name), torch.Tensor)
