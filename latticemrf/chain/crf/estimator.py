@@ -67,7 +67,7 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         Give each feature a weight for every label, and not only those that it was seen with.
     all_possible_transitions : bool
         Give every pair of labels a weight. Otherwise a pair that was never seen scores 0.
-    unlabelled : object
+    ignore_label : object
         What stands in ``y`` for a token with no label, such as None, ``"?"``, -100 or NaN. It is
         never a class. NaN stands for None and ``pandas.NA`` too.
     max_iter : int
@@ -128,7 +128,7 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
 
     # A pickle may lack these options.
     c1: float = 0.0
-    unlabelled: Any = None
+    ignore_label: Any = None
 
     # The whole fitted state. Anything else is derived from it.
     classes_: list[Any]
@@ -150,7 +150,7 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         algorithm: str = "lbfgs",
         all_possible_states: bool = False,
         all_possible_transitions: bool = False,
-        unlabelled: Any = None,
+        ignore_label: Any = None,
         max_iter: int = 1000,
         tol: float | None = None,
         batch_size: int = 32,
@@ -163,7 +163,7 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         self.algorithm = algorithm
         self.all_possible_states = all_possible_states
         self.all_possible_transitions = all_possible_transitions
-        self.unlabelled = unlabelled
+        self.ignore_label = ignore_label
         self.max_iter = max_iter
         self.tol = tol
         self.batch_size = batch_size
@@ -184,7 +184,7 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         given = read_labels(y, np.diff(corpus.offsets).tolist())
         if not given:
             raise ValueError("X has no tokens to learn from")
-        labels = number_labels(given, corpus.offsets, self.unlabelled)
+        labels = number_labels(given, corpus.offsets, self.ignore_label)
         with self._open(corpus, len(labels.classes)) as backend:
             problem = self._make_problem(corpus, labels, backend)
             n_iter, last = self._optimise(problem, backend)
@@ -247,9 +247,9 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
         labels = read_labels(y, lengths)
         if not labels:
             raise ValueError("X has no tokens to score")
-        check_marker(self.unlabelled, self.classes_)
+        check_marker(self.ignore_label, self.classes_)
         guesses = [label for sequence in predicted for label in sequence]
-        return accuracy(guesses, labels, np.cumsum([0, *lengths]), self.unlabelled)
+        return accuracy(guesses, labels, np.cumsum([0, *lengths]), self.ignore_label)
 
     @functools.cached_property
     def state_features_(self) -> dict[tuple[Any, Any], float]:
@@ -297,7 +297,7 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
             raise ValueError(
                 f"c1 must be 0 with algorithm='sgd', not {self.c1}: use algorithm='lbfgs'"
             )
-        check_marker(self.unlabelled)
+        check_marker(self.ignore_label)
 
     @contextmanager
     def _open(self, corpus: Corpus, n_labels: int) -> Iterator[Backend]:

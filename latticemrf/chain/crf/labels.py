@@ -24,21 +24,21 @@ class Labels:
     allowed: Array | None  # (tokens, L) bool, or None if every token has its tag
 
 
-def check_marker(unlabelled: Any, classes: Iterable[Any] = ()) -> None:
+def check_marker(ignore_label: Any, classes: Iterable[Any] = ()) -> None:
     """Refuse a marker that no label could be compared with, or that is a fitted class."""
-    if type(unlabelled).__hash__ is None or _is_array(unlabelled):
+    if type(ignore_label).__hash__ is None or _is_array(ignore_label):
         raise TypeError(
-            f"unlabelled must be one value, such as None, '?' or -100, not {unlabelled!r:.40}"
+            f"ignore_label must be one value, such as None, '?' or -100, not {ignore_label!r:.40}"
         )
-    if any(map(_marker_test(unlabelled), classes)):
+    if any(map(_marker_test(ignore_label), classes)):
         raise ValueError(
-            f"unlabelled is {unlabelled!r}, which this ChainCRF learned as a class: fit it again"
+            f"ignore_label is {ignore_label!r}, which this ChainCRF learned as a class: fit it again"
         )
 
 
-def number_labels(labels: list[Any], offsets: Array, unlabelled: Any) -> Labels:
-    """Find the classes, among labels and sets of them. The marker `unlabelled` is not one."""
-    is_marker = _marker_test(unlabelled)
+def number_labels(labels: list[Any], offsets: Array, ignore_label: Any) -> Labels:
+    """Find the classes, among labels and sets of them. The marker `ignore_label` is not one."""
+    is_marker = _marker_test(ignore_label)
     sets = {row: label for row, label in enumerate(labels) if isinstance(label, set)}
     try:
         found = {label for label in labels if not isinstance(label, set)}
@@ -48,7 +48,7 @@ def number_labels(labels: list[Any], offsets: Array, unlabelled: Any) -> Labels:
         _refuse_bad_labels(labels, offsets, is_marker)
         raise TypeError(
             f"the labels in y must be of one kind that sorts: {error}. "
-            "If one marks the tokens that have no label, pass it as unlabelled="
+            "If one marks the tokens that have no label, pass it as ignore_label="
         ) from None
     is_bad = (_is_missing(label) or _is_array(label) or is_marker(label) for label in classes)
     if any(is_bad) or not all(sets.values()):
@@ -76,9 +76,9 @@ def is_informative(tags: Array, allowed: Array) -> Array:
     return (tags != NO_TAG) | ~allowed.all(axis=1)
 
 
-def accuracy(guesses: list[Any], labels: list[Any], offsets: Array, unlabelled: Any) -> float:
+def accuracy(guesses: list[Any], labels: list[Any], offsets: Array, ignore_label: Any) -> float:
     """Return the share of the labelled tokens whose guess is their label, or is in their set."""
-    is_marker = _marker_test(unlabelled)
+    is_marker = _marker_test(ignore_label)
     _refuse_bad_labels(labels, offsets, is_marker, hashed=False)
     hits = [
         guess in label if isinstance(label, set) else guess == label
@@ -90,12 +90,12 @@ def accuracy(guesses: list[Any], labels: list[Any], offsets: Array, unlabelled: 
     return float(sum(hits) / len(hits))
 
 
-def _marker_test(unlabelled: Any) -> Callable[[Any], bool]:
-    if unlabelled is None:
+def _marker_test(ignore_label: Any) -> Callable[[Any], bool]:
+    if ignore_label is None:
         return lambda label: label is None
-    if _is_missing(unlabelled):  # NaN equals nothing, and pandas swaps it with None and NA
+    if _is_missing(ignore_label):  # NaN equals nothing, and pandas swaps it with None and NA
         return _is_missing
-    markers = {unlabelled}
+    markers = {ignore_label}
     return lambda label: type(label).__hash__ is not None and label in markers
 
 
@@ -116,7 +116,7 @@ def _warn_of_ignored_tag(classes: list[Any]) -> None:
         if negative == [IGNORED_TAG]:
             warnings.warn(
                 f"y has the label {IGNORED_TAG}, which ChainCRF learns as a class. If it marks "
-                f"tokens that have no label, pass unlabelled={IGNORED_TAG}",
+                f"tokens that have no label, pass ignore_label={IGNORED_TAG}",
                 stacklevel=4,
             )
 
@@ -137,7 +137,7 @@ def _refuse_bad_labels(
         elif _is_missing(label) and not is_marker(label):
             raise ValueError(
                 f"y, {place(row, offsets)}: the label is missing ({label}). If such tokens are "
-                f"meant to have none, pass unlabelled={'None' if label is None else 'np.nan'}"
+                f"meant to have none, pass ignore_label={'None' if label is None else 'np.nan'}"
             )
         if not hashed:
             continue

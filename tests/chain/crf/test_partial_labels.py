@@ -109,7 +109,7 @@ def test_what_says_nothing_changes_nothing():
 
 
 @pytest.mark.parametrize(
-    ("unlabelled", "written"),
+    ("ignore_label", "written"),
     [
         ("?", "?"),
         (-100, -100),
@@ -119,9 +119,9 @@ def test_what_says_nothing_changes_nothing():
         (("O",), ("O",)),
     ],
 )
-def test_any_marker_gives_the_same_model_and_is_saved(unlabelled, written, tmp_path):
+def test_any_marker_gives_the_same_model_and_is_saved(ignore_label, written, tmp_path):
     y = [[written if label is None else label for label in labels] for labels in PARTIAL]
-    save(clone(ChainCRF(unlabelled=unlabelled)).fit(X, y), tmp_path / "crf.npz")
+    save(clone(ChainCRF(ignore_label=ignore_label)).fit(X, y), tmp_path / "crf.npz")
     crf, expected = load(tmp_path / "crf.npz"), ChainCRF().fit(X, PARTIAL)
     assert crf.state_features_ == expected.state_features_
     assert crf.score(X, y) == expected.score(X, PARTIAL)
@@ -131,12 +131,12 @@ def test_a_marker_is_a_label_unless_it_is_named():
     words = [[["a"], ["b"], ["c"]]]
     for labels in (["", "?", "None"], [-100, -1, 0], [frozenset("abc"[:n]) for n in (1, 2, 3)]):
         assert ChainCRF(c2=0.1).fit(words, [labels]).predict(words) == [labels]
-    with pytest.warns(UserWarning, match="pass unlabelled=-100") as caught:
+    with pytest.warns(UserWarning, match="pass ignore_label=-100") as caught:
         crf = ChainCRF().fit(words, np.array([[0, -100, 1]]))
     assert (crf.classes_, caught[0].filename) == ([-100, 0, 1], __file__)
     with pytest.raises(ValueError, match="learned as a class"):
-        crf.set_params(unlabelled=-100).score(words, [[0, -100, 1]])
-    with pytest.raises(ValueError, match=r"token 1: the label is missing .* unlabelled=None"):
+        crf.set_params(ignore_label=-100).score(words, [[0, -100, 1]])
+    with pytest.raises(ValueError, match=r"token 1: the label is missing .* ignore_label=None"):
         crf.fit(words, [[0, None, 1]])
     with pytest.raises(ValueError, match="token 1: a set of candidates"):
         crf.fit(words, [[0, {-100, 0}, 1]])
@@ -161,6 +161,6 @@ def test_cross_validation():
 def test_a_pickle_without_the_options_works():
     crf = ChainCRF().fit(X, Y)
     expected = crf.get_params(), crf.score(X, Y)
-    del crf.c1, crf.unlabelled
+    del crf.c1, crf.ignore_label
     crf = pickle.loads(pickle.dumps(crf))
     assert (crf.get_params(), crf.score(X, Y)) == expected
