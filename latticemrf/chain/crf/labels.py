@@ -32,7 +32,7 @@ def check_marker(ignore_label: Any, classes: Iterable[Any] = ()) -> None:
         )
     if any(map(_marker_test(ignore_label), classes)):
         raise ValueError(
-            f"ignore_label is {ignore_label!r}, which this ChainCRF learned as a class: fit it again"
+            f"ignore_label is {ignore_label!r}, which was learned as a class: fit again"
         )
 
 
