@@ -4,7 +4,7 @@ A lattice's size depends on the data, so it never leaves an operator. The backwa
 again, and only the inputs are kept between the two passes.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -12,6 +12,9 @@ from torch import Tensor
 
 from latticemrf.imaging.refinement.unrolled import UnrolledField
 from latticemrf.torch.layer_inputs import Handover, hand_over
+
+# Older versions of torch cannot read `list[Tensor]` in an operator's signature.
+_FiveTensors = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]
 
 
 @torch.library.custom_op("latticemrf::dense_messages", mutates_args=())
@@ -44,13 +47,13 @@ def _gradients(
     compatibility: Tensor,
     n_iter: int,
     backend: str | None,
-) -> list[Tensor]:
+) -> _FiveTensors:
     tensors = scores, guide, sigmas, weights, compatibility
     if not len(scores):
-        return [each.new_zeros(each.shape) for each in tensors]
+        return cast(_FiveTensors, tuple(each.new_zeros(each.shape) for each in tensors))
     with hand_over(scores, backend) as on, np.errstate(invalid="ignore"):
         gradients = _field(on, *tensors, n_iter).backward(on.array(upstream))
-        return [on.tensor(each) for each in gradients]
+        return cast(_FiveTensors, tuple(map(on.tensor, gradients)))
 
 
 def _field(
@@ -85,8 +88,8 @@ def _(scores: Tensor, *_: Any) -> Tensor:
 
 
 @_gradients.register_fake
-def _(upstream: Tensor, *inputs: Any) -> list[Tensor]:
-    return [each.new_empty(each.shape) for each in inputs[:-2]]
+def _(upstream: Tensor, *inputs: Any) -> tuple[Tensor, ...]:
+    return tuple(each.new_empty(each.shape) for each in inputs[:-2])
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

@@ -22,6 +22,8 @@ from skimage import data, transform
 import latticemrf as lm
 from latticemrf.io import read_image
 
+SETTINGS = {"spatial_sigma": 3, "spatial_weight": 3, "bilateral_sigma": 80, "bilateral_weight": 10}
+
 
 def network_output(height: int, width: int, n_labels: int) -> np.ndarray:
     """Make smooth, unsure probabilities, as a network that works at a low resolution does."""
@@ -76,7 +78,7 @@ def main() -> None:
     for name, probabilities, image in cases():
         planes = probabilities.reshape(-1, probabilities.shape[-1]).T
         theirs = partial(peer, np.ascontiguousarray(-np.log(planes.clip(1e-5))), image)
-        ours = partial(lm.refine, probabilities, image, backend=options.backend)
+        ours = partial(lm.refine, probabilities, image, backend=options.backend, **SETTINGS)
         equal = np.mean(np.argmax(theirs(), axis=0) == ours().labels.ravel())
         times = [(seconds(theirs), seconds(ours)) for _ in range(options.repeats)]
         slow, fast = 1000 * np.median(times, axis=0)

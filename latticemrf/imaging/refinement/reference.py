@@ -163,6 +163,7 @@ def start_field(
     logits: bool,
     kernels: Sequence[tuple[Permutohedral, Array]],
     compatibility: Array | None,
+    n_unread: int = 0,
 ) -> Field:
     """Start from ``Q = softmax(scores)``.
 
@@ -170,6 +171,8 @@ def start_field(
     all of a pixel's labels, and else ``log(max(values, LEAST_PROBABILITY))``. `kernels` holds
     any number of lattices, each with a weight for each item, ``(B,)``. `compatibility` is a
     symmetric ``(L, L)`` table of costs, or None for Potts, which is minus the identity.
+
+    The caller promises not to read Q, or to check against it, until after `n_unread` updates.
     """
     xp = arrays.namespace(values)
     require_memory(xp, 20 * values.size, f"refining {values.size:,} probabilities")

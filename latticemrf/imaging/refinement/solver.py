@@ -209,9 +209,10 @@ def refine(
             own, is_spatial = own.reshape(*guide.shape[:-1], -1), bool(kernel.spatial_sigmas)
             lattice = steps.build_lattice(own, kernel.sigmas, counted, is_spatial)
             kernels.append((lattice, chosen.xp.full(len(guide), kernel.weight, np.float32)))
-        field = steps.start_field(
-            values, logits, kernels, None if table is None else chosen.asarray(table)
-        )
+        table = None if table is None else chosen.asarray(table)
+        # The last iteration always measures its change.
+        n_unread = 0 if tol or callback is not None else max(max_iter - 1, 0)
+        field = steps.start_field(values, logits, kernels, table, n_unread)
 
         def labels() -> arrays.Array:
             return steps.field_labels(field).reshape(guide.shape[:-1])

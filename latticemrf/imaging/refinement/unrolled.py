@@ -59,8 +59,7 @@ class UnrolledField:
     def messages(self) -> Array:
         """Return the last iteration's messages, in the shape of the scores."""
         require_memory(self._xp, 4 * self._scores.nbytes, f"mean-field on {self._describe()}")
-        for each in self._distributions():
-            last = each
+        (last,) = self._distributions(self._n_iter - 1)
         support = self._weighted([self._steps.gaussian_filter(k, last) for k in self._lattices])
         return _product(support, -self._compatibility).reshape(self._shape)
 
@@ -69,7 +68,7 @@ class UnrolledField:
         xp, steps, n_labels = self._xp, self._steps, self._shape[-1]
         n_bytes = (self._n_iter + 7) * self._scores.nbytes
         require_memory(xp, n_bytes, f"the gradient of {self._n_iter} steps on {self._describe()}")
-        history = [each.copy() for each in self._distributions()]
+        history = [each.copy() for each in self._distributions(0)]
         n_pixels = self._scores.size // n_labels
         slopes = [xp.zeros((len(each) + 1, n_pixels), np.float32) for each in self._sigmas]
         of_scores, of_table = xp.zeros_like(self._scores), xp.zeros_like(self._compatibility)
@@ -91,17 +90,18 @@ class UnrolledField:
             of_scores += upstream
         return Gradients(of_scores.reshape(self._shape), *self._of_kernels(slopes), of_table)
 
-    def _distributions(self) -> Iterator[Array]:
-        """Yield the Q that each iteration starts from. The next may overwrite it."""
+    def _distributions(self, first: int) -> Iterator[Array]:
+        """Yield the Q before each iteration from `first` on. The next may overwrite it."""
         kernels = [
             (lattice, self._xp.repeat(self._weights[k : k + 1], len(self._scores)))
             for k, lattice in enumerate(self._lattices)
         ]
-        field = self._steps.start_field(self._scores, True, kernels, self._compatibility)
+        field = self._steps.start_field(self._scores, True, kernels, self._compatibility, first)
         for n_done in range(self._n_iter):
             if n_done:
                 self._steps.update_field(field, False, n_done == self._n_iter - 1)
-            yield self._steps.field_probabilities(field)
+            if n_done >= first:
+                yield self._steps.field_probabilities(field)
 
     def _weighted(self, terms: list[Array]) -> Array:
         """Return the sum of each kernel's term times its weight. The terms are overwritten."""

@@ -35,7 +35,11 @@ def test_the_published_settings_would_lose_that_object():
 
 @pytest.mark.parametrize(
     ("shape", "spacing", "sigmas"),
-    [((5, 6), None, (0.7, 2)), ((20, 25), (80, 1), (1.4, 12)), ((4, 3, 25), (100, 1, 1), np.divide((0.7, 6), 2**0.5))],
+    [
+        ((5, 6), None, (0.7, 2)),
+        ((20, 25), (80, 1), (1.4, 12)),
+        ((4, 3, 25), (100, 1, 1), np.divide((0.7, 6), 2**0.5)),
+    ],
 )
 @pytest.mark.parametrize("logits", [False, True])
 def test_they_are_as_documented(backend, shape, spacing, sigmas, logits):
@@ -61,7 +65,7 @@ def test_each_item_of_a_batch_has_its_own_weights(backend):
 
 
 def test_they_help_on_a_volume():
-    distance = np.linalg.norm(np.indices((24, 30, 30)) - 13.0, axis=0)
+    distance = np.linalg.norm(np.indices((24, 50, 60)) - 13.0, axis=0)
     truth = distance < 8
     scan = np.uint8(80 + 60 * truth + np.random.default_rng(0).normal(0, 8, truth.shape))
     rough = np.roll(truth, 1, axis=2)

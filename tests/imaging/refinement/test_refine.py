@@ -41,7 +41,9 @@ def test_it_is_near_mean_field_with_exact_sums(backend, spatial, bilateral, tabl
     assert (result.n_iter, result.backend, result.log_partition) == (3, backend, None)
 
 
-@pytest.mark.parametrize(("n_labels", "logits"), [(2, False), (8, True), (21, False), (21, True)])
+@pytest.mark.parametrize(
+    ("n_labels", "logits"), [(2, False), (8, True), (21, False), (21, True), (33, False)]
+)
 def test_numba_agrees_with_the_reference_across_tiles(n_labels, logits):
     given, image, _ = scene(66, 259, n_labels)
     table = np.random.default_rng(0).random((n_labels, n_labels)) if logits else None
@@ -49,8 +51,26 @@ def test_numba_agrees_with_the_reference_across_tiles(n_labels, logits):
     assert_same(*(lm.refine(given, image, backend=b, **options) for b in ("numba", "numpy")), 1e-4)
 
 
-def test_threads_change_nothing(monkeypatch):
-    given, image, _ = scene(130, 300, 9)
+@pytest.mark.parametrize("logits", [False, True])
+def test_numba_s_pass_for_two_labels_is_the_reference_s(logits):
+    given, images, _ = map(np.stack, zip(*(scene(9, 261, 2, seed=k) for k in (0, 1)), strict=True))
+    given[0, 0, :3] = [[-np.inf, 0], [3e38, -3e38], [7, 7]] if logits else [[0, 1], [1, 0], [0, 0]]
+
+    def run(backend, **options):
+        mask = images[..., 0] % 7 > 0
+        return lm.refine(given, images, mask=mask, logits=logits, backend=backend, **options)
+
+    for max_iter in (0, 1, 3):
+        assert_same(run("numba", max_iter=max_iter), run("numpy", max_iter=max_iter), 2e-4)
+    steps = [run("numpy", max_iter=n, **GENTLE).probabilities for n in (2, 3)]
+    change = abs(steps[1] - steps[0]).max()
+    assert run("numba", max_iter=3, tol=1.01 * change, **GENTLE).converged.all()
+    assert not run("numba", max_iter=3, tol=0.99 * change, **GENTLE).converged.all()
+
+
+@pytest.mark.parametrize("n_labels", [2, 9])
+def test_threads_change_nothing(monkeypatch, n_labels):
+    given, image, _ = scene(130, 300, n_labels)
     threaded = lm.refine(given, image, backend="numba")
     monkeypatch.setenv("LATTICEMRF_NUM_THREADS", "1")
     assert_same(threaded, lm.refine(given, image, backend="numba"))

@@ -44,6 +44,13 @@ def test_numba_builds_the_lattice_of_the_reference(shape, n_channels, n_labels):
         np.testing.assert_allclose(filtered("numba", guide, sigmas, values), expected, rtol=1e-4)
 
 
+def test_numba_makes_room_for_a_tile_with_many_vertices():
+    rng = np.random.default_rng(0)
+    guide, values = rng.integers(256, size=(1, 40, 100, 3)), rng.random((1, 40, 100, 1))
+    expected = filtered("numpy", guide, (2, 2, 9, 9, 9), values)
+    np.testing.assert_allclose(filtered("numba", guide, (2, 2, 9, 9, 9), values), expected, 1e-4)
+
+
 def test_the_narrowest_kernel_ties_no_two_pixels(backend):
     rng = np.random.default_rng(0)
     guide, values = rng.integers(256, size=(1, 2, 300, 3)), rng.random((1, 2, 300, 2))

@@ -13,29 +13,35 @@ from latticemrf.backends.cpu.lanes import N_LANES
 from latticemrf.backends.cpu.short_loops import short_range
 from latticemrf.backends.cpu.threads import for_each_band
 from latticemrf.backends.memory import require_memory
+from latticemrf.imaging.refinement.cpu.binary import log_odds, update_binary_tiles
 from latticemrf.imaging.refinement.cpu.filtering import FilterBuffers, blurred, padded, pixel_rows
 from latticemrf.imaging.refinement.cpu.lattice import (
+    GROUP,
+    TILE_COLUMNS,
     TiledPermutohedral,
     empty_lattice,
     read_only,
     tiles_of,
     unnormalised_lattice,
 )
+from latticemrf.imaging.refinement.cpu.planes import PlaneBuffers, density
 from latticemrf.imaging.refinement.cpu.update import GaussianTerm, Pass, likeliest, update_tiles
 
 
-@dataclass(frozen=True)
+@dataclass
 class Field:
     """The state of mean-field. Between updates, the filters' copies hold the splat of Q."""
 
-    values: Array
+    values: Array  # flat. If the field is binary, the log-odds
     logits: bool
+    is_binary: bool
     distributions: Array
     tiles: Array
     # Each has a weight for each tile. The pass is compiled for their number, which is at least two.
-    filters: list[tuple[FilterBuffers, Array]]
+    filters: list[tuple[FilterBuffers | PlaneBuffers, Array]]
     support: Array | None  # minus the compatibility, with padded rows
     spare_scratch: list[list[Array]]  # scratch arrays that finished bands left for reuse
+    n_unread: int  # how many more passes need not store Q
 
 
 def build_lattice(
@@ -43,22 +49,25 @@ def build_lattice(
 ) -> TiledPermutohedral:
     lattice = unnormalised_lattice(guide, sigmas, is_spatial)
     n_pixels, n_corners = lattice.weights.shape
-    require_memory(np, FilterBuffers.n_bytes(lattice, 1) + 8 * n_pixels, "normalising a lattice")
+    require_memory(np, PlaneBuffers.n_bytes(lattice) + 8 * n_pixels, "normalising a lattice")
     if mask is not None:
         lattice.weights[mask == 0] = 0
-    density = blurred(lattice, np.ones((n_pixels, 1), np.float32)).slice(1)
+    sums = density(lattice)
     if mask is not None:
-        density[mask == 0] = 1
-    for_each_band(partial(_normalise, lattice.weights, density), n_pixels, n_corners)
+        sums[mask == 0] = 1
+    normalisers = np.reciprocal(np.sqrt(sums, out=sums), out=sums)
+    for_each_band(partial(_scale_rows, lattice.weights, normalisers), n_pixels, n_corners)
     return lattice
 
 
 @entry_point
-def _normalise(weights: Array, density: Array, first: int, stop: int) -> None:
-    for pixel in range(first, stop):
-        row, scale = weights[pixel], np.float32(1) / np.sqrt(density[pixel, 0])
-        for corner in short_range(len(row), 1):
-            row[np.uint64(corner)] *= scale
+def _scale_rows(weights: Array, scales: Array, first: int, stop: int) -> None:
+    for offset in short_range(stop - first, 1):
+        pixel = np.uint64(first + offset)
+        scale = scales[pixel]
+        for group in short_range(weights.shape[1], GROUP):
+            for member in range(GROUP):
+                weights[pixel, np.uint64(group + member)] *= scale
 
 
 def gaussian_filter(lattice: TiledPermutohedral, values: Array) -> Array:
@@ -70,22 +79,29 @@ def start_field(
     logits: bool,
     kernels: Sequence[tuple[TiledPermutohedral, Array]],
     compatibility: Array | None,
+    n_unread: int = 0,
 ) -> Field:
     n_labels, tiles = values.shape[3], tiles_of(values.shape)
-    n_bytes = values.nbytes + sum(
-        FilterBuffers.n_bytes(lattice, n_labels) for lattice, _ in kernels
+    is_binary = n_labels == 2 and compatibility is None
+    n_bytes = (2 if is_binary else 1) * values.nbytes + sum(
+        PlaneBuffers.n_bytes(lattice) if is_binary else FilterBuffers.n_bytes(lattice, n_labels)
+        for lattice, _ in kernels
     )
     require_memory(np, n_bytes, f"refining {values.size:,} probabilities")
     unused = [(empty_lattice(tiles), np.zeros(len(values), np.float32))] * (2 - len(kernels))
     filters = [
-        (FilterBuffers(lattice, n_labels), np.repeat(weights, len(tiles) // len(values)))
+        (
+            PlaneBuffers(lattice) if is_binary else FilterBuffers(lattice, n_labels),
+            np.repeat(weights, len(tiles) // len(values)),
+        )
         for lattice, weights in (*kernels, *unused)
     ]
     support = None
     if compatibility is not None:
         support = np.pad(-compatibility, ((0, 0), (0, padded(n_labels) - n_labels)))
+    given = read_only(log_odds(values, logits) if is_binary else values.ravel())
     field = Field(
-        read_only(values.ravel()), logits, np.empty_like(values), tiles, filters, support, []
+        given, logits, is_binary, np.empty_like(values), tiles, filters, support, [], n_unread
     )
     _run_pass(field, slices=False, splats=True, checks=False)
     return field
@@ -94,7 +110,7 @@ def start_field(
 def update_field(field: Field, check: bool, is_last: bool) -> Array | None:
     for buffers, _ in field.filters:
         buffers.blur()
-        if field.support is not None:
+        if field.support is not None and isinstance(buffers, FilterBuffers):
             buffers.mix(field.support)
     changes = _run_pass(field, slices=True, splats=not is_last, checks=check)
     return changes.reshape(len(field.distributions), -1).max(axis=1) if check else None
@@ -114,8 +130,10 @@ def _run_pass(field: Field, *, slices: bool, splats: bool, checks: bool) -> Arra
         field.logits,
         slices,
         splats,
+        field.n_unread <= 0,
         checks,
     )
+    field.n_unread -= 1
 
     def run(first: int, stop: int) -> None:
         try:
@@ -127,7 +145,8 @@ def _run_pass(field: Field, *, slices: bool, splats: bool, checks: bool) -> Arra
             GaussianTerm(buffers.lattice, weights, buffers.copies, buffers.vertices, tile_values)
             for (buffers, weights), tile_values in zip(field.filters, fetched, strict=True)
         )
-        update_tiles(job, terms, tiles, work, packed.ravel(), first, stop)
+        update = update_binary_tiles if field.is_binary else update_tiles
+        update(job, terms, tiles, work, packed.ravel(), first, stop)
         field.spare_scratch.append(scratch)
 
     n_corners = sum(buffers.lattice.corners.shape[1] for buffers, _ in field.filters)
@@ -140,8 +159,11 @@ def _new_scratch(field: Field) -> list[Array]:
     """Allocate an array for a tile's vertices on each lattice, and two for a row of its pixels."""
     width = padded(field.distributions.shape[3])
     counts = [np.diff(buffers.lattice.first_copy).max() for buffers, _ in field.filters]
-    counts += [field.tiles[:, 2].max() + 1] * 2
-    return [aligned_zeros(np, (int(count), width)) for count in counts]
+    if field.is_binary:
+        shapes = [*((count,) for count in counts), (3, TILE_COLUMNS), (2, TILE_COLUMNS)]
+    else:
+        shapes = [(count, width) for count in counts + [field.tiles[:, 2].max() + 1] * 2]
+    return [aligned_zeros(np, tuple(map(int, shape))) for shape in shapes]
 
 
 def field_labels(field: Field) -> Array:

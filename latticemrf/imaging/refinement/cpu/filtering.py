@@ -10,11 +10,14 @@ from functools import partial
 import numpy as np
 
 from latticemrf.backends.arrays import Array, aligned_zeros
+from latticemrf.backends.cpu import octets
 from latticemrf.backends.cpu.compiling import entry_point, inlined, subroutine
 from latticemrf.backends.cpu.octets import OCTET, read, spread, write
 from latticemrf.backends.cpu.short_loops import short_range
 from latticemrf.backends.cpu.threads import for_each_band
 from latticemrf.imaging.refinement.cpu.lattice import GROUP, TILE_COLUMNS, TiledPermutohedral
+
+_WIDE = 3 * OCTET
 
 
 def padded(n_labels: int) -> int:
@@ -95,25 +98,23 @@ def _transfer(
     first: int,
     stop: int,
 ) -> None:
-    tiles = lattice.tiles
+    tiles, n_labels, width = lattice.tiles, pixels.shape[1], work.shape[1]
     for k in range(first, stop):
         tile_values, n = copies[lattice.first_copy[k] :], tiles[k, 2]
         if not is_splat:
             fetch(lattice, k, vertices, 1.0, tile_values)
         for row in range(tiles[k, 1]):
             start = tiles[k, 0] + row * tiles[k, 3]
-            run = pixels[start:]
+            corners, weights = lattice.corners[start:], lattice.weights[start:]
             if is_splat:
-                for label in range(pixels.shape[1]):
-                    for i in range(n):
-                        work[i, label] = run[i, label]
-                splat(lattice.corners[start:], lattice.weights[start:], n, work, tile_values)
+                for i in short_range(n, 1):
+                    octets.copy(work, i * width, pixels, (start + i) * n_labels, n_labels)
+                splat(corners, weights, n, work, tile_values)
                 continue
             clear(work, n)
-            add_slice(lattice.corners[start:], lattice.weights[start:], n, tile_values, work)
-            for label in range(pixels.shape[1]):
-                for i in range(n):
-                    run[i, label] = work[i, label]
+            add_slice(corners, weights, n, tile_values, work)
+            for i in short_range(n, 1):
+                octets.copy(pixels, (start + i) * n_labels, work, i * width, n_labels)
 
 
 @inlined
@@ -138,49 +139,74 @@ def fetch(
             )
 
 
-@inlined
-def _group(corners: Array, weights: Array, i: int, corner: int, width: int) -> tuple[Array, ...]:
-    """Return where three of a pixel's corners start, and their weights."""
-    first, second, third = np.uint64(corner), np.uint64(corner + 1), np.uint64(corner + 2)
-    return (
-        corners[i, first] * width,
-        corners[i, second] * width,
-        corners[i, third] * width,
-        spread(weights[i, first]),
-        spread(weights[i, second]),
-        spread(weights[i, third]),
-    )
-
-
 @subroutine
 def splat(corners: Array, weights: Array, n: int, work: Array, tile_values: Array) -> None:
     """Add the `n` rows of `work` to a tile's copies."""
-    width = work.shape[1]
-    for corner in range(0, corners.shape[1], GROUP):
-        for i in range(n):
-            a, b, c, weight_a, weight_b, weight_c = _group(corners, weights, i, corner, width)
-            for at in short_range(width, OCTET):
-                value = read(work, i * width + at)
-                write(tile_values, a + at, read(tile_values, a + at) + value * weight_a)
-                write(tile_values, b + at, read(tile_values, b + at) + value * weight_b)
-                write(tile_values, c + at, read(tile_values, c + at) + value * weight_c)
+    at = 0
+    while at + _WIDE <= work.shape[1]:
+        _splat_labels(corners, weights, n, work, tile_values, at, True)
+        at += _WIDE
+    while at < work.shape[1]:
+        _splat_labels(corners, weights, n, work, tile_values, at, False)
+        at += OCTET
 
 
 @subroutine
 def add_slice(corners: Array, weights: Array, n: int, tile_values: Array, work: Array) -> None:
     """Add a tile's copies to the `n` rows of `work`."""
+    at = 0
+    while at + _WIDE <= work.shape[1]:
+        _slice_labels(corners, weights, n, tile_values, work, at, True)
+        at += _WIDE
+    while at < work.shape[1]:
+        _slice_labels(corners, weights, n, tile_values, work, at, False)
+        at += OCTET
+
+
+@inlined
+def _splat_labels(
+    corners: Array, weights: Array, n: int, work: Array, copies: Array, at: int, is_wide: bool
+) -> None:
+    """Splat one octet of labels from `at`, or three. A pixel's stay in registers."""
     width = work.shape[1]
-    for corner in range(0, corners.shape[1], GROUP):
-        for i in range(n):
-            a, b, c, weight_a, weight_b, weight_c = _group(corners, weights, i, corner, width)
-            for at in short_range(width, OCTET):
-                value = read(work, i * width + at) + read(tile_values, a + at) * weight_a
-                value = (
-                    value
-                    + read(tile_values, b + at) * weight_b
-                    + read(tile_values, c + at) * weight_c
-                )
-                write(work, i * width + at, value)
+    for i in short_range(n, 1):
+        row, pixel = i * width + at, np.uint64(i)
+        low = middle = high = read(work, row)
+        if is_wide:
+            middle, high = read(work, row + OCTET), read(work, row + 2 * OCTET)
+        for group in short_range(corners.shape[1], GROUP):
+            for member in range(GROUP):
+                corner = np.uint64(group + member)
+                to, weight = corners[pixel, corner] * width + at, spread(weights[pixel, corner])
+                write(copies, to, read(copies, to) + low * weight)
+                if is_wide:
+                    write(copies, to + OCTET, read(copies, to + OCTET) + middle * weight)
+                    write(copies, to + 2 * OCTET, read(copies, to + 2 * OCTET) + high * weight)
+
+
+@inlined
+def _slice_labels(
+    corners: Array, weights: Array, n: int, copies: Array, work: Array, at: int, is_wide: bool
+) -> None:
+    """Slice one octet of labels from `at`, or three. A pixel's stay in registers."""
+    width = work.shape[1]
+    for i in short_range(n, 1):
+        row, pixel = i * width + at, np.uint64(i)
+        low = middle = high = read(work, row)
+        if is_wide:
+            middle, high = read(work, row + OCTET), read(work, row + 2 * OCTET)
+        for group in short_range(corners.shape[1], GROUP):
+            for member in range(GROUP):
+                corner = np.uint64(group + member)
+                to, weight = corners[pixel, corner] * width + at, spread(weights[pixel, corner])
+                low += read(copies, to) * weight
+                if is_wide:
+                    middle += read(copies, to + OCTET) * weight
+                    high += read(copies, to + 2 * OCTET) * weight
+        write(work, row, low)
+        if is_wide:
+            write(work, row + OCTET, middle)
+            write(work, row + 2 * OCTET, high)
 
 
 @entry_point

@@ -26,6 +26,7 @@ GROUP = 3
 _ONE = 1 << FRACTION_BITS
 _AXIS_BITS = 6
 _MIXER = 0x2545F4914F6CDD1D
+_USUAL_COPIES = (1 << 14) - 1  # more than a photo's tile has, and their table stays in the cache
 _COPIES_PER_CALL = 1 << 21  # few enough that Ctrl-C is answered quickly
 
 
@@ -88,29 +89,17 @@ def unnormalised_lattice(
 
     def place_band(first: int, stop: int) -> None:
         codes = np.empty(tile_pixels * (d + 1), np.int64)
-        table = _new_table(len(codes))
-        scaled, keys = (
-            np.empty((d + 2, TILE_COLUMNS), np.int64),
-            np.empty((d + 2, TILE_COLUMNS), np.int32),
-        )
-        for k in range(first, stop):
-            table.fill(0)
-            count = _place_tile(
-                colours,
-                sides,
-                tiles[k],
-                scales,
-                steps,
-                item_pixels,
-                item_code,
-                corners,
-                weights,
-                table,
-                codes,
-                scaled,
-                keys,
-            )
-            tile_codes[k] = codes[:count].copy()
+        scaled, keys = (np.empty((d + 2, TILE_COLUMNS), dtype) for dtype in (np.int64, np.int32))
+        geometry = scales, steps, item_pixels, item_code
+        room = min(len(codes), _USUAL_COPIES)
+        while first < stop:
+            results = corners, weights, _new_table(room), codes
+            count = _place_tile(colours, sides, tiles[first], *geometry, *results, scaled, keys)
+            if count < 0:
+                room = len(codes)
+            else:
+                tile_codes[first] = codes[:count].copy()
+                first += 1
 
     for_each_band(place_band, len(tiles), 8 * tile_pixels * (d + 1))
     first_copy = np.cumsum([0, *map(len, tile_codes)], dtype=np.int64)
@@ -223,13 +212,18 @@ def _place_tile(
     scaled: Array,
     keys: Array,
 ) -> int:
-    """Write a tile's corners and weights, and the `codes` of its copies. Return their count."""
+    """Write a tile's corners and weights, and the `codes` of its copies.
+
+    Return their count, or -1 if the table is too small.
+    """
     origin, n_rows, n, width = tile[0], tile[1], tile[2], tile[3]
     d, count = len(scales), 0
     cells = scaled[d + 1]
     for i in short_range(n, 1):
         keys[0, i], keys[d + 1, i] = 0, _ONE << _AXIS_BITS
     for row in range(n_rows):
+        if 2 * (count + n * (d + 1)) > len(table):
+            return -1
         first = origin + row * width
         _scale_features(colours, first, sides, n, scales, scaled)
         for i in range(n):
@@ -237,18 +231,21 @@ def _place_tile(
         _sort_axes(n, steps, scaled, keys)
         run_corners, run_weights = corners[first:], weights[first:]
         for corner in range(d + 1):
-            lower, upper = keys[corner], keys[corner + 1]
+            lower, upper, column = keys[corner], keys[corner + 1], np.uint64(corner)
             for i in range(n):
                 code = cells[i]
                 slot = _find(table, codes, code)
-                if table[slot] == 0:
+                held = table[slot]
+                if held == 0:
                     codes[count] = code
                     count += 1
-                    table[slot] = count
-                run_corners[i, corner] = table[slot] - 1
-                share = (upper[i] >> _AXIS_BITS) - (lower[i] >> _AXIS_BITS)
-                run_weights[i, corner] = np.float32(share) * np.float32(1 / _ONE)
+                    table[slot] = held = np.uint32(count)
+                run_corners[i, column] = held - 1
                 cells[i] = code + steps[upper[i] & ((1 << _AXIS_BITS) - 1)]
+            for i in short_range(n, 1):
+                pixel = np.uint64(i)
+                share = np.int32((upper[pixel] >> _AXIS_BITS) - (lower[pixel] >> _AXIS_BITS))
+                run_weights[pixel, column] = np.float32(share) * np.float32(1 / _ONE)
         for corner in range(d + 1, corners.shape[1]):
             for i in short_range(n, 1):
                 run_corners[i, corner], run_weights[i, corner] = run_corners[i, corner - d - 1], 0

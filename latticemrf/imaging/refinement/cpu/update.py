@@ -10,7 +10,7 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.cpu import lanes
-from latticemrf.backends.cpu.compiling import entry_point, inlined
+from latticemrf.backends.cpu.compiling import entry_point, inlined, subroutine
 from latticemrf.backends.cpu.functions import decay
 from latticemrf.backends.cpu.lanes import N_LANES
 from latticemrf.backends.cpu.octets import (
@@ -19,7 +19,6 @@ from latticemrf.backends.cpu.octets import (
     largest,
     maximum,
     read,
-    spread,
     total,
     where_above,
     write,
@@ -54,6 +53,7 @@ class Pass(NamedTuple):
     logits: bool
     slices: bool
     splats: bool
+    stores: bool
     checks: bool
 
 
@@ -78,20 +78,26 @@ def update_tiles(
                 clear(kernel.copies[copy_range[0] :], copy_range[1] - copy_range[0])
         for row in range(tiles[k, 1]):
             start = tiles[k, 0] + row * tiles[k, 3]
-            copy(packed, 0, job.values, start * job.n_labels, n * job.n_labels)
-            _start_scores(job, n, packed, work)
+            given, count = job.values[start * job.n_labels :], n * job.n_labels
+            if len(given) < count + OCTET:  # the last pixel's padding lies outside the array
+                copy(packed, 0, given, 0, count)
+                given = packed
+            _start_scores(job, n, given, work)
             if job.slices:
                 for kernel in kernels:
                     lattice = kernel.lattice
                     add_slice(
                         lattice.corners[start:], lattice.weights[start:], n, kernel.fetched, work
                     )
-            _exponentiate(n, work)
-            _normalise(job, n, packed, work)
-            _pack(job.n_labels, n, work, packed)
-            if job.checks:
-                _measure_change(job, k, start * job.n_labels, n * job.n_labels, packed)
-            copy(job.distributions, start * job.n_labels, packed, 0, n * job.n_labels)
+                _take_out_largest(n, work)
+            if job.slices or job.logits:
+                _exponentiate(n, work)
+            _normalise(job, n, given, work)
+            if job.stores:
+                _pack(job.n_labels, n, work, packed)
+                if job.checks:
+                    measure_change(job, k, start * job.n_labels, count, packed)
+                copy(job.distributions, start * job.n_labels, packed, 0, count)
             if job.splats:
                 for kernel in kernels:
                     lattice = kernel.lattice
@@ -100,57 +106,64 @@ def update_tiles(
 
 
 @inlined
-def _start_scores(job: Pass, n: int, packed: Array, work: Array) -> None:
-    """Write the logits minus their largest, or 0 for probabilities, with -inf in the padding."""
+def _start_scores(job: Pass, n: int, given: Array, work: Array) -> None:
+    """Write the logits minus their largest, or 0 for probabilities, with -inf in the padding.
+
+    Probabilities that no slice will change get the exponentials of those at once.
+    """
     width = work.shape[1]
-    if not job.logits:
-        for at in short_range(width, OCTET):
-            blank = where_above(read(job.is_label, at), 0.0, 0.0, -math.inf)
-            for i in range(n):
+    for at in short_range(width, OCTET):
+        is_label = read(job.is_label, at)
+        if job.logits:
+            for i in short_range(n, 1):
+                logits = read(given, i * job.n_labels + at)
+                write(work, i * width + at, where_above(is_label, 0.0, logits, -math.inf))
+        else:
+            blank = where_above(is_label, 0.0, 0.0, -math.inf) if job.slices else is_label
+            for i in short_range(n, 1):
                 write(work, i * width + at, blank)
-        return
-    for i in range(n):
-        for at in short_range(width, OCTET):
-            given = read(packed, i * job.n_labels + at)
-            write(work, i * width + at, where_above(read(job.is_label, at), 0.0, given, -math.inf))
-    _take_out_largest(n, work)
+    if job.logits:
+        _take_out_largest(n, work)
 
 
-@inlined
+@subroutine
 def _take_out_largest(n: int, work: Array) -> None:
+    # Here and in `_normalise` the first octet stays in a register, and is often the only one.
     width = work.shape[1]
-    for i in range(n):
-        best = spread(-math.inf)
-        for at in short_range(width, OCTET):
-            best = maximum(best, read(work, i * width + at))
+    for row in short_range(n * width, width):
+        best = first = read(work, row)
+        for at in short_range(width - OCTET, OCTET):
+            best = maximum(best, read(work, row + OCTET + at))
         best = largest(best)
-        for at in short_range(width, OCTET):
-            write(work, i * width + at, read(work, i * width + at) - best)
+        write(work, row, first - best)
+        for at in short_range(width - OCTET, OCTET):
+            write(work, row + OCTET + at, read(work, row + OCTET + at) - best)
 
 
 @inlined
 def _exponentiate(n: int, work: Array) -> None:
-    _take_out_largest(n, work)
-    for row in range((n * work.shape[1] + N_LANES - 1) // N_LANES):
+    for row in short_range((n * work.shape[1] + N_LANES - 1) // N_LANES, 1):
         value = decay(0.0 - lanes.get(work, row))
         lanes.put(work, row, lanes.where(value > _NEGLIGIBLE, value, 0.0))
 
 
 @inlined
-def _normalise(job: Pass, n: int, packed: Array, work: Array) -> None:
+def _normalise(job: Pass, n: int, given: Array, work: Array) -> None:
     """Scale each row to a sum of 1. Input probabilities multiply in here, which saves a log."""
     width = work.shape[1]
-    for i in range(n):
-        mass = spread(0.0)
+    if not job.logits:
         for at in short_range(width, OCTET):
-            value = read(work, i * width + at)
-            if not job.logits:
-                value *= maximum(read(packed, i * job.n_labels + at), LEAST_PROBABILITY)
-                write(work, i * width + at, value)
-            mass += value
-        mass = total(mass)
-        for at in short_range(width, OCTET):
-            write(work, i * width + at, read(work, i * width + at) / mass)
+            for i in short_range(n, 1):
+                prior = maximum(read(given, i * job.n_labels + at), LEAST_PROBABILITY)
+                write(work, i * width + at, read(work, i * width + at) * prior)
+    for row in short_range(n * width, width):
+        mass = first = read(work, row)
+        for at in short_range(width - OCTET, OCTET):
+            mass += read(work, row + OCTET + at)
+        share = 1.0 / total(mass)
+        write(work, row, first * share)
+        for at in short_range(width - OCTET, OCTET):
+            write(work, row + OCTET + at, read(work, row + OCTET + at) * share)
 
 
 @inlined
@@ -163,7 +176,7 @@ def _pack(n_labels: int, n: int, work: Array, packed: Array) -> None:
 
 
 @inlined
-def _measure_change(job: Pass, tile: int, start: int, count: int, packed: Array) -> None:
+def measure_change(job: Pass, tile: int, start: int, count: int, packed: Array) -> None:
     change = lanes.get(job.changes, tile)
     for at in range(0, count, N_LANES):
         stop = min(N_LANES, count - at)

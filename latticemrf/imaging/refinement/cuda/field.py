@@ -64,6 +64,7 @@ def start_field(
     logits: bool,
     kernels: Sequence[tuple[DevicePermutohedral, Array]],
     compatibility: Array | None,
+    n_unread: int = 0,
 ) -> Field:
     xp, teams = arrays.namespace(values), _Teams(values)
     n_bytes = (8 if teams.shared_bytes else 16) * values.size + 8 * math.prod(values.shape[:3])
