@@ -6,6 +6,7 @@ It fails if a kernel in kernels/ is not reached. The tests run it on the emulato
 that these models miss is noticed without a GPU.
 """
 
+import itertools
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -109,6 +110,14 @@ def calls() -> Iterator[Callable[[], Any]]:
     yield partial(GaussianMRF.lattice((17, 19), data_precision=0.1).sample, rng=0, backend="cuda")
     yield partial(lm.denoise, np.eye(19, 29), backend="cuda")
     rng = np.random.default_rng(0)
+    # Too large for one block to sweep, so each colour has a launch. The first takes spans.
+    for shape in ((65, 255, 2), (65, 261, 2), (35, 131, 3)):
+        large = lm.GridMRF(rng.random(shape, np.float32), lm.Potts(0.5))
+        yield partial(lm.sample, large, n_sweeps=1, rng=0, backend="cuda")
+    for mrf in itertools.islice(models(), 3):
+        for method in ("heat_bath", "cluster"):
+            options = {"method": method, "temperature": [1, 2], "rng": 0, "backend": "cuda"}
+            yield partial(lm.simulate, mrf, n_sweeps=2, burn_in=0, **options)
     for n_labels, table in ((2, None), (21, 1 - np.eye(21))):
         inputs = rng.normal(size=(2, 5, 9, n_labels)), rng.random((2, 5, 9, 3))
         options = {"compatibility": table, "max_iter": 2, "tol": 1e-9, "backend": "cuda"}

@@ -22,6 +22,7 @@ FIRST = (
     "test_potts_distributions_and_draws[",
     "test_spans_draw_the_reference_spins[",
     "test_backends_draw_the_same_clusters[",
+    "test_bits_of_volumes_equal_the_references[",
     "test_each_array_keeps_its_own_precision[",
     "test_the_energy_is_the_oracles[",
     "test_sums_from_below_are_below_and_close[",

@@ -29,7 +29,7 @@ class Case(NamedTuple):
     file: str
     kernel: str
     threads_per_site: float
-    compulsory_bytes: int
+    compulsory_bytes: float
     target: float | None  # sites a nanosecond
     unused: str = "weights"  # the parameters that are null or 0
     trips: int = 1  # of each innermost loop, on average over the threads
@@ -39,8 +39,12 @@ class Case(NamedTuple):
 UNDAMPED = "weights changes damping"
 MESSAGES = "grid/belief_propagation/strip_messages"
 CASES = [
-    Case("Uniform Ising", "grid/gibbs/ising", "draw_spin_spans<4, true>", 1 / 64, 2, 900),
-    Case("Binary Gibbs, field", "grid/gibbs/ising", "draw_spin_spans<4, false>", 1 / 64, 6, 250),
+    Case(
+        *("Uniform Ising", "grid/gibbs/bit_planes/sweeps", "draw_bits<4>", 1 / 32, 0.25, 900),
+        unused="counts tallies",
+        trips=3,
+    ),
+    Case("Binary Gibbs, field", "grid/gibbs/spans", "draw_spin_spans<4>", 1 / 64, 6, 250),
     Case(
         *("Potts Gibbs, 16 labels", "grid/gibbs/updates", "draw_labels<4, true>", 1, 68, None),
         unused="weights counts",

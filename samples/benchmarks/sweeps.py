@@ -97,7 +97,13 @@ def require_same_law(expected: float, labels: np.ndarray, name: str) -> None:
         sys.exit(f"{name} has {found:.4f} of its neighbours equal, and not {expected:.4f}")
 
 
-def against_numpy(side: int = 2048) -> None:
+def against_numpy() -> None:
+    # The second side leaves the last word of each half row mostly empty.
+    for side in (2048, 1998):
+        against_numpy_at(side)
+
+
+def against_numpy_at(side: int) -> None:
     print(f"Uniform Ising, {side}×{side}: million sites per second")
     runs = {
         "sample": sampler(ising(side)),
@@ -107,7 +113,7 @@ def against_numpy(side: int = 2048) -> None:
     exact = onsager_equal_neighbours(COUPLING)
     for name, run in runs.items():
         require_same_law(exact, run(60), name)
-    rates = side**2 / 1e6 / seconds_per_step(*zip(runs.values(), (100, 15, 40), strict=True))
+    rates = side**2 / 1e6 / seconds_per_step(*zip(runs.values(), (400, 15, 30), strict=True))
     for name, rate in list(zip(runs, rates, strict=True))[1:]:
         print(f"  sample {rates[0]:,.0f}, {name} {rate:,.0f}: {rates[0] / rate:.1f} times")
     print(f"  All match Onsager's share of equal neighbours, {exact:.4f}.")

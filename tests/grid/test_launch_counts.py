@@ -26,13 +26,16 @@ def iterations(count):
 
 # The solver, its labels, its options, and the most that it may take.
 SOLVES = {
-    "sample": (lm.sample, 2, sweeps(8), Counts(19, 17, 4, 0)),
-    "gibbs": (lm.gibbs, 4, sweeps(8) | {"burn_in": 0}, Counts(19, 21, 4, 0)),
+    "sample": (lm.sample, 2, sweeps(8), Counts(3, 17, 4, 0)),
+    "100 sweeps": (lm.sample, 4, sweeps(100), Counts(3, 16, 4, 0)),
+    "cluster": (lm.sample, 2, sweeps(8) | {"method": "cluster"}, Counts(28, 30, 4, 2)),
+    "simulate": (lm.simulate, 4, sweeps(100) | {"burn_in": 10}, Counts(6, 30, 4, 0)),
+    "gibbs": (lm.gibbs, 4, sweeps(8) | {"burn_in": 0}, Counts(3, 21, 4, 0)),
     "mean_field": (lm.mean_field, 4, iterations(8), Counts(21, 26, 8, 1)),
     "sum_product": (lm.sum_product, 4, iterations(8), Counts(19, 27, 8, 1)),
     "max_product": (lm.max_product, 4, iterations(8), Counts(21, 28, 7, 2)),
     "icm": (lm.icm, 4, iterations(4), Counts(14, 24, 6, 1)),
-    "anneal": (lm.anneal, 4, sweeps(8), Counts(42, 48, 10, 4)),
+    "anneal": (lm.anneal, 4, sweeps(8), Counts(33, 48, 10, 4)),
     "tree_reweighted": (lm.tree_reweighted, 4, iterations(8), Counts(52, 46, 12, 4)),
     "one cut": (lm.graph_cut, 2, {}, Counts(11, 17, 7, 6)),
     "expansion": (lm.graph_cut, 4, iterations(1), Counts(46, 70, 18, 11)),
@@ -65,7 +68,7 @@ def test_a_solve_keeps_to_its_counts(name, emulated):
 @pytest.mark.parametrize(
     ("solver", "options", "added"),
     [
-        (lm.sample, sweeps, Counts(16, 0, 0, 0)),
+        (lm.sample, sweeps, Counts(0, 0, 0, 0)),
         (lm.mean_field, iterations, Counts(16, 4, 2, 0)),
         (lm.sum_product, iterations, Counts(16, 4, 2, 0)),
         (lm.max_product, iterations, Counts(19, 8, 3, 1)),
@@ -75,6 +78,18 @@ def test_a_solve_keeps_to_its_counts(name, emulated):
 def test_what_eight_more_iterations_add(solver, options, added, emulated):
     short, long = (count(emulated, solver, 4, options(n), weight=3) for n in (8, 16))
     assert Counts(*np.subtract(long, short).tolist()) == added
+
+
+def test_a_small_ising_model_takes_few_launches(emulated):
+    assert "cuda" in lm.available_backends()
+    counters.reset()
+    lm.sample(lm.GridMRF.ising((32, 32), coupling=0.4), backend="cuda", **sweeps(100))
+    assert counters.launches.total() == 6
+
+
+def test_a_sweep_too_large_for_one_block_takes_two_launches(emulated):
+    short, long = (count(emulated, lm.sample, 4, sweeps(n), side=66) for n in (1, 3))
+    assert Counts(*np.subtract(long, short).tolist()) == Counts(4, 0, 0, 0)
 
 
 @pytest.mark.parametrize("name", ["mean_field", "tree_reweighted", "one cut", "expansion"])

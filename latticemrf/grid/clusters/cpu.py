@@ -1,7 +1,7 @@
 """Swendsen-Wang sweeps by union-find, compiled by Numba.
 
 Whether a bond holds is a coin toss, so a branch on it would be mispredicted half of the time.
-Instead, bonds along a row make runs by a conditional move, and the others are gathered in a list.
+Instead, bonds along a row make runs by arithmetic, and the others are gathered in a list.
 
 A site's parent never comes after it. So one pass in raster order brings each label from its root.
 """
@@ -29,10 +29,12 @@ __all__ = ["draw_sweeps"]
 
 # The stages of a sweep. Bands of rows can be bonded at once, and the rest goes in raster order.
 _BOND, _BOND_SEAMS, _SUM, _DRAW, _MEASURE, _DONE = range(6)
-# Whole rows of about this many sites are taken together, so that their scratch stays in the cache.
+# The random numbers of this many sites are made together, unless a row has more.
 _CHUNK = 1024
 # A smaller item is not split into bands, since its threads would meet too often.
 LEAST_BANDED_SITES = 1 << 16
+# Up to this many labels, a vectorised pass for each counts them sooner than a histogram.
+_FEW_LABELS = 8
 _NO_TRACE = np.zeros((0, 0, 0))
 
 
@@ -55,7 +57,8 @@ class _Grid(NamedTuple):
 class _Scratch(NamedTuple):
     uniforms: Array
     odds: Array  # exp(-beta w) along a row
-    ends: Array  # of the bonds in a chunk
+    bonds: Array  # 1 for each edge along a row that is bonded
+    columns: Array  # of those edges
 
 
 def draw_sweeps(
@@ -82,7 +85,8 @@ def draw_sweeps(
         scratch = _Scratch(
             np.empty(chunk, np.float32),
             np.zeros(lattice.width + N_LANES, np.float32),
-            np.empty((2, chunk), np.uint32),
+            np.empty(lattice.width, np.uint8),
+            np.empty(lattice.width + 1, np.uint32),
         )
         _sweep(grid, scratch, *trees, *state, *spans)
 
@@ -234,52 +238,72 @@ def _bond(
     seams: bool,
 ) -> None:
     """Draw and join the bonds inside a band of rows or, if `seams`, those that leave it."""
-    width, (uniforms, odds, ends) = grid.width, scratch
-    rows_per_chunk = max(1, _CHUNK // width)
-    for kind in range(len(grid.steps) if not seams or stop - first < len(labels) // width else 0):
-        columns, has_odds = grid.columns[grid.steps[kind, 2] + 1], False
-        for top in range(first, stop, rows_per_chunk):
-            bottom, origin, count = min(top + rows_per_chunk, stop), -1, np.uintp(0)
-            for row in range(top, bottom):
-                other = _row_towards(grid, row, kind)
-                if other < 0 or (first <= other < stop) == seams:
-                    continue
-                if origin < 0:
-                    sites = row * width, bottom * width
-                    origin = _fill_uniforms(uniforms, key, kind, sweep, item, *sites)
-                if grid.weights.size or not has_odds:
-                    _fill_odds(grid, odds, beta, item, row, kind)
-                    has_odds = True
-                start = row * width
-                if kind == 0:
-                    _make_runs(parents, labels, uniforms, odds, start, start - origin, width)
-                    continue
-                for x in short_range(width, 1):
-                    site = np.uintp(start + x)
-                    neighbour = np.uintp(other * width) + columns[np.uintp(x)]
-                    ends[0, count], ends[1, count] = site, neighbour
-                    holds = uniforms[np.uintp(start - origin + x)] > odds[np.uintp(x)]
-                    count += np.uintp(holds & (labels[site] == labels[neighbour]))
-            for index in range(count):
-                _join(parents, ends[0, index], ends[1, index])
+    width, (uniforms, odds, bonds, columns) = grid.width, scratch
+    if seams and stop - first == grid.depth * grid.height:
+        return
+    for kind in range(len(grid.steps)):
+        step, origin, end = grid.steps[kind, 2], 0, 0
+        for row in range(first, stop):
+            other, start = _row_towards(grid, row, kind), row * width
+            if other < 0 or (first <= other < stop) == seams:
+                continue
+            if grid.weights.size or end == 0:
+                _fill_odds(grid, odds, beta, item, row, kind)
+            if start + width > end:
+                end = max(start + width, min(start + _CHUNK, stop * width))
+                origin = _fill_uniforms(uniforms, key, kind, sweep, item, start, end)
+            _find_bonds(labels, start, other * width, step, uniforms, start - origin, odds, bonds)
+            if kind == 0:
+                _make_runs(parents, start, bonds)
+            else:
+                _join_rows(parents, start, other * width, grid.columns[step + 1], bonds, columns)
 
 
-@inlined
-def _make_runs(
-    parents: Array, labels: Array, uniforms: Array, odds: Array, start: int, place: int, width: int
+@subroutine
+def _find_bonds(
+    labels: Array,
+    start: int,
+    other: int,
+    step: int,
+    uniforms: Array,
+    place: int,
+    odds: Array,
+    bonds: Array,
 ) -> None:
+    """Mark the bonds from the row at `start` to the one at `other`, `step` columns along."""
+    width, skipped = len(bonds), max(-step, 0)
+    for done in range(width - abs(step)):
+        x = skipped + done
+        is_equal = labels[np.uintp(start + x)] == labels[np.uintp(other + x + step)]
+        bonds[np.uintp(x)] = is_equal & (uniforms[np.uintp(place + x)] > odds[np.uintp(x)])
+    if step:
+        x = width - 1 if step > 0 else 0
+        is_equal = labels[start + x] == labels[other + width - 1 - x]
+        bonds[x] = is_equal & (uniforms[place + x] > odds[x])
+
+
+@subroutine
+def _make_runs(parents: Array, start: int, bonds: Array) -> None:
     """Make each site of a row a child of the first site of its run."""
-    root = start
-    for x in short_range(width - 1, 1):
-        site = np.uintp(start + x)
-        parents[site] = root
-        holds = uniforms[np.uintp(place + x)] > odds[np.uintp(x)]
-        is_open = 1 - np.intp(holds & (labels[site] == labels[site + np.uintp(1)]))
-        root = max(root, (start + x + 1) & -is_open)
-    last = start + width - 1
-    parents[last] = root
-    holds = uniforms[place + width - 1] > odds[width - 1]
-    parents[root] = start if holds & (labels[last] == labels[start]) else root
+    length, last = 0, len(bonds) - 1
+    for x in range(last):
+        parents[np.uintp(start + x)] = start + x - length
+        length = (length + 1) * bonds[x]
+    root = parents[start + last] = start + last - length
+    parents[root] = root - (root - start) * bonds[last]  # round the torus
+
+
+@subroutine
+def _join_rows(
+    parents: Array, start: int, other: int, neighbours: Array, bonds: Array, columns: Array
+) -> None:
+    count = np.uintp(0)
+    for x in range(len(bonds)):
+        columns[count] = x
+        count += bonds[x]
+    for index in range(count):
+        x = columns[index]
+        _join(parents, np.uintp(start) + x, np.uintp(other) + neighbours[x])
 
 
 @inlined
@@ -323,13 +347,16 @@ def _draw(
     for start in range(first * grid.width, stop * grid.width, _CHUNK):
         end = min(start + _CHUNK, stop * grid.width)
         origin = _fill_uniforms(uniforms, key, len(grid.steps), sweep, item, start, end)
-        for place in short_range(end - start, 1):
-            site, uniform = np.uintp(start + place), uniforms[np.uintp(start - origin + place)]
-            if not grid.has_unary:  # cheaper than asking whether the site is a root
-                labels[site] = np.int32(np.float64(uniform) * grid.n_labels)
-            elif parents[site] == site:
-                labels[site] = _draw_label(sums[site], grid.binary, beta, uniform)
-            labels[site] = labels[parents[site]]
+        for site in range(start, start if grid.has_unary else end):
+            # Drawing for every site is cheaper than asking which are roots.
+            uniform = np.float64(uniforms[np.uintp(site - origin)])
+            labels[np.uintp(site)] = np.int32(uniform * grid.n_labels)
+        for place in short_range(end - start if grid.has_unary else 0, 1):
+            site = start + place
+            if parents[np.uintp(site)] == site:
+                labels[site] = _draw_label(sums[site], grid.binary, beta, uniforms[site - origin])
+        for site in range(start, end):
+            labels[np.uintp(site)] = labels[parents[np.uintp(site)]]
 
 
 @subroutine
@@ -360,18 +387,20 @@ def _count(grid: _Grid, labels: Array, counts: Array, item: int, first: int, sto
 def _measure(grid: _Grid, labels: Array, entry: Array, item: int, first: int, stop: int) -> None:
     """Add a band to an entry of the trace, row by row, so that the bands do not matter."""
     width, holder = grid.width, min(item, len(grid.weights) - 1)
+    if grid.n_labels > _FEW_LABELS:
+        for site in short_range((stop - first) * width, 1):
+            entry[np.uintp(1) + labels[np.uintp(first * width + site)]] += 1
+    for plane in range(0 if grid.n_labels > _FEW_LABELS else len(entry) - 1):
+        wanted, count = np.uint16(plane + grid.binary), 0
+        for site in range(first * width, stop * width):
+            count += labels[np.uintp(site)] == wanted
+        entry[1 + plane] += count
     for row in range(first, stop):
-        start, energy, ones = row * width, 0.0, 0
-        if grid.binary:
-            for x in range(width):
-                ones += labels[np.uintp(start + x)]
-            entry[1] += ones
-            energy = ones * max(grid.field, 0.0) + (width - ones) * max(-grid.field, 0.0)
-        for x in short_range(0 if grid.binary else width, 1):
-            entry[np.uintp(1) + labels[np.uintp(start + x)]] += 1
-        for x in short_range(width if grid.has_unary and grid.costs.size else 0, 1):
+        start, energy = row * width, 0.0
+        for x in short_range(width if grid.has_unary else 0, 1):
             label = np.intp(labels[np.uintp(start + x)])
-            cost = _at(grid.costs, item, row, x, 0 if grid.binary else label)
+            plane = 0 if grid.binary else label
+            cost = _at(grid.costs, item, row, x, plane) if grid.costs.size else grid.field
             energy += max(cost * (2 * label - 1), 0.0) if grid.binary else cost
         for kind in range(len(grid.steps)):
             other, step = _row_towards(grid, row, kind) * width, grid.steps[kind, 2]

@@ -14,6 +14,7 @@ from latticemrf.backends.philox import draw_key
 from latticemrf.backends.progress import progress_bar
 from latticemrf.grid.call import Callback, Outcome, open_call
 from latticemrf.grid.clusters.solver import require_clusters
+from latticemrf.grid.gibbs.bit_planes.solver import is_uniform_ising
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.packed.call import PackedCall
 from latticemrf.grid.packed.lattice import MAX_STRENGTH
@@ -171,4 +172,5 @@ class Chains:
         if self.method == "cluster":
             require_clusters(self.lattice)
             return self.call.backend.steps("grid.clusters")
-        return self.call.backend.steps("grid.gibbs")
+        uniform = is_uniform_ising(self.lattice)
+        return self.call.backend.steps("grid.gibbs.bit_planes" if uniform else "grid.gibbs")

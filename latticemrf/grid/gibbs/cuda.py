@@ -68,10 +68,7 @@ def draw_sweeps(
         return
     n_colours = len(lattice.colours)
     turns = lattice.colour_rows * lattice.pitch // (4 if lattice.binary else 1)
-    threads = min(THREADS, max(_WARP, 1 << (turns - 1).bit_length()))
-    while threads * column_bytes > SHARED_BYTES - _SUM_BYTES:
-        threads //= 2
-    fits_block = -(-turns // threads) * n_colours <= MAX_TURNS
+    threads, blocks_per_item, fits_block = share_out(turns, n_colours, column_bytes)
     shares_beta = bool((betas == betas[0]).all())
     if shares_beta and trace is None and not fits_block:
         for sweep in sweeps:
@@ -88,7 +85,6 @@ def draw_sweeps(
         (*lattice_arguments(lattice), *state),
         threads * column_bytes,
     )
-    blocks_per_item = 1 if fits_block else -(-turns // threads)
 
     def run(group: range, parts: Array | None) -> None:
         steps = functools.partial(
@@ -104,6 +100,19 @@ def draw_sweeps(
         run(sweeps, None)
     else:
         trace_from_changes(run, blocks_per_item, lattice, labels, label_energies, sweeps, trace)
+
+
+def share_out(turns: int, n_colours: int, thread_bytes: int = 0) -> tuple[int, int, bool]:
+    """Return a block's threads, an item's blocks, and whether one runs many steps in a launch.
+
+    One colour of one item has work for `turns` threads, each with some shared memory.
+    """
+    threads = min(THREADS, max(_WARP, 1 << (turns - 1).bit_length()))
+    while threads * thread_bytes > SHARED_BYTES - _SUM_BYTES:
+        threads //= 2
+    blocks = -(-turns // threads)
+    fits_block = blocks * n_colours <= MAX_TURNS
+    return threads, 1 if fits_block else blocks, fits_block
 
 
 def _draw_colour(

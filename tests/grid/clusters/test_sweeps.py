@@ -80,7 +80,12 @@ LARGER = {
 
 def larger_model(form, grid):
     options = LARGER[grid]
-    case = make_case(form, strength=4 / options.get("connectivity", 4), **options)
+    case = make_case(
+        form,
+        n_labels=9 if grid == "open" else 4,
+        strength=4 / options.get("connectivity", 4),
+        **options,
+    )
     return case.mrf()
 
 
