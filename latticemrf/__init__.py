@@ -10,6 +10,7 @@ from latticemrf.grid.gibbs.solver import gibbs, sample
 from latticemrf.grid.graph_cut.incremental import IncrementalCut
 from latticemrf.grid.graph_cut.solver import graph_cut
 from latticemrf.grid.irregular.model import GraphMRF
+from latticemrf.grid.marginals.solver import marginals
 from latticemrf.grid.mean_field.solver import mean_field
 from latticemrf.grid.minimize import minimize
 from latticemrf.grid.model import GridMRF
@@ -54,6 +55,7 @@ __all__ = [
     "gibbs",
     "graph_cut",
     "icm",
+    "marginals",
     "matte",
     "max_product",
     "mean_field",

@@ -12,10 +12,10 @@ from latticemrf.backends import checks
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.selection import Backend, choose_backend
-from latticemrf.graphs import propagation
-from latticemrf.graphs.junction_tree import JunctionTree, plan
 from latticemrf.graphs.results import GraphLabeling, GraphMarginals, make_labeling, make_marginals
 from latticemrf.graphs.store import Evidence, Store, impossible
+from latticemrf.grid.marginals.junction_tree import propagation
+from latticemrf.grid.marginals.junction_tree.planning import JunctionTree, plan
 
 
 def exact(

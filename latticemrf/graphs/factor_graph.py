@@ -12,12 +12,14 @@ from latticemrf.chain.model import Chain
 from latticemrf.graphs import building, conversions, structure
 from latticemrf.graphs.exact import exact, exact_map
 from latticemrf.graphs.gibbs.solver import gibbs
-from latticemrf.graphs.junction_tree import DEFAULT_MEMORY
 from latticemrf.graphs.loopy import propagation
+from latticemrf.graphs.marginals import marginals
 from latticemrf.graphs.results import GraphLabeling, GraphMarginals
 from latticemrf.graphs.store import FREE, Evidence, Store
 from latticemrf.graphs.uai import loading, writing
 from latticemrf.grid.call import Callback
+from latticemrf.grid.marginals.junction_tree.planning import DEFAULT_MEMORY
+from latticemrf.grid.marginals.options import check_options
 from latticemrf.grid.model import GridMRF
 
 
@@ -259,6 +261,59 @@ class FactorGraph:
         if (labels == FREE).any():
             raise ValueError(f"states lacks the variable {store.names[labels.argmin()]!r}")
         return store.log_score(labels)
+
+    def marginals(
+        self,
+        *,
+        evidence: Evidence | None = None,
+        method: str = "auto",
+        n_sweeps: int | None = None,
+        n_chains: int | None = None,
+        tol: float = 0.02,
+        rng: Any = None,
+        progress: bool = False,
+        backend: str | None = None,
+    ) -> GraphMarginals:
+        """Return ``P(x_i = a | evidence)`` and its standard error, by the method that suits.
+
+        A graph whose junction tree takes a few seconds is solved exactly. Any other is sampled by
+        independent chains from ordered and disordered starts, with parallel tempering if the
+        couplings are strong. Zeros are softened at high temperatures, so that chains can cross
+        them, and only the samples that no zero forbids are counted.
+
+        Parameters
+        ----------
+        evidence : dict, optional
+            ``{name: state}``, which adds to the graph's own evidence and overrides it.
+        method, n_sweeps, n_chains, tol, rng, progress
+            As for `latticemrf.marginals`.
+        backend : {"cuda", "numba", "numpy"}, optional
+            A graph is sampled on the CPU, so ``"cuda"`` takes only those that are solved exactly.
+
+        Returns
+        -------
+        GraphMarginals
+            With `standard_error`. `log_partition` is exact, or None if the graph was sampled.
+
+        Raises
+        ------
+        ValueError
+            If the evidence is impossible, or a chain finds no assignment that the zeros allow.
+
+        References
+        ----------
+        Hukushima and Nemoto, "Exchange Monte Carlo method and application to spin glass
+        simulations", Journal of the Physical Society of Japan 65(6), 1996.
+
+        Examples
+        --------
+        >>> graph = FactorGraph({"rain": 2, "season": ["dry", "wet"]})
+        >>> graph.add_factor(["rain", "season"], [[9, 4], [1, 6]])
+        >>> graph.marginals(rng=0)["rain"].round(2)
+        array([0.65, 0.35])
+        """
+        options = check_options(method, n_sweeps, n_chains, tol, rng, progress)
+        return marginals(self._store, evidence, options, backend)
 
     def exact(
         self,

@@ -14,10 +14,10 @@ from latticemrf.backends.progress import progress_bar
 from latticemrf.backends.selection import choose_backend
 from latticemrf.graphs.coordinates import WhitenedCoordinates
 from latticemrf.graphs.factor_graph import FactorGraph
-from latticemrf.graphs.junction_tree import DEFAULT_MEMORY
 from latticemrf.graphs.likelihood import GraphLikelihood
 from latticemrf.graphs.store import FREE, Evidence, Store
 from latticemrf.grid.call import check_stopping
+from latticemrf.grid.marginals.junction_tree.planning import DEFAULT_MEMORY
 
 # The change in the loss that rounding can hide, for each variable of each example.
 _NOISE = 1e-14

@@ -19,9 +19,9 @@ from latticemrf.backends.arrays import Array
 from latticemrf.backends.lbfgs import dot
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.selection import Backend
-from latticemrf.graphs.junction_tree import JunctionTree, plan
-from latticemrf.graphs.propagation import sum_out
 from latticemrf.graphs.store import FREE, LARGEST_LOG, FactorBlock, Store
+from latticemrf.grid.marginals.junction_tree.planning import JunctionTree, plan
+from latticemrf.grid.marginals.junction_tree.propagation import sum_out
 
 # A larger batch saves no more of Python's time.
 _BATCH_BYTES = 1 << 25

@@ -20,9 +20,12 @@ class GraphMarginals:
     ----------
     marginals : list of float64 arrays
         P(x_i = a | evidence), one array per variable, in the graph's order.
+    standard_error : list of float64 arrays, or None
+        The likely error of each of `marginals`, from `FactorGraph.marginals`. It is 0 where they
+        are exact. The other queries give None.
     log_partition : float or None
         The natural log of the total potential of the assignments that agree with the evidence:
-        exact from `exact`, Bethe's estimate from `sum_product`, and None from `gibbs` or from
+        exact from `exact`, Bethe's estimate from `sum_product`, and None from a sampler or from
         messages that are far from settled.
     n_iter : int
         The iterations or sweeps run, which is 1 for `exact`.
@@ -33,6 +36,7 @@ class GraphMarginals:
     """
 
     marginals: list[ArrayLike] = field(repr=False)
+    standard_error: list[ArrayLike] | None = field(default=None, repr=False)
     log_partition: float | None
     n_iter: int
     converged: bool
@@ -87,13 +91,19 @@ def make_marginals(
     n_iter: int,
     converged: bool,
     backend: str,
+    standard_error: Array | None = None,
 ) -> GraphMarginals:
     """Build the result from all variables' probabilities, laid end to end on any device."""
-    with arrays.device_of(probabilities):
-        flat = store.origin.give_back(probabilities.astype(np.float64, copy=False))
-    bounds = itertools.pairwise(itertools.accumulate(map(len, store.states), initial=0))
+
+    def by_variable(values: Array) -> list[ArrayLike]:
+        with arrays.device_of(values):
+            flat = store.origin.give_back(values.astype(np.float64, copy=False))
+        bounds = itertools.pairwise(itertools.accumulate(map(len, store.states), initial=0))
+        return [flat[start:stop] for start, stop in bounds]
+
     return GraphMarginals(
-        marginals=[flat[start:stop] for start, stop in bounds],
+        marginals=by_variable(probabilities),
+        standard_error=None if standard_error is None else by_variable(standard_error),
         log_partition=log_partition,
         n_iter=n_iter,
         converged=converged,

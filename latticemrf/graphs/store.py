@@ -20,11 +20,12 @@ import numpy as np
 
 from latticemrf.backends import checks
 from latticemrf.backends.arrays import Array, Origin
+from latticemrf.grid.marginals.junction_tree import planning
 
 Evidence: TypeAlias = Mapping[Any, Any]
 _T = TypeVar("_T")
 
-FREE = -1
+FREE = planning.FREE
 # NumPy allows 64 axes, and the algorithms add a few to a table's.
 MOST_ARITY = 60
 # Sums of millions of log potentials within this bound cannot overflow.

@@ -1,26 +1,14 @@
 """Which variables share a factor."""
 
-import itertools
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse import csgraph
 
 from latticemrf.backends.arrays import Array
 from latticemrf.graphs.store import Store
-
-
-def adjacency(scopes: Sequence[Array], kept: Array) -> Any:
-    """Return the symmetric CSR matrix that joins the `kept` variables of each scope."""
-    pairs = [np.empty((0, 2), np.int64)]
-    for block in scopes:
-        pairs += [block[:, ends] for ends in itertools.permutations(range(block.shape[1]), 2)]
-    first, second = np.concatenate(pairs).T
-    both = kept[first] & kept[second]
-    ends = first[both], second[both]
-    return sparse.csr_array((np.ones(len(ends[0]), bool), ends), shape=(len(kept), len(kept)))
+from latticemrf.grid.marginals.junction_tree.planning import adjacency
 
 
 def markov_blanket(store: Store, name: Hashable) -> set[Any]:

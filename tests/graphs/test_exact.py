@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import latticemrf as lm
 from latticemrf.backends.arrays import to_host
-from latticemrf.graphs import FactorGraph, junction_tree, ordering, propagation
+from latticemrf.graphs import FactorGraph
+from latticemrf.grid.marginals.junction_tree import ordering, planning, propagation
 from tests.graphs.oracle import Model, random_evidence, random_model, with_random_tables
 
 SAME = np.eye(2)
@@ -34,7 +35,7 @@ def lattice(height, width):
 
 def plan(edges, **options):
     n = np.max(edges) + 1
-    return junction_tree.plan(np.full(n, 2), [np.array(edges)], np.full(n, -1), **options)
+    return planning.plan(np.full(n, 2), [np.array(edges)], np.full(n, -1), **options)
 
 
 @pytest.mark.parametrize("seed", range(60))

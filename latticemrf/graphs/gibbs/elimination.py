@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.memory import TooLargeError
-from latticemrf.graphs.ordering import find_order
+from latticemrf.grid.marginals.junction_tree.ordering import find_order
 
 # No table within any budget has more neighbours of two or more states.
 _TOO_WIDE = 24

@@ -10,15 +10,14 @@ To save memory, the pass up keeps only the messages and the small tables, and th
 the large tables again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from latticemrf.backends.arrays import Array
-from latticemrf.graphs.junction_tree import Bundle, Clique, JunctionTree
-from latticemrf.graphs.ordering import KEPT_ENTRIES
-from latticemrf.graphs.store import FREE
+from latticemrf.grid.marginals.junction_tree.ordering import KEPT_ENTRIES
+from latticemrf.grid.marginals.junction_tree.planning import FREE, Bundle, Clique, JunctionTree
 
 # Stands for a largest value of -inf, which could not be subtracted.
 _FLOOR = float(np.finfo(np.float64).min)
@@ -33,11 +32,19 @@ class Beliefs(NamedTuple):
 
 
 def sum_out(
-    xp: Any, tree: JunctionTree, tables: Sequence[Array], *, factors: bool = False
+    xp: Any,
+    tree: JunctionTree,
+    tables: Sequence[Array],
+    *,
+    factors: bool = False,
+    advance: Callable[[], None] = lambda: None,
 ) -> Beliefs:
-    """Return log Z and the marginals of the variables, and of the `factors` if asked."""
+    """Return log Z and the marginals of the variables, and of the `factors` if asked.
+
+    `advance` is called twice for each clique.
+    """
     with np.errstate(divide="ignore", over="ignore", under="ignore"):
-        passes = _Passes(xp, tree, tables)
+        passes = _Passes(xp, tree, tables, advance)
         log_partition = passes.up(maximise=False)
         variables, bundles = passes.down(factors)
     return Beliefs(log_partition, variables, _uncut(xp, tree, tables, bundles) if factors else [])
@@ -58,8 +65,14 @@ def maximise(xp: Any, tree: JunctionTree, tables: Sequence[Array]) -> tuple[floa
 
 
 class _Passes:
-    def __init__(self, xp: Any, tree: JunctionTree, tables: Sequence[Array]) -> None:
-        self.xp, self.tree = xp, tree
+    def __init__(
+        self,
+        xp: Any,
+        tree: JunctionTree,
+        tables: Sequence[Array],
+        advance: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.xp, self.tree, self.advance = xp, tree, advance
         self.batch = max((table.shape[-1] for table in tables), default=1)
         self.messages: dict[int, Array] = {}
         self.kept: dict[int, Array] = {}
@@ -89,6 +102,7 @@ class _Passes:
             tops[step] = top = message.reshape(-1, self.batch).max(axis=0)
             message -= xp.maximum(top, _FLOOR)
             self.messages[step] = message
+            self.advance()
         return self.constant + tops.sum(axis=0)
 
     def down(self, factors: bool) -> tuple[Array, list[Array]]:
@@ -112,6 +126,7 @@ class _Passes:
                 messages[child] = _marginal(belief, alignment.absent)
             for bundle, row, alignment in clique.factors if factors else ():
                 bundles[bundle][row] = _marginal(belief, alignment.absent)
+            self.advance()
         return variables, bundles
 
     def _table(self, clique: Clique) -> Array:

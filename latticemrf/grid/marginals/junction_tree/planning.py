@@ -6,18 +6,20 @@ message needs only a reshape to fit the parent. Observed and one-state variables
 """
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from latticemrf.backends.arrays import Array
-from latticemrf.graphs.ordering import find_order
-from latticemrf.graphs.store import FREE
-from latticemrf.graphs.structure import adjacency
+from latticemrf.grid.marginals.junction_tree.ordering import find_order
 
 DEFAULT_MEMORY = 4e9
+# The state of a variable that is not observed.
+FREE = -1
 
 
 class Alignment(NamedTuple):
@@ -59,14 +61,23 @@ class JunctionTree:
 
 
 def plan(
-    sizes: Array, scopes: Sequence[Array], observed: Array, max_memory: float = DEFAULT_MEMORY
+    sizes: Array,
+    scopes: Sequence[Array],
+    observed: Array,
+    max_memory: float = DEFAULT_MEMORY,
+    search: bool = True,
 ) -> JunctionTree:
-    """Plan for blocks of factors with `scopes`, each ``(F, arity)``, or refuse past the limit."""
+    """Plan for blocks of factors with `scopes`, each ``(F, arity)``, or refuse past the limit.
+
+    Without `search`, the variables are summed out in the order of their numbers.
+    """
     fixed = np.where(sizes == 1, 0, observed)
     free = np.flatnonzero(fixed == FREE)
     links = adjacency(scopes, fixed == FREE)
     links = links if len(free) == len(sizes) else links[free][:, free]
-    order, separators, width, n_entries, n_bytes = find_order(links, sizes[free], max_memory)
+    order, separators, width, n_entries, n_bytes = find_order(
+        links, sizes[free], max_memory, search
+    )
     order = free[order]
     cliques = _join_cliques(separators, sizes[order].tolist())
     step = np.full(len(sizes), -1)
@@ -79,6 +90,17 @@ def plan(
                 home.factors.append((len(bundles), row, _align(members, home)))
             bundles.append(bundle)
     return JunctionTree(sizes, fixed, order, cliques, bundles, width, n_entries, n_bytes)
+
+
+def adjacency(scopes: Sequence[Array], kept: Array) -> Any:
+    """Return the symmetric CSR matrix that joins the `kept` variables of each scope."""
+    pairs = [np.empty((0, 2), np.int64)]
+    for block in scopes:
+        pairs += [block[:, ends] for ends in itertools.permutations(range(block.shape[1]), 2)]
+    first, second = np.concatenate(pairs).T
+    both = kept[first] & kept[second]
+    ends = first[both], second[both]
+    return sparse.csr_array((np.ones(len(ends[0]), bool), ends), shape=(len(kept), len(kept)))
 
 
 def _join_cliques(separators: list[list[int]], size_at: list[int]) -> list[Clique]:

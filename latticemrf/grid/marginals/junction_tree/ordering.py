@@ -6,6 +6,7 @@ tried, and the cheapest is kept.
 """
 
 import heapq
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -40,14 +41,16 @@ class Elimination(NamedTuple):
     n_bytes: int  # at the peak
 
 
-def find_order(links: Any, sizes: Array, max_memory: float) -> Elimination:
+def find_order(links: Any, sizes: Array, max_memory: float, search: bool = True) -> Elimination:
     """Return the cheapest elimination found within `max_memory`, or refuse.
 
-    `links` is the symmetric adjacency, and every size is at least 2.
+    `links` is the symmetric adjacency, and every size is at least 2. Without `search`, only
+    the given order is tried.
     """
     found: list[Elimination] = []
     refused: list[tuple[float, int]] = []  # log10 of the bytes, and the width
-    for order, largest in _candidates(links, sizes, max_memory / _WORKING_BYTES):
+    candidates = _candidates(links, sizes, max_memory / _WORKING_BYTES)
+    for order, largest in itertools.islice(candidates, None if search else 1):
         later = _later_neighbours(links, order)
         elimination = _eliminate(later, order, sizes, largest)
         if elimination is None:
@@ -65,7 +68,7 @@ def find_order(links: Any, sizes: Array, max_memory: float) -> Elimination:
     need = f"{10 ** (digits - 9):.3g}" if digits < 12 else f"10^{digits - 9:.0f}"
     raise TooLargeError(
         f"the treewidth found is {width:,}, so exact inference needs about {need} GB, and "
-        f"max_memory is {max_memory / 1e9:.3g} GB. Use sum_product or gibbs for marginals and "
+        f"max_memory is {max_memory / 1e9:.3g} GB. Call marginals, which can sample, or "
         "max_product for the best states, or observe more variables"
     )
 

@@ -1,0 +1,7 @@
+"""Marginals by the method that suits the model.
+
+A narrow model is solved by `exact`, on a `junction_tree`. Any other goes to the loop of `sampling`,
+which runs independent chains, each perhaps a ladder of temperatures (`tempering`), and measures
+how far they differ (`spread`). It sees a model as an `ensemble`: `grid_ensemble` sweeps a packed
+lattice, and `factor_ensemble` any `factors`, with the steps in `reference` and `cpu`.
+"""
