@@ -70,7 +70,7 @@ def _transfer(
 
 @subroutine
 def fetch(
-    vertex_of: Array, first_copy: Array, tile: int, vertices: Array, weight: float, fetched: Array
+    vertex_of: Array, first_copy: Array, tile: int, vertices: Array, weight: Array, fetched: Array
 ) -> None:
     """Copy the values of a tile's vertices into `fetched`, times `weight`."""
     for copy in short_range(first_copy[tile + 1] - first_copy[tile], 1):
