@@ -6,9 +6,9 @@ from latticemrf.graphs.loopy.model import LoopyModel
 from latticemrf.graphs.results import GraphMarginals, make_marginals
 from latticemrf.graphs.store import Evidence, Store, impossible
 from latticemrf.grid.marginals import exact
-from latticemrf.grid.marginals.factor_ensemble import sample_factors
-from latticemrf.grid.marginals.factors import Factors
+from latticemrf.grid.marginals.factors.blocks import Factors
 from latticemrf.grid.marginals.options import Options
+from latticemrf.grid.marginals.sample_graph import sample_graph
 
 
 def marginals(
@@ -20,7 +20,7 @@ def marginals(
     if tree is None:
         model = LoopyModel(store, evidence)
         factors = [Factors(group.scopes, -group.values) for group in model.groups]
-        found = sample_factors(sizes, factors, options, backend)
+        found = sample_graph(sizes, factors, options, backend)
     else:
         tables = [group.log_tables(store.weights)[..., None] for group in groups]
         found = exact.solve(tree, lambda items: tables, 1, store.origin, options, backend)

@@ -6,6 +6,8 @@ from latticemrf.backends.arrays import Array
 
 # Temperatures and labels are exchanged once in this many sweeps.
 SWEEPS_PER_STEP = 4
+# In ranking the labels for ordered starts, no variable counts for more than this against one.
+LARGEST_PENALTY = 30.0
 
 
 class Ensemble(Protocol):

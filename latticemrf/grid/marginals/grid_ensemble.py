@@ -1,22 +1,14 @@
 """Replicas of a grid, swept on the packed lattice."""
 
-import copy
-import functools
-import math
-
 import numpy as np
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
-from latticemrf.backends.memory import require_memory
-from latticemrf.backends.selection import Backend, choose_backend
+from latticemrf.backends.selection import Backend
 from latticemrf.grid.clusters.solver import obstacle
 from latticemrf.grid.gibbs.chains import open_chains
-from latticemrf.grid.marginals import sampling, tempering
-from latticemrf.grid.marginals.ensemble import SWEEPS_PER_STEP
-from latticemrf.grid.marginals.estimate import Estimate
-from latticemrf.grid.marginals.items import in_ising_form, item_of
-from latticemrf.grid.marginals.options import Options
+from latticemrf.grid.marginals import tempering
+from latticemrf.grid.marginals.ensemble import LARGEST_PENALTY, SWEEPS_PER_STEP
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.packed.lattice import Form
 
@@ -24,32 +16,8 @@ from latticemrf.grid.packed.lattice import Form
 _CLUSTER_INTERVAL, _CLUSTER_COST = 2, 12
 # The CPU updates this many pixels of a row at once, and takes no less time for fewer.
 _LEAST_WIDTH = 32
-# The arrays that `measure_spread` holds at once take this much for each state.
-_SPREAD_BYTES = 32
-# In choosing the ordered starts, no pixel counts for more than this against a label.
-_LARGEST_PENALTY = 30.0
-
-
-def sample_grid(
-    mrf: GridMRF, temperature: float, options: Options, backend: str | None
-) -> Estimate:
-    """Sample each item of a batch in turn, since each needs its own ladder and its own time."""
-    terms = mrf._terms
-    n_items, n_states = math.prod(terms.batch_shape), math.prod(terms.sides) * terms.n_labels
-    n_chains = sampling.count_chains(n_states, options)
-    chosen = choose_backend(backend, terms.origin, n_chains * n_states)
-    with arrays.device_of(terms.unary), chosen.activate():
-        n_bytes = n_states * (12.0 * n_items + _SPREAD_BYTES + 4 * n_chains)
-        size = "×".join(map(str, (*terms.shape, terms.n_labels)))
-        require_memory(chosen.xp, n_bytes, f"sampling this {size} model with {n_chains} chains")
-        probabilities, errors = (chosen.xp.empty((n_items, n_states), "f4") for _ in range(2))
-        n_iter, converged, item = np.zeros(n_items, int), np.zeros(n_items, bool), copy.copy(mrf)
-        for row, index in enumerate(np.ndindex(terms.batch_shape)):
-            item._terms = in_ising_form(item_of(terms, index), temperature)
-            start = functools.partial(GridEnsemble, item, temperature, chosen, options.generator)
-            found = sampling.sample(start, n_chains, options)
-            probabilities[row], errors[row], n_iter[row], converged[row] = found
-    return Estimate(probabilities, errors, None, n_iter, converged, chosen.name)
+# Each row costs this much besides its pixels.
+_ROW_COST = 200
 
 
 class GridEnsemble:
@@ -80,7 +48,9 @@ class GridEnsemble:
         self._counts, self._n_counted, self._n_steps = lattice.zeros(lattice.planes), 0, 0
         self.coupling = self._beta * lattice.strength * lattice.n_directions
         self.n_swappable = 2 if lattice.binary else 0
-        self.cost = lattice.rows * max(lattice.width, _LEAST_WIDTH) * self._site_cost()
+        self.cost = lattice.rows * (
+            _ROW_COST + max(lattice.width, _LEAST_WIDTH) * self._site_cost()
+        )
         self._has_clusters = obstacle(lattice) is None and tempering.hottest_beta(self) < 1
         if self._has_clusters:
             share = 1 / (_CLUSTER_INTERVAL * SWEEPS_PER_STEP)
@@ -94,7 +64,7 @@ class GridEnsemble:
     def start_ordered(self, replicas: Array, ranks: Array) -> None:
         lattice, xp, unary = self._lattice, self._lattice.xp, self._terms.unary
         costs = (unary - unary.min(axis=-1, keepdims=True)).reshape(-1, unary.shape[-1])
-        costs = costs.clip(0, min(_LARGEST_PENALTY * self._temperature, 1e30))
+        costs = costs.clip(0, min(LARGEST_PENALTY * self._temperature, 1e30))
         totals = np.broadcast_to(arrays.to_host(costs.sum(axis=0, dtype="f8")), lattice.n_labels)
         labels = np.argsort(totals, kind="stable")[ranks % lattice.n_labels]
         for label in np.unique(labels).tolist():  # the first sweep redraws a forbidden label

@@ -14,12 +14,15 @@ from latticemrf.grid.marginals.spread import measure_spread, unmixed_share
 
 # By default all chains together may spend this much `Ensemble.cost`, within these sweeps of each.
 _WORK = 1 << 32
-_LEAST_SWEEPS, _MOST_SWEEPS = 256, 1 << 18
+_LEAST_SWEEPS, _MOST_SWEEPS = 256, 1 << 20
+# A small model's time goes into Python, so by default the steps are limited too.
+_MOST_STEPS = 1 << 13
 # A model with more states than this gets the fewer chains.
 _LARGE_MODEL, _FEWER_CHAINS, _MORE_CHAINS = 1 << 17, 8, 16
 # Chains agree on the energy up to this `unmixed_share`, which is an R of 1.05.
 _MOST_UNMIXED = 0.1
 _FIRST_WINDOW = 32
+_RESPACINGS = 3
 # Swaps of labels that never succeed in the burn-in are then offered only once in this many steps.
 _RARELY = 16
 
@@ -44,13 +47,15 @@ def sample(start: Callable[[int, int], Ensemble], n_chains: int, options: Option
     if len(ladder) > 1:
         ensemble = start(n_chains, len(ladder))
     n_steps = n_sweeps // (SWEEPS_PER_STEP * len(ladder))
+    if options.n_sweeps is None:
+        n_steps = min(n_steps, _MOST_STEPS)
     with progress_bar("marginals", n_steps, options.progress) as advance:
         run = _Run(ensemble, np.tile(ladder, (n_chains, 1)), options.generator, advance)
         run.burn_in(n_steps)
-        window, energies = max(run.n_steps // 2, _FIRST_WINDOW), []
+        window, energies = max(run.n_steps // 3, _FIRST_WINDOW), []
         while True:
             left = n_steps - run.n_steps
-            for _ in range(left if left < 3 * window else window):
+            for _ in range(left if left < 2 * window else window):
                 energies.append(run.step(run.betas, counted=True)[:, 0].copy())
             unmixed, is_last = unmixed_share(np.array(energies)), run.n_steps == n_steps
             window *= 2
@@ -97,6 +102,11 @@ class _Run:
         is_stuck = energies > annealed.max() + 3 * annealed.std() + 3
         if n_rungs == 1 and is_stuck.any():
             self._anneal(is_stuck, length)
+        # The pilot cooled too fast to see how the energy falls at the cold end.
+        for _ in range(_RESPACINGS if n_rungs > 1 else 0):
+            series = [self.step(self.betas, counted=False) for _ in range(length // _RESPACINGS)]
+            means = np.mean(series, axis=(0, 1))
+            self.betas[...] = tempering.space_evenly(self.betas[0], means, n_rungs)
         # This is fixed from here on, since a chain that adapts has the wrong distribution.
         self._swap_interval = 1 if self._last_swap >= self.n_steps - length // 2 else _RARELY
 

@@ -12,10 +12,10 @@ from latticemrf.grid.irregular.from_grid import graph_of
 from latticemrf.grid.irregular.model import GraphMRF
 from latticemrf.grid.irregular.terms import GraphTerms
 from latticemrf.grid.marginals.estimate import Estimate
-from latticemrf.grid.marginals.factors import Factors, factors_of
-from latticemrf.grid.marginals.grid_ensemble import sample_grid
+from latticemrf.grid.marginals.factors.blocks import Factors, factors_of
 from latticemrf.grid.marginals.items import item_of
 from latticemrf.grid.marginals.options import Options, check_options
+from latticemrf.grid.marginals.sample_grid import sample_grid
 from latticemrf.grid.marginals.widths import may_be_narrow, sweep_order
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.results import Marginals
@@ -37,7 +37,7 @@ def marginals(
     """Find each pixel's probabilities and their standard errors, by the method that suits.
 
     The marginal ``P(x_p = a)`` is the sum of ``exp(-E(x) / temperature) / Z`` over all x with
-    ``x_p = a``. A narrow model, such as a two-label grid up to 18×18, is solved exactly.
+    ``x_p = a``. A narrow model, such as a two-label grid up to 17×17, is solved exactly.
 
     Any other is sampled by independent chains. Half start with one label throughout, and half are
     annealed from a high temperature. Strong Potts couplings that all attract get cluster sweeps.
@@ -136,7 +136,8 @@ def _of_narrow_grid(
     steps = np.argsort(sweep_order(terms))
     scopes = [steps[block.scopes] for block in blocks_of(0)]
     sizes = np.full(len(steps), terms.n_labels)
-    tree = exact.plan_if_narrow(sizes, scopes, options.method, search=False)
+    # No order beats the sweep on an open grid. On a torus, min-fill may.
+    tree = exact.plan_if_narrow(sizes, scopes, options.method, search=terms.periodic)
     if tree is None:
         return None
     n_items = math.prod(terms.batch_shape)
@@ -149,12 +150,12 @@ def _of_narrow_grid(
 def _of_graph(
     terms: GraphTerms, temperature: float, options: Options, backend: str | None
 ) -> Estimate:
-    from latticemrf.grid.marginals import exact, factor_ensemble  # which import SciPy
+    from latticemrf.grid.marginals import exact, sample_graph  # which import SciPy
 
     blocks, sizes = factors_of(terms, temperature), np.full(len(terms.unary), terms.n_labels)
     tree = exact.plan_if_narrow(sizes, [block.scopes for block in blocks], options.method)
     if tree is None:
-        return factor_ensemble.sample_factors(sizes, blocks, options, backend)
+        return sample_graph.sample_graph(sizes, blocks, options, backend)
     tables = [-block.costs()[..., None] for block in blocks]
     return exact.solve(tree, lambda items: tables, 1, terms.origin, options, backend)
 

@@ -12,8 +12,8 @@ _WEAK_COUPLING = 2.0
 _PILOT_STEPS = 64
 # A run of fewer sweeps has no time for a pilot, nor for a ladder.
 _LEAST_SWEEPS = 4096
-# Rungs lie this many standard deviations of the energy apart: 40% and 16% of exchanges succeed.
-_BEST_SPACING, _WIDEST_SPACING = 1.2, 2.0
+# Rungs lie this many standard deviations of the energy apart: 48% and 16% of exchanges succeed.
+_BEST_SPACING, _WIDEST_SPACING = 1.0, 2.0
 # A few trips up and down a ladder of K rungs take this many times K sweeps of each rung.
 _SWEEPS_PER_RUNG = 48
 
@@ -26,8 +26,7 @@ def hottest_beta(ensemble: Ensemble) -> float:
 def choose_ladder(pilot: Ensemble, n_chains: int, n_sweeps: int) -> Array:
     """Return betas from 1 downwards: just the 1 if no more are needed, or can be paid for.
 
-    A quick annealing measures the energy against beta. Its slope is minus the energy's variance,
-    so rungs at equal steps of ``sqrt(-dE dbeta)`` exchange equally often.
+    A quick annealing measures the energy against beta, and so how many rungs it takes.
     """
     if hottest_beta(pilot) == 1 or n_sweeps < _LEAST_SWEEPS:
         return np.ones(1)
@@ -35,13 +34,27 @@ def choose_ladder(pilot: Ensemble, n_chains: int, n_sweeps: int) -> Array:
     for beta in betas:
         pilot.step(np.full(n_chains, beta), counted=False)
         energies.append(pilot.energies().mean())
+    length = _lengths(betas, np.array(energies))[-1]
+    n_gaps = min(math.ceil(length / _BEST_SPACING), math.isqrt(n_sweeps // _SWEEPS_PER_RUNG))
+    if length > _WIDEST_SPACING * n_gaps:
+        return np.ones(1)
+    return space_evenly(betas[::-1], np.array(energies[::-1]), n_gaps + 1)
+
+
+def space_evenly(betas: Array, energies: Array, n_rungs: int) -> Array:
+    """Return a ladder with the ends of `betas`, which fall, given the mean energy at each."""
+    lengths = _lengths(betas[::-1], energies[::-1])
+    return np.exp(np.interp(np.linspace(lengths[-1], 0, n_rungs), lengths, np.log(betas[::-1])))
+
+
+def _lengths(betas: Array, energies: Array) -> Array:
+    """Return the distance to each of the rising `betas`, in standard deviations of the energy.
+
+    The energy's slope against beta is minus its variance, so a step is ``sqrt(-dE dbeta)`` long.
+    """
     steps = np.sqrt(-np.diff(np.minimum.accumulate(energies)) * np.diff(betas))
     # The small addition spreads the rungs where the energy has stopped falling.
-    lengths = np.append(0, np.cumsum(steps + _BEST_SPACING / _PILOT_STEPS))
-    n_gaps = min(math.ceil(lengths[-1] / _BEST_SPACING), math.isqrt(n_sweeps // _SWEEPS_PER_RUNG))
-    if lengths[-1] > _WIDEST_SPACING * n_gaps:
-        return np.ones(1)
-    return np.exp(np.interp(np.linspace(lengths[-1], 0, n_gaps + 1), lengths, np.log(betas)))
+    return np.append(0, np.cumsum(steps + 1 / len(steps)))
 
 
 def exchange_rungs(

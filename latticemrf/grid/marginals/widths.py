@@ -15,7 +15,7 @@ MOST_VARIABLES = 1 << 16
 def may_be_narrow(terms: Terms) -> bool:
     """Tell from its shape alone whether a grid is worth planning for. A yes may be wrong."""
     n_pixels = math.prod(terms.sides)
-    front = n_pixels // max(terms.sides)
+    front = n_pixels // max(terms.sides) * (2 if terms.periodic else 1)
     is_small = (front + 1) * math.log(terms.n_labels) <= math.log(MOST_ENTRIES)
     return is_small and n_pixels <= MOST_VARIABLES
 

@@ -7,7 +7,7 @@ import numpy as np
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.cpu.compiling import entry_point
 from latticemrf.backends.cpu.threads import for_each_band
-from latticemrf.grid.marginals.factors import Layout
+from latticemrf.grid.marginals.factors.model import Layout
 
 __all__ = ["draw_variables"]
 

@@ -1,5 +1,6 @@
-"""Any model as blocks of tables, and their layout for sweeps."""
+"""Any model as blocks of tables."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,22 +35,13 @@ class Factors(NamedTuple):
         return spans * (np.ones(len(self.scopes)) if self.weights is None else abs(self.weights))
 
 
-class Layout(NamedTuple):
-    """Every table end to end, and each variable's factors in the order of a sweep.
-
-    A chain keeps the place in `tables` of each factor's present entry. A variable's next state
-    lies one stride further on.
-    """
-
-    tables: Array  # float64
-    weights: Array  # (F,) float64
-    firsts: Array  # (F,): where each table begins. Factor v is the unary one of variable v.
-    order: Array  # (n,): the variables, by colour and then by size
-    sizes: Array  # (n,), in that order
-    groups: Array  # where each run of one colour and size begins in the order, and then n
-    starts: Array  # (n + 1,): where each one's factors begin in the next two
-    factors: Array
-    strides: Array
+def total_spans(n_variables: int, blocks: Sequence[Factors]) -> Array:
+    """Return the sum of the finite ranges of each variable's factors."""
+    totals = np.zeros(n_variables)
+    for block in blocks:
+        spans = block.spans().repeat(block.scopes.shape[1])
+        totals += np.bincount(block.scopes.ravel(), spans, n_variables)
+    return totals
 
 
 def factors_of(terms: GraphTerms, temperature: float) -> list[Factors]:

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from latticemrf.backends.arrays import Array
-from latticemrf.grid.marginals.factors import Layout
+from latticemrf.grid.marginals.factors.model import Layout
 
 __all__ = ["draw_variables"]
 
