@@ -67,10 +67,10 @@ __global__ void slice(const int* corners, const float* weights, int n_corners, I
 __global__ void add_slopes(const int* corners, int n_corners, Index n_pixels, int n_labels,
                            int lanes, const float* values, const float* upstream, const float* sent,
                            const float* returned, const float* unit, float* slopes) {
-  const Index n_entries = n_corners * n_pixels;
+  const Index n_entries = n_corners * n_pixels, n_tasks = n_entries * lanes;
   const int lane = threadIdx.x % lanes;
   // Whole blocks loop together, because the whole warp must take part in the shuffles.
-  for (Index first = first_task() - threadIdx.x; first < n_entries * lanes; first += task_stride()) {
+  for (Index first = first_task() - threadIdx.x; first < n_tasks; first += task_stride()) {
     // A pixel's corners are adjacent tasks, so that its two rows are read from memory once.
     const Index task = (first + threadIdx.x) / lanes, pixel = task / n_corners;
     const Index entry = (task - pixel * n_corners) * n_pixels + pixel;

@@ -22,7 +22,7 @@ _NUMBER_RULE = "it must be a number, or left out with mask="
 _VOLUME_CURE = "pass channel_axis=None if it is grey, or a spacing of three numbers"
 
 
-def warn_of_lost_gradient(**values: ArrayLike) -> None:
+def warn_of_lost_gradient(values: dict[str, ArrayLike]) -> None:
     """Warn if autograd is recording, and one of the caller's tensors expects a gradient."""
     torch = sys.modules.get("torch")
     for name, value in values.items():

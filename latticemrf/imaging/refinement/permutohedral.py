@@ -1,9 +1,9 @@
 """The geometry of the permutohedral lattice (Adams, Baek and Davis, 2010), for all backends.
 
-A pixel has d features: its column, its row, its slice in a volume, then any channels. In the basis
-of the lattice's own axes, the vertices are the integer points in d dimensions. Each unit cube is
-cut into simplices, one for each order of the coordinates. A pixel's position is computed in
-fixed-point integers, so all backends build exactly the same lattice::
+A pixel has d features: its column, its row, its slice in a volume, then any channels; or only
+channels. In the basis of the lattice's own axes, the vertices are the integer points in d
+dimensions. Each unit cube is cut into simplices, one for each order of the coordinates. A pixel's
+position is computed in fixed-point integers, so all backends build exactly the same lattice::
 
     c[k] = rint(float64(feature[k]) * feature_scales(sigmas)[k])
     position[j] = sum(c[j:]) - j * c[j - 1] + d * c[d - 1]

@@ -152,8 +152,8 @@ def refine(
     max_iter, tol = check_stopping(max_iter, tol)
     logits = checks.flag(logits, "logits")
     given_range = check_data_range(data_range)
-    inputs.warn_of_lost_gradient(probabilities=probabilities, image=image)
     given, origin = masks.take_image(probabilities, "probabilities")
+    tensors = {"probabilities": probabilities, "image": image}
     image, image_origin = masks.take_image(image, "image")
     n_axes = inputs.count_spatial_axes(given, image, channel_axis, spacing, mask)
     label_axis = inputs.label_axis_of(given, label_axis, n_axes)
@@ -174,6 +174,8 @@ def refine(
         bilateral_weight = check_weight(bilateral_weight, "bilateral_weight")
     extra = check_extra_kernels(extra_kernels, shape, n_axes, sides, channel_axis)
     table = check_compatibility(compatibility, n_labels)
+    tensors |= {f"extra_kernels[{k}]": each.get("features") for k, each in enumerate(extra_kernels)}
+    inputs.warn_of_lost_gradient(tensors)
 
     n_pixels = math.prod(shape)
     place = image_origin if origin.gpu is None else origin

@@ -17,6 +17,7 @@ def refined(*kernels, given=GIVEN, image=IMAGE, **options):
     return lm.refine(given, image, extra_kernels=kernels, max_iter=2, **options).probabilities
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", [None, np.array([[0, 1, 2], [1, 0, 0.5], [2, 0.5, 0]])])
 def test_four_kernels_are_near_mean_field_with_exact_sums(backend, table):
     placeless = np.exp(-cdist(*[DEPTH.reshape(-1, 1) / 5e-4] * 2, "sqeuclidean") / 2)
@@ -87,6 +88,12 @@ def test_features_on_the_gpu(cupy):
 def test_errors_name_the_kernel_and_the_cause(change, message):
     with pytest.raises(ValueError, match=rf"extra_kernels\[0\].*{message}"):
         refined({"weight": 1, "features": DEPTH, "feature_sigma": 1} | change)
+
+
+def test_features_that_expect_a_gradient_get_a_warning():
+    features = pytest.importorskip("torch").tensor(DEPTH, requires_grad=True)
+    with pytest.warns(UserWarning, match=r"extra_kernels\[0\] requires a gradient"):
+        refined({"weight": 1, "features": features, "feature_sigma": 1}, **OFF)
 
 
 def test_one_kernel_needs_its_list():

@@ -41,7 +41,7 @@ class FilterBuffers:
         self._transfer(values, True)
 
     def slice(self, n_labels: int) -> Array:
-        """Return ``(N, L)`` values from the vertices, whose values the copies get too."""
+        """Return ``(N, L)`` values from the vertices. The copies are overwritten."""
         result = np.empty((len(self.lattice.corners), n_labels), np.float32)
         self._transfer(result, False)
         return result
