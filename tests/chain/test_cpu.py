@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from latticemrf.backends.cpu import doubles, threads
+from latticemrf.backends.cpu import threads
 from latticemrf.chain import cpu
-from latticemrf.chain.cpu import blocks
+from latticemrf.chain.cpu import blocks, doubles
 from latticemrf.chain.cpu.forward import _sum_rows
 from tests.chain.test_steps import (
     DTYPES,

@@ -4,7 +4,7 @@ from typing import Any
 
 from latticemrf.backends.arrays import Array, namespace
 from latticemrf.backends.cuda.launcher import Kernel
-from latticemrf.boltzmann.units.reference import for_each_block, matmul, uniforms
+from latticemrf.boltzmann.units.reference import for_each_block, matmul
 from latticemrf.boltzmann.units.settings import Draw, Update
 
 __all__ = [
@@ -15,7 +15,6 @@ __all__ = [
     "matmul",
     "sigmoid",
     "softplus_sums",
-    "uniforms",
 ]
 
 _LAYERS = "float32* float32* float32* int64"

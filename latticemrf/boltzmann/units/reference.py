@@ -23,7 +23,6 @@ __all__ = [
     "matmul",
     "sigmoid",
     "softplus_sums",
-    "uniforms",
 ]
 
 

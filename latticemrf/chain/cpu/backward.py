@@ -11,7 +11,19 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.cpu.compiling import entry_point, inlined
-from latticemrf.backends.cpu.doubles import (
+from latticemrf.backends.cpu.lanes import view
+from latticemrf.backends.cpu.prefetch import prefetch
+from latticemrf.backends.cpu.short_loops import short_range
+from latticemrf.chain.cpu import blocks
+from latticemrf.chain.cpu.blocks import (
+    LAST_ROW,
+    MOST_PENDING,
+    N_PENDING,
+    NONE,
+    ChainArrays,
+    Workspace,
+)
+from latticemrf.chain.cpu.doubles import (
     N_DOUBLES,
     NEGLIGIBLE,
     exp,
@@ -25,18 +37,6 @@ from latticemrf.backends.cpu.doubles import (
     spread,
     store,
     total,
-)
-from latticemrf.backends.cpu.lanes import view
-from latticemrf.backends.cpu.prefetch import prefetch
-from latticemrf.backends.cpu.short_loops import short_range
-from latticemrf.chain.cpu import blocks
-from latticemrf.chain.cpu.blocks import (
-    LAST_ROW,
-    MOST_PENDING,
-    N_PENDING,
-    NONE,
-    ChainArrays,
-    Workspace,
 )
 from latticemrf.chain.cpu.tables import (
     LEAST_SUM,

@@ -8,8 +8,8 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.cpu import threads
-from latticemrf.backends.cpu.doubles import N_DOUBLES
 from latticemrf.backends.memory import require_memory
+from latticemrf.chain.cpu.doubles import N_DOUBLES
 from latticemrf.chain.sequences import Sequences
 
 _MOST_BLOCKS = 128

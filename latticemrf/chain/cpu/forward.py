@@ -6,7 +6,10 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.cpu.compiling import entry_point, inlined
-from latticemrf.backends.cpu.doubles import (
+from latticemrf.backends.cpu.short_loops import short_range
+from latticemrf.chain.cpu import blocks
+from latticemrf.chain.cpu.blocks import LAST_ROW, NONE, ChainArrays, Workspace
+from latticemrf.chain.cpu.doubles import (
     N_DOUBLES,
     Doubles,
     exp,
@@ -21,9 +24,6 @@ from latticemrf.backends.cpu.doubles import (
     store,
     total,
 )
-from latticemrf.backends.cpu.short_loops import short_range
-from latticemrf.chain.cpu import blocks
-from latticemrf.chain.cpu.blocks import LAST_ROW, NONE, ChainArrays, Workspace
 from latticemrf.chain.cpu.tables import (
     LEAST_SUM,
     add_end,

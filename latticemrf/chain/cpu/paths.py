@@ -7,10 +7,10 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.cpu.compiling import entry_point
-from latticemrf.backends.cpu.doubles import N_DOUBLES, exp, get, put
 from latticemrf.backends.cpu.short_loops import short_range
 from latticemrf.chain.cpu import blocks
 from latticemrf.chain.cpu.blocks import LAST_ROW, NONE, ChainArrays, Workspace
+from latticemrf.chain.cpu.doubles import N_DOUBLES, exp, get, put
 from latticemrf.chain.cpu.tables import score_ahead
 from latticemrf.chain.sequences import NO_TAG, Sequences
 

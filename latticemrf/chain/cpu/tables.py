@@ -11,7 +11,9 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.cpu.compiling import inlined
-from latticemrf.backends.cpu.doubles import (
+from latticemrf.backends.cpu.short_loops import short_range
+from latticemrf.chain.cpu.blocks import NONE, TABLE, ChainArrays, Workspace
+from latticemrf.chain.cpu.doubles import (
     N_DOUBLES,
     Doubles,
     exp,
@@ -22,8 +24,6 @@ from latticemrf.backends.cpu.doubles import (
     put,
     spread,
 )
-from latticemrf.backends.cpu.short_loops import short_range
-from latticemrf.chain.cpu.blocks import NONE, TABLE, ChainArrays, Workspace
 
 LEAST_SUM = 1e-75
 

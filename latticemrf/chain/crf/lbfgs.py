@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from latticemrf.backends import owlqn as orthant_wise
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.lbfgs import Point, descend, dot
 from latticemrf.backends.selection import Backend
+from latticemrf.chain.crf import owlqn as orthant_wise
 from latticemrf.chain.crf.coordinates import ScaledCoordinates
 from latticemrf.chain.crf.objective import ChainLikelihood, Problem
 from latticemrf.chain.crf.stopping import Iterate

@@ -8,7 +8,6 @@ from latticemrf.boltzmann.units.cpu.steps import (
     matmul,
     sigmoid,
     softplus_sums,
-    uniforms,
 )
 
 __all__ = [
@@ -19,5 +18,4 @@ __all__ = [
     "matmul",
     "sigmoid",
     "softplus_sums",
-    "uniforms",
 ]

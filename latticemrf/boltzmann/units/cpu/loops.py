@@ -85,16 +85,6 @@ def _box_muller(numbers: Array, count: int) -> None:
 
 
 @entry_point
-def uniforms(out: Array, draw: Draw, scratch: Array, first: int, stop: int) -> None:
-    for row in range(first, stop):
-        for unit in range(0, out.shape[1], N_LANES):
-            if unit % SCRATCH == 0:
-                _fill(scratch, draw, row, unit)
-            numbers = load(scratch, (unit % SCRATCH,), 0, N_LANES)
-            store(out, (row, unit), numbers, min(N_LANES, out.shape[1] - unit))
-
-
-@entry_point
 def softplus_sums(
     inputs: Array, bias: Array, scale: float, sums: Array, scratch: Array, first: int, stop: int
 ) -> None:

@@ -35,12 +35,6 @@ def draw_gaussian(inputs: Array, bias: Array, draw: Draw, out: Array | None = No
     return out
 
 
-def uniforms(xp: Any, shape: tuple[int, int], draw: Draw) -> Array:
-    out = np.empty(shape, np.float32)
-    _over_rows(loops.uniforms, out, draw)
-    return out
-
-
 def softplus_sums(inputs: Array, bias: Array, scale: float = 1.0) -> Array:
     sums = np.empty(len(inputs))
     _over_rows(loops.softplus_sums, inputs, bias, float(scale), sums)

@@ -11,9 +11,9 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array, aligned_zeros
 from latticemrf.backends.cpu.compiling import entry_point
-from latticemrf.backends.cpu.doubles import N_DOUBLES, get, load, put, spread, store
 from latticemrf.backends.cpu.threads import for_each_band
 from latticemrf.backends.memory import require_memory
+from latticemrf.chain.cpu.doubles import N_DOUBLES, get, load, put, spread, store
 from latticemrf.chain.crf.features import Support, join_ranges
 
 # A slot must replace this many products per vector, to repay the cost of filling and reading it.
