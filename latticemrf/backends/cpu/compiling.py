@@ -6,7 +6,7 @@ Some parts of Numba that are used here are private. If one changes, compiling go
 import functools
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
@@ -22,6 +22,11 @@ with suppress(ImportError):
     # Compiled code therefore allocates nothing, and takes its scratch space as an argument.
     _TUNING = {"_nrt": False, "no_cfunc_wrapper": True}
     _OPTIONS |= {name: value for name, value in _TUNING.items() if hasattr(CPUTargetOptions, name)}
+
+with suppress(ImportError, AttributeError):
+    from latticemrf.backends.cpu.pipeline import StepCompiler
+
+    _OPTIONS["pipeline_class"] = StepCompiler
 
 # A child that is forked while another thread compiles would wait for this lock for ever.
 with suppress(ImportError, AttributeError):  # Windows has no fork
@@ -43,8 +48,6 @@ def entry_point(function: Function) -> Function:
         if not hasattr(compiled, "_cache"):
             raise AttributeError("Numba's functions have no _cache")
         compiled._cache = SafeCache(function)
-    except RuntimeError:  # there is no writable cache folder
-        pass
     except Exception as error:
         _warn_of_no_cache(f"{type(error).__name__}: {error}")
     return cast(Function, compiled)
@@ -61,11 +64,23 @@ def _warn_of_no_cache(reason: str) -> None:
 
 def inlined(function: Function) -> Function:
     """Compile a small function into its callers. Python cannot call it."""
-    return cast(
-        Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
-    )
+    return _helper(function, forceinline=True)
 
 
 def subroutine(function: Function) -> Function:
     """Compile a function that only compiled code calls."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return _helper(function)
+
+
+def _helper(function: Function, **options: bool) -> Function:
+    compiled = numba.njit(no_cpython_wrapper=True, **options, **_OPTIONS)(function)
+    with suppress(AttributeError):
+        template_for = compiled.get_call_template
+        compiled.get_call_template = lambda kinds, named: template_for(widened(kinds), named)
+    return cast(Function, compiled)
+
+
+def widened(kinds: Sequence[Any]) -> tuple[Any, ...]:
+    """Make constants and int32 plain integers, so that a helper is not compiled for each."""
+    plain = map(numba.types.unliteral, kinds)
+    return tuple(numba.intp if kind == numba.int32 else kind for kind in plain)

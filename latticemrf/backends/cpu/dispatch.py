@@ -1,11 +1,21 @@
 """Let compiled code call one name for several kinds of named tuple."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
 
 from numba.extending import overload
 
 from latticemrf.backends.cpu.compiling import _OPTIONS, Function
+
+Tuple = TypeVar("Tuple", bound=tuple[Any, ...])
+
+
+def narrowed(subclasses: Sequence[Any], values: Tuple) -> Tuple:
+    """Return a named tuple as the first of its `subclasses` whose `possible` values it has."""
+    for subclass in subclasses:
+        if all(getattr(values, field) in allowed for field, allowed in subclass.possible.items()):
+            return cast(Tuple, subclass(*values))
+    return values
 
 
 def by_tuple_class(special: type, instead: Callable[..., Any]) -> Callable[[Function], Function]:

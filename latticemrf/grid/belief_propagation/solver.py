@@ -6,7 +6,9 @@ import numpy as np
 
 from latticemrf.backends import checks
 from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.rehearsals import rehearsed
 from latticemrf.grid.belief_propagation.pyramid import check_levels, coarse_start
+from latticemrf.grid.belief_propagation.rehearsal import rehearse_decoding
 from latticemrf.grid.call import CHECK_INTERVAL, Callback, check_damping, check_stopping, relative
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.packed.best import BestLabels
@@ -185,9 +187,12 @@ def max_product(
     (max_iter, tol), damping = check_stopping(max_iter, tol), check_damping(damping)
     levels = check_levels(levels, mrf)
     planes = _state_planes(mrf, levels, spare=init is not None)
-    with open_packed_call(
-        mrf, backend, temperature=None, state_planes=planes, site_bytes=12, levels=levels
-    ) as call:
+    with (
+        open_packed_call(
+            mrf, backend, temperature=None, state_planes=planes, site_bytes=12, levels=levels
+        ) as call,
+        rehearsed(rehearse_decoding, mrf.connectivity, call.lattice.form, call.lattice.repulsive),
+    ):
         lattice, best = call.lattice, BestLabels(call)
         steps = call.backend.steps("grid.belief_propagation")
         if init is not None:

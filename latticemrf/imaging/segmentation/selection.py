@@ -1,11 +1,14 @@
 """An object's mask at full size, and the corrections that are made to it."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.rehearsals import rehearsed
+from latticemrf.grid.graph_cut.rehearsal import rehearse_cut
 from latticemrf.imaging.masks import fill_left_out
 from latticemrf.imaging.segmentation.boundary import pyramid, sharpen
 from latticemrf.imaging.segmentation.colours import ByteImage
@@ -64,14 +67,18 @@ class Selection:
         return vars(self) | {"_thumbnail": None, "_finder": None}
 
     def start_from_box(self) -> None:
-        found = find_in_box(self._levels[0], self._box_within(self._levels[0].shape), self._cutter)
+        with self._outline_rehearsed():
+            box = self._box_within(self._levels[0].shape)
+            found = find_in_box(self._levels[0], box, self._cutter)
         self._start(
             resample(found, self._cells), Marks.of((np.zeros(0, int),) * 2, self._image.shape)
         )
 
     def start_from_strokes(self, strokes: Strokes) -> None:
         marks = Marks.of(strokes, self._image.shape)
-        self._start(find_stroked_object(self._get_thumbnail(), marks, self._cutter), marks)
+        with self._outline_rehearsed():
+            found = find_stroked_object(self._get_thumbnail(), marks, self._cutter)
+        self._start(found, marks)
 
     def start_from_mask(self, mask: Array) -> None:
         inner = self.mask[self._region][self._box]
@@ -102,6 +109,10 @@ class Selection:
         if self._finder is None:
             self._finder = MistakeFinder(self._get_thumbnail(), self._cutter)
         return self._finder
+
+    def _outline_rehearsed(self) -> AbstractContextManager[None]:
+        """A photo's outline is cut with more neighbours than its thumbnails."""
+        return rehearsed(rehearse_cut, 8, False) if len(self._cells) == 2 else nullcontext()
 
     def _start(self, coarse: Array, marks: Marks) -> None:
         found = sharpen(

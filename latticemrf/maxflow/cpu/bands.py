@@ -6,6 +6,7 @@ those arcs back, and the search resumes from their existing trees, until one ban
 """
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -45,7 +46,7 @@ class GridLayout(NamedTuple):
     @property
     def jumps(self) -> tuple[int, ...]:
         strides = (self.slab, self.pitch, 1)[3 - len(self.offsets[0]) :]
-        return tuple(int(np.dot(offset, strides)) for offset in self.offsets)
+        return tuple(sum(map(operator.mul, offset, strides)) for offset in self.offsets)
 
     @property
     def span(self) -> tuple[int, int]:
@@ -101,6 +102,13 @@ def maximise_flow(network: GridNetwork, layout: GridLayout, *, nearly_done: bool
             network.nodes[seam - slab : seam + slab, ARCS:] += held[seam]
             _activate_all(network, cursors[band], seam - slab, seam + slab)
         bounds = [*bounds[:-1:2], bounds[-1]]
+
+
+def rehearse_flow(offsets: tuple[tuple[int, ...], ...]) -> None:
+    layout = GridLayout((1,) * (1 + len(offsets[0])), offsets)
+    network = new_network(layout)
+    network.nodes[:] = 0
+    maximise_flow(network, layout, nearly_done=False)
 
 
 def _take_arcs_across(network: GridNetwork, seam: int, slab: int, steps: list[int]) -> Array:

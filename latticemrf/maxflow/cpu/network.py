@@ -37,10 +37,8 @@ HEAD_NODE, OPPOSITE, CAPACITY = range(3)
 Network = Any
 
 
-@inlined
-def unsigned(index: int) -> np.uintp:
-    """Return an unsigned index, which Numba does not test for being negative."""
-    return np.uintp(index)
+# Numba does not test such an index for being negative.
+unsigned = np.uintp
 
 
 def _sparse_arcs_of(network: SparseNetwork, node: int) -> tuple[int, int]:
@@ -105,4 +103,7 @@ def _sparse_pairing(network: SparseNetwork) -> tuple[int, int]:
 @by_tuple_class(SparseNetwork, _sparse_pairing)
 def pairing(network: Network) -> tuple[int, int]:
     """Return a step through a node's arcs that meets every edge, and how far ahead they reach."""
-    return 2, max(network.offsets)
+    reach = 0
+    for offset in network.offsets:
+        reach = max(reach, offset)
+    return 2, reach

@@ -44,28 +44,48 @@ def activate(network: Network, cursor: Array, node: int) -> None:
 
 @entry_point
 def plant_trees(network: Network, cursor: Array, first: int, stop: int, trees: int) -> None:
-    """Make roots of the nodes `first` to `stop`, and queue those in `trees` that can grow."""
+    """Make roots of the nodes `first` to `stop`, and queue all that `trees` can grow from."""
     nodes, states, (step, reach) = network.nodes, network.states, pairing(network)
     # Most flow only has to reach a neighbour. That needs no tree, and no branch to mispredict.
-    for node in range(first, stop - reach if trees & SOURCE else first):
+    pushed = max(stop - reach, first) if trees & SOURCE else first
+    for node in range(first, pushed):
         terminal, (begin, end) = nodes[unsigned(node), TERMINAL], arcs_of(network, node)
         for arc in range(begin, end, step):
             other, back = follow(network, node, arc)
             theirs = nodes[unsigned(other), TERMINAL]
-            flow = max(min(terminal, -theirs, capacity(network, node, arc)), 0)
-            flow -= max(min(-terminal, theirs, capacity(network, other, back)), 0)
+            forwards = max(min(-theirs, capacity(network, node, arc)), 0)
+            backwards = min(max(-theirs, -capacity(network, other, back)), 0)
+            flow = min(terminal, forwards) if terminal > 0 else max(terminal, backwards)
             widen(network, node, arc, -flow)
             widen(network, other, back, flow)
             nodes[unsigned(other), TERMINAL], terminal = theirs + flow, terminal - flow
-        nodes[unsigned(node), TERMINAL] = terminal
-    for node in range(first, stop):
+        nodes[unsigned(node), TERMINAL], states[unsigned(node)] = terminal, root_state(terminal)
+    for node in range(pushed, stop):
         states[unsigned(node)] = root_state(nodes[unsigned(node), TERMINAL])
-    for node in range(first, stop):
-        state, differs, (begin, end) = states[unsigned(node)], False, arcs_of(network, node)
-        for arc in range(begin, end):
-            differs |= states[unsigned(follow(network, node, arc)[0])] != state
-        if differs & (state & trees != 0):
+        if states[unsigned(node)] & trees:
             activate(network, cursor, node)
+    # Where that was done, no arc joins two roots, and they can grow only into free nodes. It is
+    # quicker for each of those to look for a root than for all the roots to look for them.
+    for node in range(first, stop if trees & SOURCE else first):
+        if states[unsigned(node)] == FREE:
+            _join_a_root(network, cursor, node)
+
+
+@inlined
+def _join_a_root(network: Network, cursor: Array, node: int) -> None:
+    best, most, (begin, end) = -1, 0, arcs_of(network, node)
+    for arc in range(begin, end):
+        other, back = follow(network, node, arc)
+        terminal = network.nodes[unsigned(other), TERMINAL]
+        room = max(
+            min(terminal, capacity(network, other, back)),
+            min(-terminal, capacity(network, node, arc)),
+        )
+        best, most = arc if room > most else best, max(room, most)
+    if best >= 0:
+        root, _ = follow(network, node, best)
+        _attach(network, node, network.states[unsigned(root)], best, root)
+        activate(network, cursor, node)
 
 
 @inlined
@@ -209,9 +229,7 @@ def adopt(network: Network, cursor: Array, orphans: Array, waiting: int, trees: 
         for arc in range(begin, end):
             other, back = follow(network, node, arc)
             state = states[unsigned(other)]
-            if state & TREE != tree:
-                continue
-            if tree & trees and residual(network, tree, other, back, node, arc):
+            if state & trees and residual(network, state & TREE, other, back, node, arc):
                 activate(network, cursor, other)
             if state >> _ARC_SHIFT == back and network.parents[unsigned(other)] == node:
                 make_orphan(network, orphans, tail, other)

@@ -19,7 +19,7 @@ from numba.core.codegen import JITCPUCodegen
 from numba.core.compiler_lock import global_compiler_lock
 
 import latticemrf
-from latticemrf.backends.cpu import caching
+from latticemrf.backends.cpu import cache_folder, caching
 from latticemrf.backends.cpu.compiling import entry_point
 
 SINGLE, DOUBLE = np.float32([3, 5]), np.float64([3, 5])
@@ -75,7 +75,14 @@ def test_code_is_kept_until_a_helper_in_another_folder_changes(folder, copy):
     assert [is_cached(), is_cached()] == [False, True]
     with (copy / "grid/packed/cpu/sites.py").open("a") as file:
         file.write("# edited")
+    before = set((folder / "cache").rglob("*.nb[ic]"))
     assert not is_cached()
+    after = set((folder / "cache").rglob("*.nb[ic]"))
+    assert len(after) == len(before)  # the stale files are gone
+    assert {path.name.split("-")[0] for path in before - after} >= {
+        "latticemrf.grid.gibbs.cpu.updates"
+    }
+    assert any("probe" in path.name for path in before & after)
 
 
 @pytest.mark.slow
@@ -110,6 +117,8 @@ def test_the_digest_covers_every_module_that_a_step_takes_a_name_from(monkeypatc
     [
         ("del numba.core.caching.IndexDataCacheFile", True),
         ("C = numba.core.caching; del C.Cache.load_overload, C._Cache.load_overload", True),
+        ("del numba.core.codegen.JITCodeLibrary", False),
+        ("del numba.core.untyped_passes.IRProcessing", False),
         ("del numba.core.cpu.CPUTargetOptions, numba.core.imputils.iternext_impl", False),
     ],
 )
@@ -148,14 +157,39 @@ def test_a_damaged_file_is_replaced(folder, pattern):
 
 @pytest.mark.parametrize(
     ("module", "name", "code"),
-    [(numba_caching.os, "makedirs", errno.EROFS), (numba_caching.os, "replace", errno.ENOSPC)],
+    [(numba_caching.os, "mkdir", errno.EROFS), (numba_caching.os, "replace", errno.ENOSPC)],
 )
-def test_a_read_only_or_full_disk_only_loses_the_cache(module, name, code, monkeypatch):
+def test_a_read_only_or_full_disk_only_loses_the_cache(module, name, code, folder, monkeypatch):
     def refuse(*arguments, **options):
         raise OSError(code, os.strerror(code))
 
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "user"))
     monkeypatch.setattr(module, name, refuse)
     assert [in_a_new_process(), in_a_new_process()] == [False, False]
+
+
+def test_a_read_only_cache_is_read(folder, monkeypatch):
+    in_a_new_process(SINGLE)
+    (kept,), is_writable = folder.iterdir(), cache_folder.is_writable
+    files = set(kept.iterdir())
+    monkeypatch.setattr(
+        cache_folder, "is_writable", lambda path: path != kept and is_writable(path)
+    )
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder / "user"))
+    assert in_a_new_process(SINGLE)
+    assert [in_a_new_process(DOUBLE), in_a_new_process(DOUBLE)] == [False, True]
+    assert set(kept.iterdir()) == files
+
+
+@pytest.mark.parametrize("is_terminal", [False, True])
+def test_a_terminal_is_told_of_compiling_once(is_terminal, capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    caching._say_that_compiling_starts.cache_clear()
+    in_a_new_process(SINGLE), in_a_new_process(DOUBLE)
+    assert capsys.readouterr().err.count("compiling") == is_terminal
+    caching._say_that_compiling_starts.cache_clear()
+    assert in_a_new_process(SINGLE)
+    assert capsys.readouterr().err == ""
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")

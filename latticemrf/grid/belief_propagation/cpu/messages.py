@@ -35,6 +35,7 @@ from latticemrf.grid.packed.cpu.transfer import (
     LOG,
     MIN,
     POTTS,
+    QUADRATIC,
     lower_envelope,
     needs_envelope,
     transfer,
@@ -275,7 +276,7 @@ def _any_message(
     for label in range(lattice.n_labels):
         cost = get(cavity, label)
         put(cavity, label, decay(cost - smallest) if algebra == EXP else cost - smallest)
-    if needs_envelope(lattice, algebra):
+    if lattice.form == QUADRATIC and needs_envelope(lattice, algebra):
         lower_envelope(lattice, edge_weight(lattice, run, link), cavity, message, hull)
     else:
         transfer(lattice, run, link, algebra, True, cavity, message)

@@ -1,12 +1,13 @@
 """Read a `MoveModel`'s exact costs from compiled code."""
 
 import math
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.cpu.compiling import inlined
+from latticemrf.backends.cpu.reals import as_bytes, real_at
 from latticemrf.grid.graph_cut.move_model import MoveModel
 from latticemrf.maxflow.cpu.network import unsigned
 
@@ -14,7 +15,8 @@ from latticemrf.maxflow.cpu.network import unsigned
 class CostArrays(NamedTuple):
     """The arrays of a `MoveModel`, with empty ones for those that are absent.
 
-    A volume's rows are numbered through its slices, and an image is a volume of one slice.
+    The costs are viewed `as_bytes`. A volume's rows are numbered through its slices, and an
+    image is a volume of one slice.
     """
 
     steps: Array  # (kinds, 3): each kind of edge's offset
@@ -22,9 +24,17 @@ class CostArrays(NamedTuple):
     max_arc: int
     unary: Array  # (batch, rows, columns, labels)
     weights: tuple[Array, ...]  # of shape (batch, rows, columns)
-    table: Array  # a single row is indexed by the labels' distance
+    table: Array  # flat: V(a, b) is at a * table_steps[0] + b * table_steps[1] + table_steps[2]
+    table_steps: tuple[int, int, int]
     edge_tables: tuple[Array, ...]  # of shape (batch, rows, columns, labels * labels)
     photos: Array
+    has_table: bool
+
+
+class SharedCosts(CostArrays):
+    """Most models have one table, and their steps compile without the other forms."""
+
+    possible: ClassVar = {"has_table": [True]}
 
 
 class EdgeRow(NamedTuple):
@@ -43,23 +53,32 @@ def as_cost_arrays(model: MoveModel) -> CostArrays:
 
     def by_row(array: Array, *tail: int) -> Array:
         rows = math.prod(array.shape[1:n_axes])
-        return array.reshape(len(array), rows, array.shape[n_axes], *tail)
+        return as_bytes(array.reshape(len(array), rows, array.shape[n_axes], *tail))
 
     def padded(arrays: list[Array], ndim: int) -> tuple[Array, ...]:
         """Return four arrays or more, so that most models share their compiled code."""
-        absent = np.zeros((0,) * ndim, arrays[0].dtype if arrays else np.float32)
+        absent = as_bytes(np.zeros((0,) * ndim))
         return (*arrays, *[absent] * (max(len(offsets), 4) - len(arrays)))
 
-    return CostArrays(
+    return (CostArrays if model.table is None else SharedCosts)(
         np.array([(0, *offset)[-3:] for offset in offsets], np.int64),
         model.shape[-2],
         model.max_arc,
         by_row(model.unary, model.n_labels),
         padded([by_row(each) for each in model.weights], 3),
-        np.zeros((0, 0)) if model.table is None else np.atleast_2d(model.table),
+        *_flat_table(model.table),
         padded([by_row(each, model.n_labels**2) for each in model.edge_tables], 4),
-        np.zeros((0,) * 4, np.float32) if model.photos is None else model.photos,
+        as_bytes(np.zeros((0,) * 4) if model.photos is None else model.photos),
+        model.table is not None,
     )
+
+
+def _flat_table(table: Array | None) -> tuple[Array, tuple[int, int, int]]:
+    if table is None:
+        return np.zeros(0), (0, 0, 0)
+    if table.ndim == 2:
+        return table.ravel(), (len(table), 1, 0)
+    return np.concatenate([table[:0:-1], table]), (1, -1, len(table) - 1)
 
 
 def rows_reached(costs: CostArrays) -> int:
@@ -70,7 +89,7 @@ def rows_reached(costs: CostArrays) -> int:
 @inlined
 def edge_row(costs: CostArrays, kind: int, row: int) -> EdgeRow:
     dz, dy, dx = costs.steps[kind, 0], costs.steps[kind, 1], costs.steps[kind, 2]
-    (z, y), (_, n_rows, width, _) = divmod(row, costs.height), costs.unary.shape
+    (z, y), (_, n_rows, width, _, _) = divmod(row, costs.height), costs.unary.shape
     onward, place = row + dz * costs.height + dy, row - z * abs(dy) + min(dy, 0)
     if onward >= n_rows or not 0 <= y + dy < costs.height:
         return EdgeRow(row, row, 0, 0, 0, 0)
@@ -90,27 +109,16 @@ def label_row(labels: Array, item: int, y: int) -> tuple[np.uintp, np.uintp]:
 
 
 @inlined
-def shared_cost(table: Array, first: int, second: int) -> float:
-    cost: float = (
-        table[0, unsigned(abs(first - second))]
-        if len(table) == 1
-        else table[unsigned(first), unsigned(second)]
-    )
-    return cost
-
-
-@inlined
 def pair_cost(
     costs: CostArrays, tables: Array, item: int, row: EdgeRow, edge: int, first: int, second: int
 ) -> float:
     """Return V on one edge, unweighted. `tables` is the `edge_tables` of its kind."""
-    if len(costs.table):
-        return shared_cost(costs.table, first, second)
+    if costs.has_table:
+        down, along, origin = costs.table_steps
+        return float(costs.table[unsigned(first * down + second * along + origin)])
     if len(tables):
-        entry = unsigned(first * costs.unary.shape[3] + second)
-        return float(
-            np.float64(tables[item_of(tables, item), unsigned(row.place), unsigned(edge), entry])
-        )
+        entry = first * costs.unary.shape[3] + second
+        return float(real_at(tables, (item_of(tables, item), row.place, edge, entry)))
     here = _gap(costs.photos, row.y, row.first + edge, first, second)
     return here + _gap(costs.photos, row.next_y, row.next_first + edge, first, second)
 
@@ -119,6 +127,6 @@ def pair_cost(
 def _gap(photos: Array, y: int, x: int, first: int, second: int) -> float:
     total = 0.0
     for channel in range(photos.shape[3] if first != second else 0):
-        gap = np.float64(photos[unsigned(y), unsigned(x), unsigned(first), channel])
-        total += (gap - photos[unsigned(y), unsigned(x), unsigned(second), channel]) ** 2
+        gap = real_at(photos, (y, x, first, channel)) - real_at(photos, (y, x, second, channel))
+        total += gap * gap
     return float(np.sqrt(total))

@@ -8,7 +8,9 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.cpu.compiling import entry_point
+from latticemrf.backends.cpu.reals import real_at
 from latticemrf.backends.cpu.threads import for_each_band
+from latticemrf.backends.rehearsals import rehearsed
 from latticemrf.grid.graph_cut.cpu.costs import (
     CostArrays,
     as_cost_arrays,
@@ -19,7 +21,7 @@ from latticemrf.grid.graph_cut.cpu.costs import (
 )
 from latticemrf.grid.graph_cut.cpu.network import DEFICIT, build_rows, new_scratch
 from latticemrf.grid.graph_cut.move_model import Cut, MoveModel
-from latticemrf.maxflow.cpu.bands import GridLayout, maximise_flow, new_network
+from latticemrf.maxflow.cpu.bands import GridLayout, maximise_flow, new_network, rehearse_flow
 from latticemrf.maxflow.cpu.network import ARCS, TERMINAL, unsigned
 from latticemrf.maxflow.cpu.search import SINK
 
@@ -34,6 +36,7 @@ class MoveNetwork:
         self.layout = layout = GridLayout(model.shape, model.neighbourhood.offsets)
         self.shape, self.scales, self.pitch = _by_row(model.shape), scales, layout.pitch
         self._labelings = _read_only_rows(current), _read_only_rows(proposal)
+        self._is_constant = not any(current.strides + proposal.strides)
         self.network = new_network(layout)
         inner = slice(*layout.span)
         self.pixels = self.network.nodes[inner].reshape(layout.n_rows, self.pitch, -1)
@@ -51,7 +54,9 @@ class MoveNetwork:
         """Write the nodes of the rows from `first` on into `pixels`, and their totals."""
         scratch, stop = new_scratch(costs), first + len(pixels)
         arrays = scratch, pixels, full_arcs, self.totals
-        build_rows(costs, *self._labelings, self.scales, flows, first, stop, *arrays)
+        move = *self._labelings, self._is_constant, self.scales
+        with rehearsed(rehearse_flow, tuple(self.layout.offsets)):
+            build_rows(costs, *move, flows, first, stop, *arrays)
 
     def for_each_band(self, run_band: Callable[[int, int], None], work: int = PIXEL_WORK) -> None:
         for_each_band(run_band, len(self.pixels), work * self.shape[2])
@@ -147,7 +152,7 @@ def _row_gains(
         olds, news = current[label_row(current, item, y)], proposal[label_row(proposal, item, y)]
         for x in range(width if moved[item, y] else 0):
             if tails[x]:
-                gain += np.float64(unary[x, olds[x]]) - unary[x, news[x]]
+                gain += real_at(unary, (x, olds[x])) - real_at(unary, (x, news[x]))
         for kind in range(len(costs.steps)):
             row, weights, tables = (
                 edge_row(costs, kind, y),
@@ -171,7 +176,7 @@ def _row_gains(
                     next_news[head] if heads[head] else b,
                 )
                 weight = (
-                    np.float64(weights[item_of(weights, item), row.place, edge])
+                    real_at(weights, (item_of(weights, item), row.place, edge))
                     if len(weights)
                     else 1.0
                 )

@@ -9,6 +9,8 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.cpu.compiling import entry_point, inlined, subroutine
+from latticemrf.backends.cpu.reals import real_at
+from latticemrf.backends.cpu.short_loops import short_range
 from latticemrf.grid.graph_cut.cpu.costs import (
     CostArrays,
     EdgeRow,
@@ -17,7 +19,6 @@ from latticemrf.grid.graph_cut.cpu.costs import (
     label_row,
     pair_cost,
     rows_reached,
-    shared_cost,
 )
 from latticemrf.maxflow.cpu.network import ARCS, TERMINAL, unsigned
 
@@ -51,6 +52,7 @@ def build_rows(
     costs: CostArrays,
     current: Array,
     proposal: Array,
+    is_constant: bool,
     scales: Array,
     flows: Array,
     first: int,
@@ -64,7 +66,7 @@ def build_rows(
 
     `pixels` holds those rows alone.
     """
-    _, height, width, _ = costs.unary.shape
+    _, height, width, _, _ = costs.unary.shape
     arcs, reals, sums, residuals = scratch.arcs, scratch.reals, scratch.sums, scratch.residuals
     for index in range(max(first - len(reals) + 1, 0), stop):
         (item, y), now = divmod(index, height), index % len(reals)
@@ -74,7 +76,7 @@ def build_rows(
                 continue
             then, size = (index + row.next_y - y) % len(reals), row.size
             tails, heads = slice(row.first, width), slice(row.next_first, width)
-            _edge_costs(costs, current, proposal, item, kind, row, scratch.costs)
+            _edge_costs(costs, current, proposal, is_constant, item, kind, row, scratch.costs)
             round_arcs(scratch.costs, size, scales[item], costs.max_arc, arcs, reals[now, 1, tails])
             _add(reals[now, 0, tails], scratch.costs[2], size)
             _add(reals[then, 0, heads], scratch.costs[0], size)
@@ -95,9 +97,7 @@ def build_rows(
                 proposal[label_row(proposal, item, y)],
             )
             for x in range(width):
-                differences[x] += (
-                    np.float64(unary[x, unsigned(news[x])]) - unary[x, unsigned(olds[x])]
-                )
+                differences[x] += real_at(unary, (x, news[x])) - real_at(unary, (x, olds[x]))
             _round_terminals(reals[now], sums[now], scales[item], arcs[0], totals[item, y])
             _write_nodes(arcs[0], residuals[now], pixels[index - first])
         _clear(reals[now])
@@ -129,34 +129,47 @@ def _edge_costs(
     costs: CostArrays,
     current: Array,
     proposal: Array,
+    is_constant: bool,
     item: int,
     kind: int,
     row: EdgeRow,
     out: Array,
 ) -> None:
-    weights, tables, table = costs.weights[kind], costs.edge_tables[kind], costs.table
+    weights, tables = costs.weights[kind], costs.edge_tables[kind]
     tails, heads = (
         current[label_row(current, item, row.y)],
         current[label_row(current, item, row.next_y)],
     )
-    new_tails = proposal[label_row(proposal, item, row.y)]
-    new_heads = proposal[label_row(proposal, item, row.next_y)]
-    for edge in range(row.size):
-        x, next_x = unsigned(row.first + edge), unsigned(row.next_first + edge)
-        a, b, new_a, new_b = tails[x], heads[next_x], new_tails[x], new_heads[next_x]
-        if len(table):
-            neither, both = shared_cost(table, a, b), shared_cost(table, new_a, new_b)
-            only_head, only_tail = shared_cost(table, a, new_b), shared_cost(table, new_a, b)
-        else:
-            neither = pair_cost(costs, tables, item, row, edge, a, b)
-            both = pair_cost(costs, tables, item, row, edge, new_a, new_b)
-            only_head = pair_cost(costs, tables, item, row, edge, a, new_b)
-            only_tail = pair_cost(costs, tables, item, row, edge, new_a, b)
-        out[0, edge], out[1, edge], out[2, edge], out[3, edge] = neither, only_head, only_tail, both
-    for part in range(4 if len(weights) else 0):
-        weight = weights[item_of(weights, item), row.place]
-        for edge in range(row.size):
-            out[part, edge] *= weight[edge]
+    new_tails, new_heads = (
+        proposal[label_row(proposal, item, row.y)],
+        proposal[label_row(proposal, item, row.next_y)],
+    )
+    # Between two constant labelings, as in a binary cut, one look-up serves the whole row.
+    is_even = costs.has_table and is_constant
+    for edge in short_range(1 if is_even else row.size, 1):
+        x, tail, head = unsigned(edge), unsigned(row.first + edge), unsigned(row.next_first + edge)
+        a, b, new_a, new_b = tails[tail], heads[head], new_tails[tail], new_heads[head]
+        out[0, x] = pair_cost(costs, tables, item, row, edge, a, b)
+        out[1, x] = pair_cost(costs, tables, item, row, edge, a, new_b)
+        out[2, x] = pair_cost(costs, tables, item, row, edge, new_a, b)
+        out[3, x] = pair_cost(costs, tables, item, row, edge, new_a, new_b)
+    for part in short_range(4, 1):
+        if is_even:
+            _fill(out[part], out[part, 0])
+        if len(weights):
+            _weigh(out[part], weights[item_of(weights, item), row.place], row.size)
+
+
+@subroutine
+def _fill(costs: Array, cost: float) -> None:
+    for edge in range(len(costs)):
+        costs[edge] = cost
+
+
+@subroutine
+def _weigh(costs: Array, weights: Array, size: int) -> None:
+    for edge in range(size):
+        costs[edge] *= real_at(weights, (edge,))
 
 
 @inlined

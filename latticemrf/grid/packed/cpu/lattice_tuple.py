@@ -1,11 +1,12 @@
 """Hand a lattice to compiled code, and run a step over its rows."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from latticemrf.backends.arrays import Array, aligned_zeros
+from latticemrf.backends.cpu.dispatch import narrowed
 from latticemrf.backends.cpu.lanes import N_LANES
 from latticemrf.backends.cpu.threads import for_each_band
 from latticemrf.grid.packed.lattice import Form, Lattice
@@ -39,29 +40,45 @@ class LatticeTuple(NamedTuple):
     repulsive: bool
 
 
+_PLAIN_IMAGE = {"is_volume": [False], "n_directions": [4, 8], "repulsive": [False]}
+
+
+class PottsImage(LatticeTuple):
+    """The commonest models have classes of their own, whose steps compile without the rest."""
+
+    possible: ClassVar = {"form": [int(Form.BINARY), int(Form.POTTS)], **_PLAIN_IMAGE}
+
+
+class LinearImage(LatticeTuple):
+    possible: ClassVar = {"form": [int(Form.LINEAR)], **_PLAIN_IMAGE}
+
+
 def as_lattice_tuple(lattice: Lattice) -> LatticeTuple:
     table = lattice.table
-    return LatticeTuple(
-        lattice.is_volume,
-        lattice.depth,
-        lattice.height,
-        lattice.width,
-        lattice.colour_rows,
-        lattice.slice_colour_rows,
-        lattice.n_labels,
-        lattice.n_directions,
-        lattice.neighbourhood.row_step,
-        lattice.neighbourhood.skew,
-        lattice.periodic,
-        int(lattice.form),
-        or_absent(lattice.costs),
-        lattice.field,
-        or_absent(lattice.weights),
-        lattice.weight,
-        or_absent(table if table is None or table.ndim == 5 else table[None, None, None]),
-        lattice.cap,
-        lattice.window,
-        lattice.repulsive,
+    return narrowed(
+        [PottsImage, LinearImage],
+        LatticeTuple(
+            lattice.is_volume,
+            lattice.depth,
+            lattice.height,
+            lattice.width,
+            lattice.colour_rows,
+            lattice.slice_colour_rows,
+            lattice.n_labels,
+            lattice.n_directions,
+            lattice.neighbourhood.row_step,
+            lattice.neighbourhood.skew,
+            lattice.periodic,
+            int(lattice.form),
+            or_absent(lattice.costs),
+            lattice.field,
+            or_absent(lattice.weights),
+            lattice.weight,
+            or_absent(table if table is None or table.ndim == 5 else table[None, None, None]),
+            lattice.cap,
+            lattice.window,
+            lattice.repulsive,
+        ),
     )
 
 

@@ -83,8 +83,8 @@ def transfer(
 
 @inlined
 def needs_envelope(lattice: LatticeTuple, algebra: int) -> bool:
-    wide = lattice.form == QUADRATIC and lattice.window > ENVELOPE_WINDOW
-    return bool(wide and algebra == MIN and not lattice.repulsive)
+    """Tell whether a quadratic is wide enough for `lower_envelope`."""
+    return bool(lattice.window > ENVELOPE_WINDOW and algebra == MIN and not lattice.repulsive)
 
 
 @subroutine

@@ -196,7 +196,7 @@ def _visit_bundles(
                 continue
             edge = step if forward else steps[np.uintp(along - 1)]
             floor, ceiling = smallest, get(weights, edge)
-            if not is_potts:
+            if lattice.form != POTTS or lattice.repulsive:
                 for label in range(n_labels):
                     put(values, label, get(values, label) - smallest)
                 floor = spread(0.0)
