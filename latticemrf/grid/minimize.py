@@ -2,17 +2,19 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from time import perf_counter
 
 import numpy as np
 
 from latticemrf.backends import checks
 from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.rehearsals import rehearsed
 from latticemrf.grid.call import Call, Callback, check_stopping, open_call, relative
 from latticemrf.grid.graph_cut.binary_cut import NotSubmodularError
 from latticemrf.grid.graph_cut.expansion import Expansion
 from latticemrf.grid.graph_cut.moves import Moves, pixel_bytes
+from latticemrf.grid.graph_cut.rehearsal import rehearse_cut
 from latticemrf.grid.graph_cut.solver import cut_once
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.results import Labeling
@@ -98,12 +100,13 @@ def minimize(
     def out_of_time() -> bool:
         return perf_counter() >= deadline
 
-    with open_call(mrf, backend, not_periodic="minimize") as call:
+    with open_call(mrf, backend, not_periodic="minimize") as call, ExitStack() as stack:
         moves = Moves(call.terms, call.backend)
         start = None if init is None else call.initial_labels(init)
         if mrf.n_labels == 2:
             with suppress(NotSubmodularError):
                 return cut_once(call, moves, start, callback, progress)
+        stack.enter_context(rehearsed(rehearse_cut, mrf.connectivity, True))
         search = _Search(call, Expansion(moves, start), tol, out_of_time)
 
         def iteration(n_iter: int, check: bool) -> Array | None:
@@ -178,7 +181,7 @@ class _Search:
 
     def _expand(self) -> None:
         self.from_expansions = np.zeros_like(self.from_expansions)
-        for label in range(self.expansion.moves.n_labels):
+        for label in self.expansion.order:
             if not self.out_of_time():
                 self.from_expansions += self.expansion.expand(label)
         self.from_expansions *= 0.25  # each pass gains far less than the one before

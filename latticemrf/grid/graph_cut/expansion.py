@@ -8,6 +8,8 @@ import numpy as np
 from latticemrf.backends.arrays import Array, to_host
 from latticemrf.backends.selection import Backend
 
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
 
 class BinaryMoves(Protocol):
     """The moves of a model. `Moves` describes each method."""
@@ -38,6 +40,8 @@ class Expansion:
         self.labels = (cheapest if labels is None else labels).astype(np.int32, order="C")
         self.floor, self._largest_arcs = moves.extremes(cheapest)
         self.excess = self._measure_excess()
+        # Labels that lie far apart come first. A rough labeling is then found in a few moves.
+        self.order = sorted(range(moves.n_labels), key=lambda a: (0.5 + a * _GOLDEN_RATIO) % 1)
         self._flows: dict[int, Array] = {}
         self._settled: set[int] = set()  # labels whose move is known to change nothing
 
@@ -46,7 +50,7 @@ class Expansion:
         gains, labels = np.zeros_like(self.excess), range(self.moves.n_labels)
         if kind == "swap":
             return sum(itertools.starmap(self.swap, itertools.combinations(labels, 2)), gains)
-        return sum(map(self.expand, labels), gains)
+        return sum(map(self.expand, self.order), gains)
 
     def expand(self, label: int) -> Array:
         """Make the best expansion move for `label`, and return each item's fall in energy."""
