@@ -11,6 +11,7 @@ from latticemrf import __version__
 from latticemrf.cli.bench.command import bench
 from latticemrf.cli.binarize import binarize
 from latticemrf.cli.classify import classify
+from latticemrf.cli.compiling.command import compile_ahead
 from latticemrf.cli.demo import demo
 from latticemrf.cli.denoise import denoise
 from latticemrf.cli.info import info
@@ -25,6 +26,7 @@ _INTERRUPTED = 130
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 for command in (denoise, binarize, segment, classify, refine, montage, demo, info, bench):
     app.command(cls=TwoBoxes if command is segment else None)(command)
+app.command("compile")(compile_ahead)
 
 
 def _show_version(asked: bool) -> None:
