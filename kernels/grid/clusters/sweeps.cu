@@ -2,6 +2,7 @@
 // `parents` and `roots` hold each item's sites in raster order. Between sweeps, every site is its
 // own parent. `sums` is null if there are no unary costs.
 #include "common/philox.cuh"
+#include "common/teams.cuh"
 #include "grid/packed/lattice.cuh"
 
 __device__ inline unsigned count_sites(const Shape& shape) {
@@ -115,4 +116,44 @@ __global__ void draw_clusters(LATTICE_PARAMETERS, Value* labels, unsigned* paren
     lattice.value_at(labels, site) = drawn;
     if (counts) lattice.planes(counts, site, shape.n_labels)[drawn] += 1.f;
   }
+}
+
+// Adds to entry `index` of the `parts` of grid/packed/traces.py, with a part for each of an item's
+// blocks.
+template <int DIRECTIONS, class Value>
+__global__ void measure_sites(LATTICE_PARAMETERS, const Value* labels, int blocks_per_item,
+                              double* parts, int n_sweeps, int index) {
+  constexpr bool IS_BINARY = sizeof(Value) == sizeof(Spin);
+  shape.form = POTTS;
+  auto lattice = LATTICE;
+  unsigned item = blockIdx.x / blocks_per_item, block = blockIdx.x - item * blocks_per_item;
+  int planes = IS_BINARY ? 1 : shape.n_labels;
+  Offset entry = (Offset(item) * n_sweeps + index) * (1 + planes);
+  Strided<double> sums = {parts + entry * blocks_per_item + block, blocks_per_item};
+  double energy = 0.;
+#pragma unroll 1
+  for (unsigned first = block * blockDim.x; first < count_sites(shape);
+       first += blocks_per_item * blockDim.x) {
+    int label = -1;
+    if (first + threadIdx.x < count_sites(shape)) {
+      Site site = site_at(shape, item, first + threadIdx.x);
+      label = lattice.value_at(labels, site);
+      float cost = costs ? lattice.planes(costs, site, planes)[IS_BINARY ? 0 : label] : shape.field;
+      energy += IS_BINARY ? fmaxf(cost * label, 0.f) : cost;
+#pragma unroll 1
+      for (int direction = 0; direction < DIRECTIONS; direction += 2) {
+        Site other = lattice.neighbour(site, direction);
+        if (lattice.value_at(labels, other) == label) continue;
+        energy += lattice.edge(site, other, direction).weight;
+      }
+    }
+#pragma unroll 1
+    for (int plane = 0; plane < planes; ++plane) {
+      // Whole numbers add up to the same in any order.
+      int count = __popc(__ballot_sync(warp_mask(), label == plane + IS_BINARY));
+      if (count && threadIdx.x % WARP_SIZE == 0) atomicAdd(&sums[1 + plane], count);
+    }
+  }
+  energy = over_block(energy, Sum());
+  if (threadIdx.x == 0) sums[0] = energy;
 }

@@ -39,7 +39,7 @@ __device__ Quad draw_quad(const Quads<DIRECTIONS>& quads, Quad field, Spin* spin
 #define EACH_OF_BATCH _Pragma("unroll") for (int index = 0; index < BATCH; ++index)
 
 // The same for one label. It needs one column of shared memory, long enough for whole batches of
-// labels. Potts loads a batch at once, to hide latency. Other forms have too much code to unroll so.
+// labels. Potts loads a batch at once, to hide latency. Other forms are too long to unroll so.
 template <int DIRECTIONS, bool IS_POTTS>
 __device__ int draw_label(const Conditional<DIRECTIONS>& conditional, Label* labels, float beta,
                           DRAW_PARAMETERS, float* counts) {

@@ -88,7 +88,7 @@ def draw_sweeps(
             np.empty(lattice.width, np.uint8),
             np.empty(lattice.width + 1, np.uint32),
         )
-        _sweep(grid, scratch, *trees, *state, *spans)
+        _sweep(grid, scratch, trees[0], trees[1], *state, *spans)
 
     def run_items(group: range, first: int, stop: int) -> None:
         run(forest(), first, stop, group.start, group.stop, _BOND, _DONE, 0, rows)
@@ -199,8 +199,8 @@ def _row_towards(grid: _Grid, row: int, kind: int) -> int:
     z = row // grid.height if grid.depth > 1 else 0
     y, z = row - z * grid.height + grid.steps[kind, 1], z + grid.steps[kind, 0]
     if 0 <= y < grid.height and z < grid.depth:
-        return z * grid.height + y
-    return z % grid.depth * grid.height + y % grid.height if grid.periodic else -1
+        return int(z * grid.height + y)
+    return int(z % grid.depth * grid.height + y % grid.height) if grid.periodic else -1
 
 
 @inlined
@@ -398,7 +398,7 @@ def _measure(grid: _Grid, labels: Array, entry: Array, item: int, first: int, st
     for row in range(first, stop):
         start, energy = row * width, 0.0
         for x in short_range(width if grid.has_unary else 0, 1):
-            label = np.intp(labels[np.uintp(start + x)])
+            label = int(np.intp(labels[np.uintp(start + x)]))
             plane = 0 if grid.binary else label
             cost = _at(grid.costs, item, row, x, plane) if grid.costs.size else grid.field
             energy += max(cost * (2 * label - 1), 0.0) if grid.binary else cost
@@ -408,7 +408,7 @@ def _measure(grid: _Grid, labels: Array, entry: Array, item: int, first: int, st
                 for x in short_range(width, 1):
                     neighbour = np.uintp(other) + grid.columns[np.uintp(step + 1), np.uintp(x)]
                     differs = labels[np.uintp(start + x)] != labels[neighbour]
-                    energy += _at(grid.weights, holder, row, x, kind) * np.float32(differs)
+                    energy += _at(grid.weights, holder, row, x, kind) * differs
             elif other >= 0:
                 one, two, differing = start + max(-step, 0), other + max(step, 0), 0
                 for x in range(width - abs(step)):

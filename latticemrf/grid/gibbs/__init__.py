@@ -1,1 +1,1 @@
-"""Solvers that keep one label per site: Gibbs sampling, annealing and ICM."""
+"""Solvers that keep one label per site: sampling, annealing and ICM."""

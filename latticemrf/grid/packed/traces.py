@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array, sum_items
+from latticemrf.backends.arrays import Array, namespace, sum_items
 from latticemrf.grid.packed.lattice import Lattice
 
 # A backend's `label_energies`.
@@ -40,6 +40,22 @@ def add_counts(lattice: Lattice, labels: Array, counts: Array) -> None:
         counts[sites] += labels[sites] == lattice.xp.arange(lattice.n_labels)[:, None]
 
 
+def trace_from_parts(
+    run: Callable[[range, Array], None], n_parts: int, sweeps: range, trace: Array
+) -> None:
+    """Fill a trace by ``run(sweeps, parts)``, which adds to a trace with a last axis of `n_parts`.
+
+    Each part belongs to a fixed set of sites, so the sums do not depend on the threads.
+    """
+    batch, _, width = trace.shape
+    count = max(1, _MAX_PARTS // (batch * width * n_parts))
+    for start in range(0, len(sweeps), count):
+        group = sweeps[start : start + count]
+        parts = namespace(trace).zeros((batch, len(group), width, n_parts), np.float64)
+        run(group, parts)
+        trace[:, start : start + count] = parts.sum(axis=3)
+
+
 def trace_from_changes(
     run: Callable[[range, Array], None],
     n_parts: int,
@@ -51,17 +67,11 @@ def trace_from_changes(
 ) -> None:
     """Fill a trace from sweeps that know only by how much each draw changes the energy.
 
-    ``run(sweeps, parts)`` adds to `parts`, which is a trace of changes with a last axis of
-    `n_parts` partial sums. The energies are counted back from the last one, so a huge cost that
-    is paid at the start does not round away those that follow.
+    `run` is as for `trace_from_parts`, but adds changes in place of energies. The energies are
+    counted back from the last one, so a huge cost paid at the start does not round away the rest.
     """
-    xp, (batch, _, width) = lattice.xp, trace.shape
-    count = max(1, _MAX_PARTS // (batch * width * n_parts))
-    for start in range(0, len(sweeps), count):
-        group = sweeps[start : start + count]
-        parts = xp.zeros((batch, len(group), width, n_parts), np.float64)
-        run(group, parts)
-        trace[:, start : start + count] = parts.sum(axis=3)
+    xp = lattice.xp
+    trace_from_parts(run, n_parts, sweeps, trace)
     last = _energy(lattice, labels, label_energies)
     if len(sweeps) > 1:
         trace[:, :-1, 0] = last[:, None] - xp.cumsum(trace[:, :0:-1, 0], axis=1)[:, ::-1]

@@ -91,7 +91,8 @@ def larger_model(form, grid):
 
 @pytest.mark.parametrize("grid", LARGER)
 @pytest.mark.parametrize("form", ["binary", "potts"])
-def test_backends_draw_the_same_clusters(form, grid, fast_backend):
+def test_backends_draw_the_same_clusters(form, grid, fast_backend, monkeypatch):
+    monkeypatch.setattr("latticemrf.grid.clusters.cuda._MAX_PARTS", 3)
     mrf, results = larger_model(form, grid), []
     for backend in ("numpy", fast_backend):
         options = {"temperature": [[0.8], [1.3]], "method": "cluster", "init": None, "rng": 3}

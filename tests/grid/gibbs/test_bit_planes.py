@@ -36,6 +36,7 @@ def assert_as_the_reference(mrf, backend, rng):
 @pytest.fixture(params=[0, 16], ids=["many blocks", "one block"])
 def _blocks(request, monkeypatch):
     monkeypatch.setattr("latticemrf.grid.gibbs.cuda.MAX_TURNS", request.param)
+    monkeypatch.setattr("latticemrf.grid.gibbs.bit_planes.cuda._MANY_BLOCKS", 4)
 
 
 # Around one word of a half row, one vector of eight words, and one piece of 256.

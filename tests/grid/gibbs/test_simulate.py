@@ -24,7 +24,9 @@ RUNS = [(name, "heat_bath") for name in MODELS] + [(name, "cluster") for name in
 
 
 @pytest.mark.parametrize(("model", "method"), RUNS)
-def test_the_record_is_that_of_the_sampled_labels(model, method, backend):
+def test_the_record_is_that_of_the_sampled_labels(model, method, backend, monkeypatch):
+    # On a GPU, some of the models then take one block, and the others a launch for each colour.
+    monkeypatch.setattr("latticemrf.grid.gibbs.cuda.MAX_TURNS", 2)
     mrf, seen = MODELS[model](), []
     options = {"method": method, "temperature": 1.3, "rng": 2, "backend": backend}
     lm.sample(mrf, n_sweeps=7, callback=lambda n, labels: seen.append(labels), **options)
@@ -35,6 +37,20 @@ def test_the_record_is_that_of_the_sampled_labels(model, method, backend):
     flat = np.stack(seen[2:], axis=run.energies.ndim - 1).reshape(*run.energies.shape, -1, 1)
     assert_array_equal(run.label_counts, (flat == np.arange(mrf.n_labels)).sum(axis=-2))
     assert (run.label_counts.dtype, run.backend) == (np.int64, backend)
+
+
+@pytest.mark.parametrize("max_turns", [0, 16])
+@pytest.mark.parametrize(("form", "shape"), [("binary", (33, 70)), ("potts", (19, 30))])
+def test_many_blocks_record_what_one_does(form, shape, max_turns, cupy, monkeypatch):
+    monkeypatch.setattr("latticemrf.grid.gibbs.cuda.MAX_TURNS", max_turns)
+    mrf = make_case(form, shape, weights="mixed").mrf()
+    expected, found = (
+        lm.simulate(mrf, n_sweeps=3, burn_in=1, temperature=[1, 3], rng=0, backend=backend)
+        for backend in ("numpy", "cuda")
+    )
+    assert_array_equal(found.labels, expected.labels)
+    assert_array_equal(found.label_counts, expected.label_counts)
+    assert_allclose(found.energies, expected.energies, rtol=1e-6)
 
 
 @pytest.mark.parametrize(("model", "method"), RUNS)

@@ -1,6 +1,6 @@
 // Gibbs sweeps of the uniform Ising model, as grid/gibbs/bit_planes/reference.py defines them.
 // The bits lie as (batch, colour, rows, n_words), a half row's first site is bit `lead`, and the
-// bits of no site are 0. A thread takes one word.
+// bits of no site are 0. A thread takes one word at a time.
 #include "common/philox.cuh"
 #include "common/teams.cuh"
 #include "grid/packed/lattice.cuh"
@@ -95,7 +95,8 @@ __device__ Levels levels_of(const Shape& shape, int n_words, const Place<DIRECTI
   int half = shape.width >> 1, step = 2 * place.parity - 1;
   unsigned one = *level, near = unsigned(place.word + step) < unsigned(n_words) ? level[step] : 0;
   unsigned two = place.parity ? one >> 1 | near << 31 : one << 1 | near >> 31;
-  unsigned border = place.parity ? ~place.sites_below((shape.width - 1) >> 1) : place.sites_below(1);
+  unsigned border =
+      place.parity ? ~place.sites_below((shape.width - 1) >> 1) : place.sites_below(1);
   if (shape.periodic && border & place.exists) {
     int site = place.parity ? 0 : half - 1;
     two = (two & ~border) | (level[(site >> 5) - place.word] >> (site & 31) & 1 ? border : 0);
@@ -112,18 +113,21 @@ __device__ Levels levels_of(const Shape& shape, int n_words, const Place<DIRECTI
   return levels;
 }
 
+// Four digits of a level's chance, each filling a word.
+struct __align__(16) Digits {
+  unsigned values[4];
+};
+
 // The spins that four planes draw at the sites of every second level from FIRST on.
 template <int DIRECTIONS, int FIRST>
-__device__ unsigned digits_of(const Levels& levels, const unsigned* chances, int group,
-                              const Words& decided) {
+__device__ unsigned spins_of(const Levels& levels, const Digits* by_level, const Words& decided) {
   unsigned ups = 0;
 #pragma unroll
   for (int level = FIRST; level <= 2 * DIRECTIONS; level += 2) {
-    unsigned digits = chances[level] >> (28 - 4 * group), drawn = 0;
+    Digits digits = by_level[level];
+    unsigned drawn = 0;
 #pragma unroll
-    for (int plane = 0; plane < 4; ++plane) {
-      if (digits & 8 >> plane) drawn |= decided.values[plane];
-    }
+    for (int plane = 0; plane < 4; ++plane) drawn |= decided.values[plane] & digits.values[plane];
     ups |= drawn & levels.equal_to(level);
   }
   return ups;
@@ -133,17 +137,23 @@ __device__ unsigned digits_of(const Levels& levels, const unsigned* chances, int
 // launch run several steps. `counts` and `tallies`, which `fill_trace` describes, may be null.
 template <int DIRECTIONS>
 __global__ void draw_bits(LATTICE_PARAMETERS, unsigned* bits, int n_words, int lead,
-                          const unsigned* __restrict__ all_chances, unsigned key_0, unsigned key_1,
+                          const unsigned* __restrict__ chances, unsigned key_0, unsigned key_1,
                           unsigned first_word, unsigned first_half_row, unsigned sweep,
                           float* counts, unsigned long long* tallies, int n_sweeps,
                           int blocks_per_item, int first_step, int stop_step) {
   static_assert(!has_diagonals(DIRECTIONS));
   unsigned item = blockIdx.x / blocks_per_item, block = blockIdx.x - item * blocks_per_item;
-  unsigned size = shape.depth * shape.height * n_words, chances[2 * DIRECTIONS + 1];
-#pragma unroll
-  for (int level = 0; level <= 2 * DIRECTIONS; ++level) {
-    chances[level] = all_chances[Offset(item) * (2 * DIRECTIONS + 1) + level];
+  unsigned size = shape.depth * shape.height * n_words;
+  constexpr int LEVELS = 2 * DIRECTIONS + 1;
+  __shared__ Digits digits[N_GROUPS][LEVELS];
+#pragma unroll 1
+  for (unsigned entry = threadIdx.x; entry < N_GROUPS * LEVELS; entry += blockDim.x) {
+    unsigned level = entry / N_GROUPS, group = entry % N_GROUPS;
+    int first = chances[Offset(item) * LEVELS + level] << 4 * group;
+    digits[group][level] = {unsigned(first >> 31), -unsigned(first >> 30 & 1),
+                            -unsigned(first >> 29 & 1), -unsigned(first >> 28 & 1)};
   }
+  __syncthreads();
   bits += Offset(item) * 2 * size;
 #pragma unroll 1
   for (int step = first_step; step < stop_step; ++step) {
@@ -156,14 +166,14 @@ __global__ void draw_bits(LATTICE_PARAMETERS, unsigned* bits, int n_words, int l
       unsigned pending = place.exists, ups = 0;
 #pragma unroll 1
       for (unsigned group = 0; pending; ++group) {
-        Words counter = {sweep + (step >> 1), first_word + place.word + (group << GROUP_SHIFT), item,
-                         first_half_row + 2u * place.y + place.parity};
+        Words counter = {sweep + (step >> 1), first_word + place.word + (group << GROUP_SHIFT),
+                         item, first_half_row + 2u * place.y + place.parity};
         Words decided = philox(counter, key_0, key_1 + place.z);
         if (group == N_GROUPS - 1) decided.values[3] = ~0u;
 #pragma unroll
         for (int plane = 0; plane < 4; ++plane) pending ^= decided.values[plane] &= pending;
-        ups |= digits_of<DIRECTIONS, 0>(levels, chances, group, decided);
-        if (levels.digits[0]) ups |= digits_of<DIRECTIONS, 1>(levels, chances, group, decided);
+        ups |= spins_of<DIRECTIONS, 0>(levels, digits[group], decided);
+        if (levels.digits[0]) ups |= spins_of<DIRECTIONS, 1>(levels, digits[group], decided);
       }
       bits[(colour ? size : 0) + index] = ups;
 #pragma unroll 1

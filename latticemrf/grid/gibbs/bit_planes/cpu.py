@@ -114,7 +114,7 @@ def draw_sweeps(
         added = np.zeros(own.shape, np.int64)
         scratch = (
             aligned_zeros(np, (_SCRATCH_ROWS, stride), np.uint32),
-            aligned_zeros(np, (_MAX_LEVELS * (N_BITS + N_WORDS),), np.uint32),
+            aligned_zeros(np, (_MAX_LEVELS * N_BITS,), np.uint32),
         )
         _draw_trapezoid(grid, *state, added, *scratch, n_items, trapezoid)
         if added.size:
@@ -192,17 +192,17 @@ def _draw_trapezoid(
     counts: Array,
     tallies: Array,
     piece: Array,
-    tables: Array,
+    digits: Array,
     n_items: int,
     trapezoid: Trapezoid,
 ) -> None:
-    """`tables` has a word for each level and digit of its chance, then `N_WORDS` for each level."""
+    """Sweep a trapezoid of each item. `digits` gets a whole word for each digit of each chance."""
     first_item, first, stop, slope, first_step, stop_step = trapezoid
     rows, rows_per_piece = grid.depth * grid.height, max(1, _PIECE // grid.n_words)
     for item in range(first_item, first_item + n_items):
         for index in short_range(chances.shape[1] * N_BITS, 1):
             digit = np.intp(chances[item, index >> 5]) >> (N_BITS - 1 - (index & 31)) & 1
-            tables[index] = -digit
+            digits[index] = -digit
         for step in range(first_step, stop_step):
             inset, sweep, colour = slope * (step - first_step), step >> 1, step & 1
             index, end = first + inset, min(stop - inset, rows)
@@ -213,7 +213,7 @@ def _draw_trapezoid(
                 _add_neighbours(grid, bits, piece, key, item, colour, z, y, count)
                 start, size = _row_start(grid, item, colour, row), count * grid.n_words
                 counter, slice_key = (sweep, item), (key[0], key[1] + z)
-                _draw_piece(bits, start, size, piece, tables, grid.n_directions, counter, slice_key)
+                _draw_piece(bits, start, size, piece, digits, grid.n_directions, counter, slice_key)
                 if tallies.size:
                     tally = tallies[item - first_item, sweep - (first_step >> 1)]
                     _tally(bits, start, size, piece, grid.n_directions, colour, tally)
@@ -316,18 +316,18 @@ def _toss(pending: Words, planes: tuple[Words, ...]) -> tuple[Words, tuple[Words
 
 
 @inlined
-def _digits(tables: Array, start: int, decided: tuple[Words, ...]) -> Words:
-    """Give the sites that four planes decide the digits from `start` on."""
-    first = decided[0] & read_one(tables, start) | decided[1] & read_one(tables, start + 1)
-    return (
-        first | decided[2] & read_one(tables, start + 2) | decided[3] & read_one(tables, start + 3)
-    )
+def _spins(digits: Array, start: int, decided: tuple[Words, ...]) -> Words:
+    """Give the sites that each of eight planes decides its digit, from `start` on."""
+    spins = decided[0] & read_one(digits, start)
+    for plane in range(1, 8):
+        spins |= decided[plane] & read_one(digits, start + plane)
+    return spins
 
 
 @inlined
-def _drawn_at(level: int) -> int:
-    """Return where `tables` keeps what the sites would draw if they all had this level."""
-    return _MAX_LEVELS * N_BITS + level * N_WORDS
+def _either(digits: Array, start: int, decided: tuple[Words, ...], twos: Words) -> Words:
+    """Draw at the level of `start`, or at that which is two higher."""
+    return select(twos, _spins(digits, start + 2 * N_BITS, decided), _spins(digits, start, decided))
 
 
 @subroutine
@@ -336,7 +336,7 @@ def _draw_piece(
     start: int,
     size: int,
     piece: Array,
-    tables: Array,
+    digits: Array,
     n_directions: int,
     counter: tuple[int, int],
     key: Key,
@@ -344,7 +344,7 @@ def _draw_piece(
     """Draw `size` words into `bits`, from `start` on."""
     source, stride = 0, piece.shape[1]
     for group in short_range(N_GROUPS, 2):
-        left = _draw_planes(piece, source * stride, size, tables, n_directions, group, counter, key)
+        left = _draw_planes(piece, source * stride, size, digits, n_directions, group, counter, key)
         if group == 0:
             for index in range(size):
                 bits[np.uintp(start + index)] = piece[_DRAWN, np.uintp(index)]
@@ -369,7 +369,7 @@ def _draw_planes(
     piece: Array,
     source: int,
     size: int,
-    tables: Array,
+    digits: Array,
     n_directions: int,
     group: int,
     counter: tuple[int, int],
@@ -377,7 +377,7 @@ def _draw_planes(
 ) -> int:
     """Toss eight planes for the words from `source` on, and count those left undecided."""
     sweep, item, stride, left = spread(counter[0]), spread(counter[1]), piece.shape[1], 0
-    n_levels, last_toss = 2 * n_directions + 1, spread(-np.intp(group == N_GROUPS - 2))
+    last_toss = spread(-np.intp(group == N_GROUPS - 2))
     for place in short_range(size, N_WORDS):
         word = source + place
         first = read(piece, word + _COLUMN * stride) + (group << GROUP_SHIFT)
@@ -390,28 +390,22 @@ def _draw_planes(
         write(piece, left + _UNDECIDED * stride, read(_SET_LANES, N_WORDS * lanes) + place)
         left += _N_SET[np.uintp(lanes)]
 
-        odd = read(piece, word + _ODD * stride)
-        has_odd = nonzero_lanes(odd) != 0
-        for level in short_range(n_levels, 2 - has_odd):
-            digit = level * N_BITS + 4 * group
-            drawn = _digits(tables, digit, early) | _digits(tables, digit + 4, late)
-            write(tables, _drawn_at(level), drawn)
-        for level in short_range(n_levels - 1 if has_odd else 0, 2):
-            drawn = select(odd, read(tables, _drawn_at(level + 1)), read(tables, _drawn_at(level)))
-            write(tables, _drawn_at(level), drawn)
-        twos, fours = read(piece, word + _TWOS * stride), read(piece, word + _FOURS * stride)
-        low = select(fours, _either(tables, 4, twos), _either(tables, 0, twos))
-        high = read(tables, _drawn_at(8))
-        if n_directions > 4:
-            high = select(fours, read(tables, _drawn_at(12)), _either(tables, 8, twos))
-        eights = read(piece, word + _EIGHTS * stride)
-        write(piece, place + _DRAWN * stride, select(eights, high, low))
+        odd, twos = read(piece, word + _ODD * stride), read(piece, word + _TWOS * stride)
+        fours, eights = read(piece, word + _FOURS * stride), read(piece, word + _EIGHTS * stride)
+        decided, drawn = early + late, spread(0)
+        # Only sites at an open border have odd levels.
+        for lowest in short_range(1 + (nonzero_lanes(odd) != 0), 1):
+            start = lowest * N_BITS + 4 * group
+            low = _either(digits, start, decided, twos)
+            low = select(fours, _either(digits, start + 4 * N_BITS, decided, twos), low)
+            high = _spins(digits, start + 8 * N_BITS, decided)
+            if n_directions > 4:
+                high = select(twos, _spins(digits, start + 10 * N_BITS, decided), high)
+                high = select(fours, _spins(digits, start + 12 * N_BITS, decided), high)
+            spins = select(eights, high, low)
+            drawn = select(odd, spins, drawn) if lowest else spins
+        write(piece, place + _DRAWN * stride, drawn)
     return left
-
-
-@inlined
-def _either(tables: Array, level: int, twos: Words) -> Words:
-    return select(twos, read(tables, _drawn_at(level + 2)), read(tables, _drawn_at(level)))
 
 
 @subroutine

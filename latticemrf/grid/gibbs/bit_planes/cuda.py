@@ -18,6 +18,9 @@ from latticemrf.grid.packed.lattice import Lattice
 
 __all__ = ["draw_sweeps"]
 
+# Where that still fills a GPU, a thread takes several words, which share its set-up.
+_MANY_BLOCKS, _WORDS_PER_THREAD = 4096, 4
+
 _FILE, _BITS = "grid/gibbs/bit_planes/sweeps", "uint32* int32 int32"
 _NEIGHBOURHOODS = FOUR_NEIGHBOURS, SIX_NEIGHBOURS
 _CONVERT = lattice_kernel(_FILE, "convert_bits", f"{_BITS} int8* int32", [()], _NEIGHBOURHOODS)
@@ -45,6 +48,8 @@ def draw_sweeps(
     variant, n_steps = (lattice.n_directions,), 2 * len(sweeps)
     tallies = None if trace is None else xp.zeros(trace.shape, np.uint64)
     threads, blocks_per_item, fits_block = share_out(lattice.rows * n_words, 2)
+    if batch * blocks_per_item >= _MANY_BLOCKS:
+        blocks_per_item = -(-blocks_per_item // _WORDS_PER_THREAD)
     state = xp.asarray(chances_of(lattice, betas)), *bit_key(lattice, key), sweeps.start
     outputs = counts, tallies, len(sweeps), blocks_per_item
     convert = _CONVERT.prepare(variant, (THREADS,), (*model, labels))

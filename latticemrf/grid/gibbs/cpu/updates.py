@@ -47,7 +47,7 @@ from latticemrf.grid.packed.traces import trace_from_changes
 
 _NO_PARTS = np.zeros((0, 0, 0, 0))
 # Read from place N_LANES - n, this marks the first n lanes.
-_MARKS = np.repeat(np.float32([1, 0]), N_LANES)
+_MARKS = np.repeat(np.array([1, 0], np.float32), N_LANES)
 
 
 def draw_sweeps(
