@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from latticemrf.backends.cuda import runtime
+from latticemrf.backends.public_calls import follow_torch
 
 # A NumPy or CuPy array. The two share no static type.
 Array: TypeAlias = Any
@@ -29,6 +30,11 @@ class Origin:
         """The index of the CUDA device, or None for data elsewhere."""
         kind, _, index = self.device.partition(":")
         return int(index) if kind == "cuda" else None
+
+    def follow(self) -> None:
+        """Have the rest of the call work on the stream that the caller's library is using."""
+        if self.library == "torch" and self.gpu is not None and runtime.failure() is None:
+            follow_torch(self.gpu)
 
     def give_back(self, array: Array) -> ArrayLike:
         """Return `array` as the caller's kind of array, on the caller's device."""
@@ -68,6 +74,7 @@ def _from_torch(tensor: Any) -> Array:
     if tensor.is_floating_point() and tensor.element_size() < 4:
         tensor = tensor.float()  # NumPy has no bfloat16
     if tensor.is_cuda and runtime.failure() is None:
+        follow_torch(tensor.device.index)
         with runtime.cupy().cuda.Device(tensor.device.index):
             return runtime.cupy().from_dlpack(tensor)
     return tensor.numpy(force=True)

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from latticemrf.backends.cuda.sharing import torch_on_gpu
+
 # Jobs under this many bytes are not checked, since asking the system would take longer.
 _ALWAYS_FITS = 1 << 26
 _MEMINFO = Path("/proc/meminfo")
@@ -17,19 +19,35 @@ class TooLargeError(MemoryError, ValueError):
     """The input asks for more memory than there is."""
 
 
+class GPUTooSmallError(TooLargeError):
+    """The host may still have room."""
+
+
+def is_of_gpu(error: MemoryError) -> bool:
+    """Tell whether it is a GPU's memory that is short. CuPy's error is known by its name."""
+    return isinstance(error, GPUTooSmallError) or type(error).__name__ == "OutOfMemoryError"
+
+
 def require_memory(xp: Any, n_bytes: float, purpose: str) -> None:
     """Raise unless `n_bytes` can fit on the host, or on the current GPU if `xp` is CuPy."""
     if n_bytes < _ALWAYS_FITS:
         return
     if xp is np:
-        room, place = _host_bytes(), "the free memory is"
+        room, place, error = _host_bytes(), "the free memory is", TooLargeError
     else:
-        room = xp.cuda.Device().mem_info[0] + xp.get_default_memory_pool().free_bytes()
-        place = "the GPU's free memory is"
+        room, place, error = _gpu_bytes(xp, n_bytes), "the GPU's free memory is", GPUTooSmallError
     if n_bytes > room:
-        raise TooLargeError(
+        raise error(
             f"{purpose} needs {n_bytes / 1e9:,.1f} GB of memory, but {place} {room / 1e9:,.1f} GB"
         )
+
+
+def _gpu_bytes(cupy: Any, wanted: float) -> float:
+    # Neither library can use the other's idle blocks, so when room is short both give them up.
+    if wanted > cupy.cuda.Device().mem_info[0] and (torch := torch_on_gpu()):
+        torch.cuda.empty_cache()
+        cupy.get_default_memory_pool().free_all_blocks()
+    return float(cupy.cuda.Device().mem_info[0] + cupy.get_default_memory_pool().free_bytes())
 
 
 def _host_bytes() -> float:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from latticemrf.backends import arrays
+from latticemrf.backends import arrays, public_calls
 from latticemrf.backends.arrays import Array, Origin
 from latticemrf.backends.cuda import runtime
 
@@ -82,14 +82,17 @@ def reference_steps() -> Iterator[None]:
 
 def choose_backend(name: str | None, origin: Origin, size: int) -> Backend:
     """Return the backend for a job of `size` values whose data came from `origin`."""
-    argument = "backend"
+    argument, scope = "backend", public_calls.current.get()
+    origin.follow()
     if name is None:
         argument, name = "LATTICEMRF_BACKEND", os.environ.get("LATTICEMRF_BACKEND") or None
     if name is None and origin.gpu is not None:
         name = "cuda"
     if name is None:
-        candidates = NAMES[1:] if size < SMALL_JOB else NAMES
-        name = next(candidate for candidate in candidates if failure(candidate) is None)
+        may_use_gpu = size >= SMALL_JOB and (scope is None or scope.may_choose_gpu)
+        name = next(each for each in NAMES[0 if may_use_gpu else 1 :] if failure(each) is None)
+        if name == "cuda" and scope is not None:
+            scope.chose_gpu = True
         if name == "numpy":
             _warn_of_fallback(failure("numba"))
     if not isinstance(name, str) or name not in NAMES:

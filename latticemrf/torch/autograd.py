@@ -7,7 +7,7 @@ from torch import Tensor
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import ArrayLike, Origin
-from latticemrf.backends.cuda.streams import torch_stream
+from latticemrf.backends.cuda.sharing import torch_stream
 from latticemrf.chain.borrowed import BorrowedChains, gradients
 
 

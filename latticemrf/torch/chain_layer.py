@@ -8,7 +8,7 @@ import torch
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike
-from latticemrf.backends.cuda.streams import torch_stream
+from latticemrf.backends.cuda.sharing import torch_stream
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.selection import NAMES
 from latticemrf.chain.borrowed import BorrowedChains

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array, Origin
-from latticemrf.backends.cuda.streams import torch_stream
+from latticemrf.backends.cuda.sharing import torch_stream
 from latticemrf.backends.selection import NAMES, Backend, choose_backend
 
 # Stands for a log-probability of -inf in an interpolation, where 0 * inf would be NaN.

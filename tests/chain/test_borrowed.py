@@ -10,7 +10,7 @@ import pytest
 
 from latticemrf.backends import arrays
 from latticemrf.backends.cuda import runtime
-from latticemrf.backends.cuda.streams import torch_stream
+from latticemrf.backends.cuda.sharing import torch_stream
 from latticemrf.chain.borrowed import BorrowedChains, gradients
 
 RNG = np.random.default_rng(0)
@@ -68,7 +68,9 @@ def test_cupy_enters_torchs_stream_on_its_device(monkeypatch):
     torch.cuda.current_stream.return_value.cuda_stream = 1234
     for _ in range(2):
         with torch_stream(SimpleNamespace(type="cuda", index=1)):
-            assert cupy.mock_calls[-1][0] == "cuda.Stream.from_external().__enter__"
+            used = [call[0] for call in cupy.mock_calls if call[0].endswith(".use")]
+            assert used[-1] == "cuda.Stream.from_external().use"
+        assert cupy.cuda.get_current_stream().use.called
     cupy.cuda.Device.assert_called_with(1)
     (wrapped,) = cupy.cuda.Stream.from_external.call_args_list
     assert wrapped.args[0].__cuda_stream__() == (0, 1234)
