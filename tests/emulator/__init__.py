@@ -15,8 +15,10 @@ Limits
 - Reads of unwritten global memory are not reported; `cupy.empty` poisons it instead.
 - An overrun through a pointer, from one array or shared variable into another, is not reported.
 - There are two devices, but no streams: every launch has ended when it returns.
-- Arithmetic is the host's: no fused multiply-add, and an accurate `__expf`. On x86-64 subnormal
-  numbers are flushed to zero, doubles included; elsewhere they are kept.
+- Arithmetic is the host's: no fused multiply-add, and an accurate `__expf` and `__logf`. With
+  LATTICEMRF_EMULATOR_ARITHMETIC=card, g++ fuses what it can, which need not be what NVRTC fuses,
+  and those two err as far as CUDA documents, though not in a card's own bits.
+- On x86-64 subnormal numbers are flushed to zero, doubles included; elsewhere they are kept.
 """
 
 from tests.emulator.build import CompileError, unavailable

@@ -34,6 +34,12 @@ _KERNEL_FLAGS = (
     # Leaves out the sanitizers' libraries, which hooks.cpp replaces.
     "-nodefaultlibs",
 )
+_CARD_FLAGS = ("-DEMULATOR_CARD_ARITHMETIC", "-ffp-contract=fast", "-fexpensive-optimizations")
+
+
+def has_card_arithmetic() -> bool:
+    """Tell whether new kernels fuse products, and approximate `__expf` and `__logf`."""
+    return os.environ.get("LATTICEMRF_EMULATOR_ARITHMETIC") == "card"
 
 
 class CompileError(RuntimeError):
@@ -64,6 +70,8 @@ def runtime_library(portable_fibers: bool) -> Path:
 def kernel_library(source: str, name: str, options: tuple[str, ...], runtime: Path) -> Path:
     """Return a library that exports the kernel `name` of `source`, as entry.h describes."""
     macros = [option for option in options if option.startswith(("-D", "-U"))]
+    if has_card_arithmetic():
+        macros += [*_CARD_FLAGS, *(["-mfma"] if os.uname().machine == "x86_64" else [])]
     text = (
         f'#include "cuda.h"\n#line 1 "source.cu"\n{source}\n'
         f'#define EMULATOR_KERNEL {name}\n#include "entry.h"\n'

@@ -1,4 +1,5 @@
-// CUDA's arithmetic built-ins. The fast approximations are as accurate here as the C library.
+// CUDA's arithmetic built-ins. The fast approximations are as accurate here as the C library,
+// unless EMULATOR_CARD_ARITHMETIC is defined.
 #pragma once
 #include "interface.h"
 
@@ -57,18 +58,53 @@ Common max(A a, B b) {
   return Common(b) > Common(a) || a != a ? b : a;
 }
 
+#ifdef EMULATOR_CARD_ARITHMETIC
+namespace emulator {
+
+// A fixed number from -1 to 1 for each input, since a card's errors are repeatable.
+inline double error_at(float x) {
+  unsigned bits;
+  __builtin_memcpy(&bits, &x, sizeof bits);
+  return int((bits ^ bits >> 15) * 0x9E3779B1u) * 0x1p-31;
+}
+
+// A card scales by a float32 constant, and approximates 2^x and log2(x). The errors are as large
+// as the CUDA programming guide allows: 2 ulp, and for logarithms near 0 an absolute 2^-22.
+inline float card_exp(float x) {
+  const float power = x * 1.44269504f;
+  return power == 0 ? 1 : exp2(double(power)) * (1 + 0x1.8p-24 * error_at(power));
+}
+inline float card_log(float x) {
+  const double exact = log2(double(x)), size = fmax(0x1p-22, 0x1.8p-24 * fabs(exact));
+  return float(x == 1 || !isfinite(exact) ? exact : exact + size * error_at(x)) * 0.693147181f;
+}
+
+// The compiler cannot fuse a product that has been through this.
+template <class T> T rounded(T x) {
+  asm("" : "+g"(x));
+  return x;
+}
+
+}  // namespace emulator
+#define __expf(x) emulator::card_exp(x)
+#define __logf(x) emulator::card_log(x)
+#else
+namespace emulator {
+template <class T> T rounded(T x) { return x; }
+}  // namespace emulator
 #define __expf(x) expf(x)
 #define __logf(x) logf(x)
+#endif
 #define cospif(x) float(cos(3.141592653589793 * (x)))
 #define sinpif(x) float(sin(3.141592653589793 * (x)))
 #define __log2f(x) log2f(x)
 #define __powf(x, y) powf(x, y)
 inline float rsqrtf(float x) { return 1.0f / sqrtf(x); }
 inline float __saturatef(float x) { return fminf(fmaxf(x, 0.0f), 1.0f); }
-inline float __fadd_rn(float x, float y) { return x + y; }
-inline float __fsub_rn(float x, float y) { return x - y; }
-inline float __fmul_rn(float x, float y) { return x * y; }
-inline double __dmul_rn(double x, double y) { return x * y; }
+inline float __fadd_rn(float x, float y) { return emulator::rounded(x) + emulator::rounded(y); }
+inline float __fsub_rn(float x, float y) { return emulator::rounded(x) - emulator::rounded(y); }
+inline float __fmul_rn(float x, float y) { return emulator::rounded(x * y); }
+inline double __dmul_rn(double x, double y) { return emulator::rounded(x * y); }
 inline float __fdiv_rn(float x, float y) { return x / y; }
 inline float __fmaf_rn(float x, float y, float z) { return fmaf(x, y, z); }
 inline float __frcp_rn(float x) { return 1.0f / x; }

@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from latticemrf.backends.arrays import to_host
 from latticemrf.grid.packed.call import open_packed_call
 from tests.cases import FORMS, make_case
+from tests.emulator import fake_cupy
+from tests.emulator.build import has_card_arithmetic
 
 KEY = (0xDEADBEEF, 12345)
 # Widths around whole vectors, quads and tiles, and one past a chunk of random numbers.
@@ -45,14 +47,14 @@ class Pair:
     def __init__(self, reference, other):
         self.reference, self.other, self.lattice = reference, other, reference.lattice
 
-    def step(self, name, *arguments, tolerance=1e-4):
+    def step(self, name, *arguments, tolerance=1e-4, for_reference=None):
         # An array of one value per item stays on the host.
         copies = [
             self.other.backend.asarray(value.copy()) if np.ndim(value) > 1 else value
             for value in arguments
         ]
         with self.reference.backend.activate():
-            step_of(self.reference, name)(self.lattice, *arguments)
+            step_of(self.reference, name)(self.lattice, *(for_reference or arguments))
         step_of(self.other, name)(self.other.lattice, *copies)
         for expected, found in zip(arguments, copies, strict=True):
             if isinstance(expected, np.ndarray):
@@ -60,8 +62,31 @@ class Pair:
                 assert_allclose(to_host(found), expected, rtol=tolerance, atol=atol, err_msg=name)
 
     def draw(self, labels, beta, sweep, counts=None):
-        betas, sweeps = np.full(self.lattice.batch, beta), range(sweep, sweep + 1)
-        self.step("draw_sweeps", labels, betas, KEY, sweeps, counts, None, tolerance=0)
+        """Compare a sweep's draws, with no tolerance.
+
+        A draw compares a uniform number with sums of exp(-beta * cost). The costs here are whole
+        numbers, which fusing leaves exact, and exp(0) is 1 everywhere. A card's other exponentials
+        err by less than a change of 1e-5 in beta does. So where a uniform number lies that close to
+        a sum, a card's draws must be the reference's at one of the two neighbouring betas.
+        """
+        betas, rest = np.full(self.lattice.batch, beta), (KEY, range(sweep, sweep + 1))
+        is_exact = self.other.backend.name != "cuda" or (
+            self.other.backend.xp is fake_cupy.cupy and not has_card_arithmetic()
+        )
+        factors = [1] if is_exact else [1, 1 - 1e-5, 1 + 1e-5]
+        states = [(state, state.copy()) for state in (labels, counts) if state is not None]
+        for factor in factors:
+            for state, start in states:
+                state[...] = start
+            given, nearby = (
+                (labels, each, *rest, counts, None) for each in (betas, betas * factor)
+            )
+            try:
+                return self.step("draw_sweeps", *given, tolerance=0, for_reference=nearby)
+            except AssertionError:
+                if factor == factors[-1]:
+                    raise
+        return None
 
 
 @pytest.fixture(params=CASES, ids=str)
