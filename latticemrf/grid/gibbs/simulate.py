@@ -18,6 +18,8 @@ from latticemrf.grid.model import GridMRF
 
 # A run of fewer autocorrelation times than this tends to underestimate them.
 _LEAST_TIMES = 50
+# The sweeps hold costs over the temperature in float32, which underflows not far below this.
+_LEAST_COST = 1e-30
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -125,6 +127,11 @@ def simulate(
         mrf, backend, temperature=temperature, method=method, init=init, rng=rng
     ) as chains:
         call, lattice = chains.call, chains.lattice
+        if (lattice.strength or call.scale) < _LEAST_COST:
+            raise ValueError(
+                f"temperature is over {1 / _LEAST_COST:g} times the costs, so the energies would "
+                "round to 0: lower it"
+            )
         n_bytes = 16.0 * lattice.batch * n_sweeps * (1 + lattice.n_labels)
         require_memory(lattice.xp, n_bytes, f"recording {n_sweeps:,} sweeps")
         trace = chains.new_trace(n_sweeps)

@@ -132,6 +132,7 @@ def test_cupy_in_gives_cupy_out(method, cupy):
         ({"temperature": []}, ValueError, "at least one"),
         ({"temperature": [1, 2, 3]}, ValueError, r"does not broadcast .* \(2,\)"),
         ({"temperature": [1, 1e-40]}, ValueError, "temperature goes down to 1e-40"),
+        ({"temperature": 1e300}, ValueError, "energies would round to 0"),
         ({"temperature": "hot"}, TypeError, "temperature"),
         ({"n_sweeps": 0}, ValueError, "n_sweeps"),
         ({"burn_in": -1}, ValueError, "burn_in"),
