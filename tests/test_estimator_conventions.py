@@ -10,7 +10,7 @@ from sklearn.model_selection import KFold, cross_val_predict
 
 from latticemrf.boltzmann import RBM, BoltzmannMachine, ConvRBM, DeepBeliefNetwork
 from latticemrf.chain import ChainCRF
-from latticemrf.grid.learning import GridCRF
+from latticemrf.grid.learning import GridCRF, training
 from latticemrf.io import load, save
 
 QUICK = {"max_iter": 3, "tol": 0, "backend": "numpy"}
@@ -71,7 +71,8 @@ FITS = [
         sequences([4, 2, 5, 3, 6]),
         "predict_marginals",
     ),
-    (GridCRF(objective="gibbs", **QUICK), images([(4, 5)]), "predict_proba"),
+    # Each shape is a stack of its own, and the seed picks a sample of stacks.
+    (GridCRF(n_sweeps=1, **QUICK), images([(2, side) for side in range(2, 10)]), "predict_proba"),
     (RBM(3, **LAYER), [ROWS], "transform"),
     (ConvRBM(2, filter_size=3, **LAYER), [ROWS.reshape(6, 4, 4)], "transform"),
     (BoltzmannMachine(2, **LAYER), [ROWS], "transform"),
@@ -81,7 +82,8 @@ FITS = [
 
 @pytest.mark.parametrize("bits", [np.random.PCG64, np.random.Philox, np.random.MT19937])
 @pytest.mark.parametrize("fit", FITS, ids=lambda fit: type(fit[0]).__name__)
-def test_a_generator_seeds_a_fit_and_is_cloned_and_saved(fit, bits, tmp_path):
+def test_a_generator_seeds_a_fit_and_is_cloned_and_saved(fit, bits, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "_SAMPLE_PIXELS", 1)
     estimator, data, method = fit
 
     def seeded(seed):

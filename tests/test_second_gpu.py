@@ -63,8 +63,8 @@ def cuts(put, path):
 def grid_learning(put, path):
     features, labels = put(PHOTO[None, :3, 4:8]), put(HALVES[None, :3, 4:8])
     yield contrast_features(put(PHOTO))
-    for objective in ("bp", "pseudo-likelihood"):
-        model = GridCRF(objective=objective, max_iter=1, tol=0).fit(features, labels)
+    for pairwise in ("potts", "table"):
+        model = GridCRF(pairwise=pairwise, n_sweeps=1, max_iter=1, tol=0).fit(features, labels)
         model.score(features, labels)
         yield model.predict(features), model.predict_proba(features)
 

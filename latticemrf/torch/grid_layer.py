@@ -40,7 +40,7 @@ class GridCRFLayer(torch.nn.Module):
         At least 2.
     method : {"mean_field", "sum_product"}
         Sum-product's marginals are less overconfident, and its evidence travels further. It holds
-        a message per neighbour, and clips pair costs to ±30.
+        a message per neighbour, and clips pair costs to ±30, and Potts weights at -10.
     pairwise : {"table", "potts"}
         Learn `compatibility`, or fix it at 1 where the labels differ and 0 where they agree. With
         a table, each message of sum-product takes L² exponentials, and not L.

@@ -1,22 +1,25 @@
 """Score `GridCRF` beside per-pixel logistic regression, on the same features of held-out images.
 
-The images are read from the folder that LATTICEMRF_DATA names, and dealt in name order into two
-halves. Each half is scored by models that were fitted to the other, with default settings.
+The images are read from the folder that LATTICEMRF_DATA names. The horses keep their usual split.
+The others are dealt in name order into two halves, and each half is scored by models that were
+fitted to the other, or to `--few` of its images at a time. All settings are the defaults.
 """
 
 import argparse
 import os
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
-from binarization import f_measure, read_grey
+from binarization import read_grey
 from PIL import Image
 from scipy.ndimage import distance_transform_edt, gaussian_filter
+from skimage.color import rgb2lab
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from latticemrf.grid.learning import GridCRF, contrast_features
 
@@ -25,11 +28,16 @@ UNKNOWN = 128
 
 class Example(NamedTuple):
     pixels: np.ndarray
-    edges: tuple[np.ndarray, ...]
+    edges: tuple[np.ndarray, ...] | None
     labels: np.ndarray  # 1, 0 or UNKNOWN
+
+    @property
+    def features(self) -> object:
+        return self.pixels if self.edges is None else (self.pixels, self.edges)
 
 
 Predict = Callable[[Example], np.ndarray]
+Split = tuple[list[Example], list[Example]]  # to fit, and to score
 
 
 def photos(folder: Path) -> Iterator[tuple[Example, Example]]:
@@ -57,11 +65,11 @@ def scans(folder: Path, noise: float = 0.0) -> Iterator[tuple[Example, Example]]
     """Yield the middle 256×512 pixels of each DIBCO 2009 scan to train on, and all to score."""
     rng = np.random.default_rng(0)
     for path in sorted((folder / "dibco2009").glob("*_source.png")):
-        grey = read_grey(path)
+        grey = read_grey(path) / 255
         grey = grey + rng.normal(0, noise, grey.shape)
         relative = grey - gaussian_filter(grey, 20)
         pixels = np.dstack([grey, (grey - grey.mean()) / grey.std(), relative / relative.std()])
-        ink = read_grey(path.with_name(path.name.replace("source", "target"))) < 0.5
+        ink = read_grey(path.with_name(path.name.replace("source", "target"))) < 128
         top, left = max(0, len(grey) // 2 - 128), max(0, grey.shape[1] // 2 - 256)
         middle = np.s_[top : top + 256, left : left + 512]
         yield (
@@ -70,49 +78,80 @@ def scans(folder: Path, noise: float = 0.0) -> Iterator[tuple[Example, Example]]
         )
 
 
+def horses(folder: Path) -> list[Split]:
+    """Return the Weizmann horses, with their colours, blurred colours and positions."""
+    with np.load(folder / "horses.npz") as file:
+        colours, masks = rgb2lab(file["images"]), file["masks"] > 0
+    v, u = np.meshgrid(*(np.linspace(-1, 1, side) for side in masks.shape[1:]), indexing="ij")
+    pixels = (
+        np.dstack([own, gaussian_filter(own, (2, 2, 0)), u, v, u * u, v * v, u * v])
+        for own in colours
+    )
+    examples = [
+        Example(own, None, mask.astype(int)) for own, mask in zip(pixels, masks, strict=True)
+    ]
+    return [(examples[:200], examples[200:])]
+
+
+def halves(pairs: Iterator[tuple[Example, Example]]) -> list[Split]:
+    seen, scored = map(list, zip(*pairs, strict=True))
+    return [(seen[half::2], scored[1 - half :: 2]) for half in (0, 1)]
+
+
 def fit_logistic(examples: list[Example]) -> Predict:
     rows = np.vstack([own.pixels[own.labels != UNKNOWN] for own in examples])
     labels = np.hstack([own.labels[own.labels != UNKNOWN] for own in examples])
-    model = LogisticRegression().fit(rows, labels)
+    model = make_pipeline(StandardScaler(), LogisticRegression()).fit(rows, labels)
     return lambda own: model.predict(np.vstack(own.pixels)).reshape(own.labels.shape)
 
 
 def fit_crf(examples: list[Example], **options: object) -> Predict:
-    crf = GridCRF(ignore_label=UNKNOWN, random_state=0, **options)
-    crf.fit([own[:2] for own in examples], [own.labels for own in examples])
-    return lambda own: crf.predict([own[:2]])[0]
+    crf = GridCRF(ignore_label=UNKNOWN, **options)
+    crf.fit([own.features for own in examples], [own.labels for own in examples])
+    return lambda own: crf.predict([own.features])[0]
 
 
-def race(seen: list[Example], scored: list[Example]) -> None:
-    methods: dict[str, Callable[[list[Example]], Predict]] = {"logistic regression": fit_logistic}
-    for objective in ("bp", "gibbs", "pseudo-likelihood"):
-        methods[objective] = partial(fit_crf, objective=objective)
-        fit_crf(seen[:1], objective=objective, max_iter=1, tol=0)  # compiles
-    print("| Model | Pixels wrong, % | Mean F | Images with a better F | Seconds per fit |")
+def race(splits: list[Split]) -> None:
+    fit_crf(splits[0][0][:1], max_iter=1, tol=0)  # compiles
+    print("| Model | Pixels wrong, % | IoU | Fits with fewer errors | Seconds per fit |")
     print("|---|---|---|---|---|")
     rival = None
-    for name, fit in methods.items():
-        pairs, seconds = [], 0.0
-        for half in (0, 1):
+    for name, fit in {"logistic regression": fit_logistic, "GridCRF": fit_crf}.items():
+        counts, seconds = np.zeros((len(splits), 4)), 0.0  # by 2 * truth + guess
+        for row, (seen, scored) in zip(counts, splits, strict=True):
             start = perf_counter()
-            predict = fit(seen[half::2])
-            seconds += (perf_counter() - start) / 2
-            for own in scored[1 - half :: 2]:
-                known = own.labels != UNKNOWN
-                pairs.append((predict(own)[known] == 1, own.labels[known] == 1))
-        wrong = 100 * np.mean(np.hstack([guess != truth for guess, truth in pairs]))
-        scores = np.array([f_measure(*pair) for pair in pairs])
-        better = "" if rival is None else f"{(scores > rival).sum()} of {len(scores)}"
-        rival = scores if rival is None else rival
-        print(f"| {name} | {wrong:.2f} | {scores.mean():.1f} | {better} | {seconds:.1f} |")
+            predict = fit(seen)
+            seconds += (perf_counter() - start) / len(splits)
+            for own in scored:
+                row += np.bincount(
+                    (2 * own.labels + predict(own))[own.labels != UNKNOWN], minlength=4
+                )
+        errors = counts[:, 1:3].sum(axis=1)
+        wrong, iou = errors.sum() / counts.sum(), counts[:, 3].sum() / counts[:, 1:].sum()
+        better = "" if rival is None else f"{(errors < rival).sum()} of {len(splits)}"
+        rival = errors if rival is None else rival
+        print(f"| {name} | {100 * wrong:.2f} | {100 * iou:.1f} | {better} | {seconds:.1f} |")
 
 
 def main() -> None:
-    readers = {"photos": photos, "scans": scans, "noisy-scans": partial(scans, noise=0.1)}
+    readers = {
+        "horses": horses,
+        "photos": lambda folder: halves(photos(folder)),
+        "scans": lambda folder: halves(scans(folder)),
+        "noisy-scans": lambda folder: halves(scans(folder, noise=0.1)),
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", choices=readers)
-    pairs = readers[parser.parse_args().images](Path(os.environ["LATTICEMRF_DATA"]))
-    race(*map(list, zip(*pairs, strict=True)))
+    parser.add_argument("--few", type=int, help="fit to so many images, up to 12 times per split")
+    options = parser.parse_args()
+    splits = readers[options.images](Path(os.environ["LATTICEMRF_DATA"]))
+    if few := options.few:
+        splits = [
+            (seen[first : first + few], scored)
+            for seen, scored in splits
+            for first in range(0, len(seen) - few + 1, few)[:12]
+        ]
+    race(splits)
 
 
 if __name__ == "__main__":

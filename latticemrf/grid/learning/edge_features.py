@@ -10,14 +10,14 @@ def contrast_features(image: ArrayLike, *, connectivity: int = 4) -> tuple[Array
     """Return two features for each edge: a constant, and how alike its pixels are.
 
     They are ``(1, exp(-d**2 / mean(d**2))) / length``, where d is the Euclidean distance between
-    the pixels' values and `length` is 1, or sqrt(2) on a diagonal.
+    the pixels' values and `length` is that between their centres.
 
     Parameters
     ----------
     image : array_like of shape (H, W) or (H, W, C)
-        Any real dtype.
-    connectivity : {4, 8}
-        The number of neighbours.
+        Any real dtype. A volume is ``(D, H, W)`` or ``(D, H, W, C)``.
+    connectivity : {4, 8, 6, 26}
+        The number of neighbours. 6 and 26 take a volume.
 
     Returns
     -------
@@ -32,20 +32,14 @@ def contrast_features(image: ArrayLike, *, connectivity: int = 4) -> tuple[Array
     array([[1.  , 1.  ],
            [1.  , 0.03]], dtype=float32)
     """
-    require_image_connectivity(connectivity)
+    neighbourhood = Neighbourhood.of(connectivity)
+    n_axes, axes = neighbourhood.n_axes, neighbourhood.axis_names
     image, origin = arrays.take_in(image, "image")
-    if image.ndim not in (2, 3):
-        raise ValueError(f"image must have shape (H, W) or (H, W, C), not {image.shape}")
+    if image.ndim not in (n_axes, n_axes + 1):
+        raise ValueError(f"image must have shape ({axes}) or ({axes}, C), not {image.shape}")
     xp, features = arrays.namespace(image), []
     with arrays.device_of(image):
         for kind, alike in enumerate(contrast_weights(image, connectivity=connectivity)):
-            constant = xp.full_like(alike, 1 / Neighbourhood.of(connectivity).edge_length(kind))
+            constant = xp.full_like(alike, 1 / neighbourhood.edge_length(kind))
             features.append(origin.give_back(xp.stack([constant, alike], axis=-1)))
     return tuple(features)
-
-
-def require_image_connectivity(connectivity: int) -> None:
-    if Neighbourhood.of(connectivity).n_axes > 2:
-        raise ValueError(
-            f"connectivity must be 4 or 8, not {connectivity}: GridCRF takes no volumes"
-        )

@@ -17,8 +17,12 @@ class Image:
 
     name: str
     origin: Origin
-    pixels: Array  # (H, W, F)
-    edges: tuple[Array, ...] | None  # one (h, w, G) per direction
+    pixels: Array  # (*sides, F)
+    edges: tuple[Array, ...] | None  # one (..., G) per kind of edge
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        return tuple(self.pixels.shape[:-1])
 
     @property
     def description(self) -> str:
@@ -29,7 +33,7 @@ class Image:
         """Return a hint if the image seems to have its features on the first axis."""
         if self.pixels.shape[0] != n_features or self.pixels.shape[-1] == n_features:
             return ""
-        return f". Its shape is {self.pixels.shape}, and features must come last, as in (H, W, F)"
+        return f". Its shape is {self.pixels.shape}, and features must come last"
 
     def with_edges(self, scales: Array | None, connectivity: int) -> "Image":
         """Add the default edge features, unless `scales` is None."""
@@ -63,7 +67,7 @@ def as_list(items: Any, name: str, axes: str) -> list[Any]:
 
 def read_images(X: Any, connectivity: int) -> list[Image]:
     """Check every image, and that they have the same features."""
-    items = as_list(X, "X", "H, W, F")
+    items = as_list(X, "X", f"{Neighbourhood.of(connectivity).axis_names}, F")
     if isinstance(X, tuple) and [isinstance(item, tuple) for item in X] == [False, True]:
         raise ValueError(f"X is one tuple (pixel features, edge features): {_LIST_HINT}")
     images = [read_image(item, f"X[{index}]", connectivity) for index, item in enumerate(items)]
@@ -85,35 +89,39 @@ def read_image(item: Any, name: str, connectivity: int) -> Image:
         )
     given, edges = item if isinstance(item, tuple) else (item, None)
     pixels, origin = arrays.take_in(given, name)
-    if pixels.ndim not in (2, 3) or 0 in pixels.shape:
+    neighbourhood = Neighbourhood.of(connectivity)
+    n_axes, axes = neighbourhood.n_axes, neighbourhood.axis_names
+    if pixels.ndim not in (n_axes, n_axes + 1) or 0 in pixels.shape:
         raise ValueError(
-            f"{name} must have shape (H, W, F) or (H, W), none of them 0, not {pixels.shape}"
+            f"{name} must have shape ({axes}, F) or ({axes}), none of them 0, not {pixels.shape}: "
+            "connectivity is 4 or 8 for images, and 6 or 26 for volumes"
         )
     with arrays.device_of(pixels):
         checks.require_finite(pixels, name)
         if edges is not None:
-            edges = _read_edges(edges, f"{name}'s edge features", pixels, connectivity)
-    return Image(name, origin, pixels if pixels.ndim == 3 else pixels[..., None], edges)
+            edges = _read_edges(edges, f"{name}'s edge features", pixels, neighbourhood)
+    return Image(name, origin, pixels if pixels.ndim > n_axes else pixels[..., None], edges)
 
 
-def _read_edges(values: Any, name: str, pixels: Array, connectivity: int) -> tuple[Array, ...]:
-    neighbourhood = Neighbourhood.of(connectivity)
-    directions = neighbourhood.edge_names
+def _read_edges(
+    values: Any, name: str, pixels: Array, neighbourhood: Neighbourhood
+) -> tuple[Array, ...]:
+    directions, n_axes = neighbourhood.edge_names, neighbourhood.n_axes
     if not isinstance(values, tuple | list) or len(values) != len(directions):
         found = len(values) if isinstance(values, tuple | list) else type(values).__name__
         raise ValueError(
             f"{name} must be {len(directions)} arrays ({', '.join(directions)}) "
-            f"for connectivity={connectivity}, not {found}"
+            f"for connectivity={neighbourhood.n_directions}, not {found}"
         )
     edges: list[Array] = []
     for kind, (direction, value) in enumerate(zip(directions, values, strict=True)):
         array_name = f"{name} ({direction})"
         given = arrays.beside(arrays.take_in(value, array_name)[0], pixels)
-        array = given[..., None] if given.ndim == 2 else given
-        height, width = neighbourhood.edge_shape(kind, pixels.shape[:2])
-        count = edges[0].shape[-1] if edges else max((1, *array.shape[2:3]))
-        if array.shape != (height, width, count):
-            wanted = f"({height}, {width}, {count if edges else 'G'})"
+        array = given[..., None] if given.ndim == n_axes else given
+        sides = neighbourhood.edge_shape(kind, pixels.shape[:n_axes])
+        count = edges[0].shape[-1] if edges else max((1, *array.shape[n_axes : n_axes + 1]))
+        if array.shape != (*sides, count):
+            wanted = f"({', '.join(map(str, sides))}, {count if edges else 'G'})"
             raise ValueError(f"{array_name} must have shape {wanted}, not {given.shape}")
         checks.require_finite(given, array_name)
         edges.append(array)

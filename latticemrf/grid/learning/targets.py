@@ -12,9 +12,11 @@ from latticemrf.grid.learning.images import Image, as_list
 HIDDEN = -1
 
 
-def read_labels(y: Any, images: list[Image], ignore_label: int | None) -> list[tuple[Array, Array]]:
+def read_labels(
+    y: Any, images: list[Image], axes: str, ignore_label: int | None
+) -> list[tuple[Array, Array]]:
     """Return each image's int64 or bool labels on its device, and where they are known."""
-    items = as_list(y, "y", "H, W")
+    items = as_list(y, "y", axes)
     if len(items) != len(images):
         raise ValueError(f"X has {len(images):,} images, but y has {len(items):,}")
     targets, is_labelled = [], False
@@ -55,10 +57,10 @@ def count_known(numbered: Array) -> int:
 
 def _read(item: Any, name: str, image: Image, ignore_label: int | None) -> tuple[Array, Array]:
     given, shape = arrays.take_in(item, name)[0], image.pixels.shape
-    if given.shape != shape[:2]:
+    if given.shape != image.sides:
         raise ValueError(
-            f"{name} must have shape {shape[:2]} to match {image.name}, whose (H, W, F) is "
-            f"{shape}, not {given.shape}"
+            f"{name} must have shape {image.sides} to match {image.name}, whose features have "
+            f"shape {shape}, not {given.shape}"
         )
     given = arrays.beside(given, image.pixels)
     xp = arrays.namespace(given)

@@ -23,7 +23,7 @@ class Whitening:
     spreads: Array  # each feature's root mean square about the centre
 
     def planes(self, features: Array, out: Array) -> None:
-        """Whiten ``(h, w, F)`` into `out`, of shape ``(F, h, w)``."""
+        """Whiten ``(*sides, F)`` into `out`, of shape ``(F, *sides)``."""
         centre, matrix = arrays.beside(self.centre, out), arrays.beside(self.matrix.T, out)
         for (rows,) in pieces(out, features.shape[:1], math.prod(features.shape[1:])):
             values = arrays.beside(features[rows], out) - centre
@@ -31,12 +31,12 @@ class Whitening:
 
 
 def find_whitening(features: Sequence[Array], c2: float, *, centred: bool) -> Whitening:
-    """Whiten arrays ``(h, w, F)``. The penalty's curvature is included, to limit the gain."""
+    """Whiten arrays ``(*sides, F)``. The penalty's curvature is included, to limit the gain."""
     width = features[0].shape[-1]
     count, centre = max(1, sum(array.size for array in features) // width), np.zeros(width)
     with np.errstate(over="ignore", invalid="ignore"):
         if centred:  # starting from one pixel leaves a constant feature at exactly 0
-            centre = arrays.to_host(features[0][0, 0]).astype(np.float64)
+            centre = arrays.to_host(features[0][(0,) * (features[0].ndim - 1)]).astype(np.float64)
             sums = (arrays.to_host(rows.sum(axis=0)) for rows in _rows(features, centre))
             centre = centre + sum(sums) / count
         products = (arrays.to_host(rows.T @ rows) for rows in _rows(features, centre))

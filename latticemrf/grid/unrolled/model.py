@@ -10,6 +10,8 @@ from latticemrf.grid.unrolled.layout import Layout
 
 # Sum-product clips pair costs to this size, so that float32 holds every message as a probability.
 MAX_PAIR_COST = 30.0
+# A stronger repulsion would magnify the rounding in 1 - cavity, on which Potts messages rest.
+MIN_POTTS_WEIGHT = -10.0
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Model:
     @functools.cached_property
     def potts_factors(self) -> Array:
         """``exp(-weights)``, for sum-product without tables."""
-        return self.xp.exp(-self.weights.clip(-MAX_PAIR_COST, MAX_PAIR_COST))
+        return self.xp.exp(-self.weights.clip(MIN_POTTS_WEIGHT, MAX_PAIR_COST))
 
     def zeros(self, n_planes: int) -> Array:
         return self.layout.zeros(self.xp, self.batch, n_planes, self.scores.dtype)

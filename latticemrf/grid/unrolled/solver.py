@@ -12,7 +12,7 @@ from latticemrf.backends.arrays import Array
 from latticemrf.backends.selection import Backend
 from latticemrf.grid.unrolled import reference
 from latticemrf.grid.unrolled.layout import Layout
-from latticemrf.grid.unrolled.model import MAX_PAIR_COST, Gradients, Model
+from latticemrf.grid.unrolled.model import MAX_PAIR_COST, MIN_POTTS_WEIGHT, Gradients, Model
 
 Method: TypeAlias = Literal["mean_field", "sum_product"]
 METHODS: tuple[Method, ...] = ("mean_field", "sum_product")
@@ -158,7 +158,8 @@ class Tape:
             by_tables = sums.sum(axis=0, dtype=np.float64).sum(axis=1)
             return gradients._replace(tables=by_tables.reshape(model.tables.shape))
         if not unrolling.is_mean_field:
-            gradients.weights[...] *= abs(model.weights) < MAX_PAIR_COST
+            is_free = (model.weights > MIN_POTTS_WEIGHT) & (model.weights < MAX_PAIR_COST)
+            gradients.weights[...] *= is_free
         return gradients
 
     def _run(self, indices: range) -> None:

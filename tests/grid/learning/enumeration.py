@@ -3,7 +3,7 @@
 import itertools
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import softmax
 
 STEPS = ((0, 1), (1, 0), (1, 1), (1, -1))
 
@@ -37,26 +37,11 @@ def every_labeling(shape, n_labels):
     return np.reshape(list(itertools.product(range(n_labels), repeat=np.prod(shape))), (-1, *shape))
 
 
-def likelihood_loss(weights, image, labels):
-    """Return -log P(the labels that are not -1)."""
+def marginal_loss(weights, image, labels):
+    """Sum -log P(a pixel's label) over the labels that are not -1."""
     labelings = every_labeling(labels.shape, len(weights[1]))
-    scores = -energies(weights, image, labelings)
-    agrees = ((labelings == labels) | (labels == -1)).all(axis=(1, 2))
-    return logsumexp(scores) - logsumexp(scores[agrees])
-
-
-def pseudo_likelihood_loss(weights, image, labels):
-    """Sum -log P(a label | all the others) where neither it nor a neighbour is -1."""
-    loss, n_labels = 0.0, len(weights[1])
-    rows, columns = np.indices(labels.shape)
-    for y, x in np.ndindex(labels.shape):
-        distance = np.hypot(rows - y, columns - x)
-        if (labels[distance <= (1 if len(image[1]) == 2 else 1.5)] != -1).all():
-            labelings = np.repeat(labels[None].clip(0), n_labels, axis=0)
-            labelings[:, y, x] = range(n_labels)
-            scores = -energies(weights, image, labelings)
-            loss += logsumexp(scores) - scores[labels[y, x]]
-    return loss
+    chances = softmax(-energies(weights, image, labelings))
+    return -np.log(np.tensordot(chances, labelings == labels, 1)[labels != -1]).sum()
 
 
 def slopes(function, position, step=1e-5):

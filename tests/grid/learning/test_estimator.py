@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,7 +26,7 @@ EDGES = contrast_features(X[0])
 
 
 def quick(**options):
-    return GridCRF(**{"max_iter": 4, "tol": 0, "random_state": 0} | options)
+    return GridCRF(**{"max_iter": 4, "tol": 0, "n_sweeps": 3} | options)
 
 
 def spoilt(array, index, value):
@@ -92,12 +93,12 @@ def test_ignored_pixels_are_no_class_and_are_not_scored(ignored, dtype):
     assert crf.score(X, labels) == (crf.predict(X) == labels)[labels != ignored].mean()
 
 
-@pytest.mark.parametrize("objective", ["bp", "gibbs", "pseudo-likelihood"])
-def test_cupy_gives_cupy_and_numpys_fit(cupy, objective):
+@pytest.mark.parametrize("pairwise", ["potts", "table"])
+def test_cupy_gives_cupy_and_numpys_fit(cupy, pairwise):
     labels = spoilt(Y, (0, 1, 1), 9)
-    expected = quick(objective=objective, ignore_label=9, backend="numpy").fit(X, labels)
+    expected = quick(pairwise=pairwise, ignore_label=9, backend="numpy").fit(X, labels)
     images = cupy.asarray(X)
-    crf = quick(objective=objective, ignore_label=9).fit(images, cupy.asarray(labels))
+    crf = quick(pairwise=pairwise, ignore_label=9).fit(images, cupy.asarray(labels))
     assert_allclose(crf.predict_proba(images).get(), expected.predict_proba(X), atol=1e-3)
     assert_array_equal(crf.predict(list(images))[1].get(), expected.predict(X)[1])
     assert isinstance(lm.icm(crf.build_mrf(images[0])).labels, cupy.ndarray)
@@ -140,9 +141,30 @@ def test_it_works_with_scikit_learns_tools_and_files(tmp_path):
     assert clone(crf).get_params() == quick(c2=0.1).get_params()
     save(crf, tmp_path / "crf.npz")
     for copy in (pickle.loads(pickle.dumps(crf)), load(tmp_path / "crf.npz")):
-        copy.set_params(connectivity=8, pairwise="table")  # which only the next fit heeds
+        copy.set_params(connectivity=8, pairwise="table", n_sweeps=1)  # for the next fit only
         assert_array_equal(copy.predict_proba(pairs), crf.predict_proba(pairs))
     assert crf.predict([]) == []
+
+
+def test_volumes_are_fitted_predicted_and_saved(tmp_path):
+    crf = quick(connectivity=6, pairwise="table", joint=True).fit([X], [Y])
+    save(crf, tmp_path / "crf.npz")
+    pairs = [(X, contrast_features(X / X.std(axis=(0, 1, 2)), connectivity=6))]
+    given = quick(connectivity=6, pairwise="table", joint=True).fit(pairs, Y[None])
+    found = load(tmp_path / "crf.npz").predict_proba(X[None])
+    assert_allclose(found, given.predict_proba(pairs), atol=1e-4)
+    assert (found.shape, crf.edge_coef_.shape) == ((1, *Y.shape, 2), (3, 2, 2, 2))
+    with pytest.raises(ValueError, match="6 or 26 for volumes"):
+        quick().fit([X], [Y])
+
+
+def test_a_file_from_before_n_sweeps_still_sweeps_until_convergence(tmp_path):
+    old = load(Path(__file__).parents[2] / "io/saving/version_1/grid_crf.npz")
+    save(old, tmp_path / "crf.npz")
+    for crf in (old, load(tmp_path / "crf.npz")):
+        crf.edge_coef_ = np.array([1.0, 0.0])  # so strong that it takes many
+        expected = lm.sum_product(crf.build_mrf(X[0]), backend="numpy").probabilities
+        assert_array_equal(crf.predict_proba(X)[0], expected)
 
 
 def test_a_file_whose_weights_do_not_fit_is_refused(tmp_path):
@@ -201,7 +223,13 @@ def test_bad_data_is_refused_by_name(images, labels, message):
 @pytest.mark.parametrize(
     "option",
     [
-        *({"objective": "exact"}, {"pairwise": lm.Potts(1)}, {"connectivity": 6}, {"c2": -1}),
+        *(
+            {"joint": "yes"},
+            {"n_sweeps": 0},
+            {"pairwise": lm.Potts(1)},
+            {"connectivity": 5},
+            {"c2": -1},
+        ),
         *({"ignore_label": 0.5}, {"max_iter": -1}, {"tol": np.nan}, {"random_state": "a"}),
         *({"backend": "gpu"}, {"progress": "no"}),
     ],

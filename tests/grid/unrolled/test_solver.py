@@ -143,7 +143,7 @@ def test_steps_match_on_every_neighbourhood(fast_backend, method, form, connecti
 def test_forbidden_labels_and_huge_costs_stay_in_range(backend, method, form):
     case = make_case(method, form, 4, (3, 4), batch=1)._replace(n_sweeps=2)
     case.scores[0, 0, 1], case.scores[0, 1, :, 2], case.scores[0, 2, 0, 0] = -np.inf, -300, 200
-    case.weights[0, 0, 0, 1, 1] = 2 * MAX_PAIR_COST
+    case.weights[0, 0, 0, 1, 1], case.weights[0, 1, 0, 0, 3] = 2 * MAX_PAIR_COST, -MAX_PAIR_COST
     case.targets[case.scores == -np.inf] = 0
     assert_alike(case.run(backend), case.run("numpy", np.float64), 1e-4)
 
