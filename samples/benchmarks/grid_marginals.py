@@ -1,8 +1,9 @@
 """Measure how far marginals are from exact ones, and whether the standard errors say so.
 
 The first part solves three spin glasses of the UAI 2014 competition, which are read with their
-published answers from the folder that LATTICEMRF_DATA names. The second samples strongly coupled
-models whose answers are known. Name "uai" or "errors" to run only one.
+published answers from the folder that LATTICEMRF_DATA names, and again at temperature 10,
+where their couplings are weak. The second samples strongly coupled models whose answers are
+known. Name "uai" or "errors" to run only one.
 
     python samples/benchmarks/grid_marginals.py
 """
@@ -24,6 +25,7 @@ SOLVERS = {
     "marginals": partial(lm.marginals, rng=1),
     "marginals, sampled": partial(lm.marginals, method="sample", rng=1),
     "sum_product": partial(lm.sum_product, max_iter=1000),
+    "sum_product, damped": partial(lm.sum_product, max_iter=1000, damping=0.5),
     "mean_field": partial(lm.mean_field, max_iter=1000),
     "gibbs": partial(lm.gibbs, n_sweeps=20_000, burn_in=1000, rng=0),
 }
@@ -48,12 +50,16 @@ def read_grid(path: Path, side: int, periodic: bool) -> lm.GridMRF:
     return lm.GridMRF(unary, edges, periodic=periodic)
 
 
-def compare_solvers(path: Path, mrf: lm.GridMRF) -> None:
+def compare_solvers(path: Path, mrf: lm.GridMRF, temperature: float) -> None:
     truth = np.array(Path(f"{path}.MAR").read_text().split()[4::3], float)
-    print(f"{path.stem}: mean and largest error, converged, seconds")
+    if temperature != 1:
+        exact = lm.marginals(mrf, temperature=temperature, method="exact")
+        truth = exact.probabilities[..., 1].ravel()
+    print(f"{path.stem} at temperature {temperature}: mean and largest error, converged, seconds")
     print(f"  {'always 0.5':24}{abs(truth - 0.5).mean():8.4f}{abs(truth - 0.5).max():8.4f}")
-    calls = {name: partial(solve, mrf) for name, solve in SOLVERS.items()}
-    calls["FactorGraph.marginals"] = partial(FactorGraph.from_uai(path).marginals, rng=1)
+    calls = {name: partial(solve, mrf, temperature=temperature) for name, solve in SOLVERS.items()}
+    if temperature == 1:
+        calls["FactorGraph.marginals"] = partial(FactorGraph.from_uai(path).marginals, rng=1)
     for name, call in calls.items():
         start, found = time.perf_counter(), call()
         seconds = time.perf_counter() - start
@@ -119,6 +125,7 @@ if __name__ == "__main__":
     parts = sys.argv[1:] or ["uai", "errors"]
     for model, layout in MODELS.items() if "uai" in parts else ():
         file = Path(os.environ["LATTICEMRF_DATA"], "uai", f"{model}.uai")
-        compare_solvers(file, read_grid(file, *layout))
+        for degrees in (1, 10):
+            compare_solvers(file, read_grid(file, *layout), degrees)
     if "errors" in parts:
         check_errors()

@@ -18,6 +18,8 @@ _CLUSTER_INTERVAL, _CLUSTER_COST = 2, 12
 _LEAST_WIDTH = 32
 # Each row costs this much besides its pixels.
 _ROW_COST = 200
+# What a label costs under the forms that read no table.
+_FORM_COSTS = {Form.BINARY: 1, Form.POTTS: 1, Form.LINEAR: 1.5, Form.QUADRATIC: 1.5}
 
 
 class GridEnsemble:
@@ -58,8 +60,7 @@ class GridEnsemble:
 
     def _site_cost(self) -> float:
         lattice = self._lattice
-        is_potts = lattice.form in (Form.BINARY, Form.POTTS)
-        return lattice.planes * (4 + lattice.n_directions) / 8 * (1 if is_potts else 2)
+        return lattice.planes * (4 + lattice.n_directions) / 8 * _FORM_COSTS.get(lattice.form, 6)
 
     def start_ordered(self, replicas: Array, ranks: Array) -> None:
         lattice, xp, unary = self._lattice, self._lattice.xp, self._terms.unary

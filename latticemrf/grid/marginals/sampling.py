@@ -23,6 +23,8 @@ _LARGE_MODEL, _FEWER_CHAINS, _MORE_CHAINS = 1 << 17, 8, 16
 _MOST_UNMIXED = 0.1
 _FIRST_WINDOW = 32
 _RESPACINGS = 3
+# A replica goes up and down a ladder several times in this many steps for each rung.
+_STEPS_PER_RUNG = 32
 # Swaps of labels that never succeed in the burn-in are then offered only once in this many steps.
 _RARELY = 16
 
@@ -52,7 +54,8 @@ def sample(start: Callable[[int, int], Ensemble], n_chains: int, options: Option
     with progress_bar("marginals", n_steps, options.progress) as advance:
         run = _Run(ensemble, np.tile(ladder, (n_chains, 1)), options.generator, advance)
         run.burn_in(n_steps)
-        window, energies = max(run.n_steps // 3, _FIRST_WINDOW), []
+        window, energies = run.n_steps if len(ladder) > 1 else run.n_steps // 3, []
+        window = max(window, _FIRST_WINDOW)
         while True:
             left = n_steps - run.n_steps
             for _ in range(left if left < 2 * window else window):
@@ -95,7 +98,9 @@ class _Run:
         replicas = np.flatnonzero(is_ordered.repeat(n_rungs))
         self.ensemble.start_ordered(replicas, replicas // (2 * n_rungs))
         length = min(n_steps // 4, _FIRST_WINDOW)
-        if tempering.hottest_beta(self.ensemble) < 1:
+        if n_rungs > 1:
+            length = min(n_steps // 6, _STEPS_PER_RUNG * n_rungs)
+        elif tempering.hottest_beta(self.ensemble) < 1:
             length = max(length, n_steps // 8)
         energies = self._anneal(~is_ordered, length)[:, 0]
         annealed = energies[~is_ordered]

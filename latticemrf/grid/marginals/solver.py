@@ -16,7 +16,7 @@ from latticemrf.grid.marginals.factors.blocks import Factors, factors_of
 from latticemrf.grid.marginals.items import item_of
 from latticemrf.grid.marginals.options import Options, check_options
 from latticemrf.grid.marginals.sample_grid import sample_grid
-from latticemrf.grid.marginals.widths import may_be_narrow, sweep_order
+from latticemrf.grid.marginals.widths import may_be_narrow, require_narrow, sweep_order
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.results import Marginals
 from latticemrf.grid.terms import Terms
@@ -109,8 +109,8 @@ def marginals(
             batch_shape, found = (), _of_graph(mrf._terms, temperature, options, backend)
         else:
             batch_shape = mrf._terms.batch_shape
-            found = _of_narrow_grid(mrf._terms, temperature, options, backend)
-            found = found or sample_grid(mrf, temperature, options, backend)
+            solved = _of_narrow_grid(mrf._terms, temperature, options, backend)
+            found = solved or sample_grid(mrf, temperature, options, backend)
         with arrays.device_of(found.probabilities):
             return _result(
                 found, batch_shape, (*mrf.shape, mrf.n_labels), mrf._terms.origin.give_back
@@ -122,6 +122,7 @@ def _of_narrow_grid(
 ) -> Estimate | None:
     if options.method == "sample" or (options.method == "auto" and not may_be_narrow(terms)):
         return None
+    require_narrow(terms)
     from latticemrf.grid.marginals import exact  # which imports SciPy
 
     def blocks_of(item: int) -> list[Factors]:

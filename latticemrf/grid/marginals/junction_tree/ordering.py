@@ -68,7 +68,7 @@ def find_order(links: Any, sizes: Array, max_memory: float, search: bool = True)
     need = f"{10 ** (digits - 9):.3g}" if digits < 12 else f"10^{digits - 9:.0f}"
     raise TooLargeError(
         f"the treewidth found is {width:,}, so exact inference needs about {need} GB, and "
-        f"max_memory is {max_memory / 1e9:.3g} GB. Call marginals, which can sample, or "
+        f"max_memory is {max_memory / 1e9:.3g} GB. Use marginals or sum_product, or "
         "max_product for the best states, or observe more variables"
     )
 
