@@ -30,6 +30,8 @@ def complete_options(solver: Solver, options: dict[str, Any]) -> dict[str, Any]:
         raise TypeError(f"{solver.__name__} has no option {unknown[0]!r}")
     if options.get("callback") is not None or options.get("progress"):
         raise ValueError("tiles take no callback or progress: use Dask's progress bar or dashboard")
+    if options.get("method") == "cluster":
+        raise ValueError("a cluster can span any number of tiles: use method='heat_bath'")
     if solver in _CHECKERBOARD and "tol" in defaults:
         defaults["tol"] = 0.0
     options = defaults | options

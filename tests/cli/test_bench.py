@@ -1,5 +1,6 @@
 """The ``bench`` command."""
 
+import inspect
 import json
 import sys
 from dataclasses import replace
@@ -18,6 +19,8 @@ from tests.emulator.counters import counters
 # Each solver's compulsory bytes per site, with 3 labels where it has a choice.
 BYTES = {
     "uniform Ising": 2,
+    "simulate": 2,
+    "cluster Ising": 10,
     "binary Gibbs": 6,
     "Potts Gibbs": 14,
     "Gibbs marginals": 22,
@@ -30,9 +33,16 @@ BYTES = {
     "exact cut": None,
     "expansion": None,
     "minimize": None,
+    "marginals": None,
+    "volume Gibbs": 14,
+    "volume cut": None,
 }
-BINARY = ("uniform Ising", "binary Gibbs", "exact cut")
-CUTS = ("exact cut", "expansion", "minimize")
+JOBS = ("denoise", "binarize", "foreground", "segment", "refine", "photomontage")
+BYTES |= dict.fromkeys(JOBS)
+BINARY = ("uniform Ising", "simulate", "cluster Ising", "binary Gibbs", "exact cut")
+BINARY += ("marginals", "volume cut", *JOBS)
+KERNELS_ONLY = ("exact cut", "expansion", "minimize", "volume cut")
+KERNELS_ONLY += ("cluster Ising", "marginals", "binarize", "foreground", "segment", "photomontage")
 SMALL = ("bench", "--size", "4", "--labels", "3")
 BY_NAME = {workload.name: workload for workload in workloads.WORKLOADS}
 
@@ -56,7 +66,7 @@ def clock(monkeypatch):
 
 
 def report_of(result):
-    assert (result.status, result.err) == (0, "")
+    assert (result.status, result.err) == (0, ""), result.err
     return json.loads(result.out)
 
 
@@ -76,11 +86,12 @@ def test_json_has_a_row_for_each_solver(run, fast_backend):
             assert row["share_of_copy"] == pytest.approx(n_bytes * row["sites_per_second"] / copy)
         else:
             assert (row["sweeps"], row["share_of_copy"]) == (None, None)
-            assert row["sites_per_second"] == pytest.approx(16 / row["seconds"])
+            n_sites = 2 * 3 * 3 if row["solver"] == "volume cut" else 16
+            assert row["sites_per_second"] == pytest.approx(n_sites / row["seconds"])
 
 
 def test_every_solver_of_the_library_has_a_workload():
-    public = [getattr(lm, name) for name in lm.__all__]
+    public = [inspect.unwrap(getattr(lm, name)) for name in lm.__all__]
     solvers = {f.__code__ for f in public if "mrf" in getattr(f, "__annotations__", ())}
     called = set()
     sys.setprofile(lambda frame, *_: called.add(frame.f_code))
@@ -99,7 +110,7 @@ def test_the_cupy_rows_launch_no_step_s_kernel(run, emulated):
     solvers = [name for name in BYTES if name != "anneal"]  # which is Gibbs and ICM, at length
     options = [f"--solver={name}" for name in solvers]
     rows = report_of(run(*SMALL, "--json", "--backend", "cupy", *options))["results"]
-    assert [row["solver"] for row in rows] == [name for name in solvers if name not in CUTS]
+    assert [row["solver"] for row in rows] == [name for name in solvers if name not in KERNELS_ONLY]
     shared = {"energy", "sum_runs"}  # the model's energy and the sum of a bound are not steps
     assert {name.partition("<")[0] for name in counters.launches} <= shared
     assert counters.operations.total() > 1000

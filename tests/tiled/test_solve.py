@@ -184,6 +184,7 @@ IMAGE = lazy(picture())
         ((models.ising, IMAGE), {"progress": True}, ValueError, "Dask's progress bar"),
         ((models.ising, IMAGE), {"backend": "gpu"}, ValueError, "backend must be"),
         ((models.ising, IMAGE), {"halo": 0}, ValueError, "halo"),
+        ((models.ising, IMAGE), {"solver": lm.sample, "method": "cluster"}, ValueError, "span"),
         ((models.ising, IMAGE), {"margin": -1}, ValueError, "margin"),
         ((models.ising, IMAGE), {"solver": lm.gibbs, "temperature": 0}, ValueError, "temperature"),
     ],

@@ -14,6 +14,7 @@ from latticemrf.backends import selection
 from latticemrf.backends.progress import progress_bar
 from latticemrf.cli.bench import table, timing
 from latticemrf.cli.bench.engines import ENGINES, Engine
+from latticemrf.cli.bench.jobs import JOBS
 from latticemrf.cli.bench.measurement import Case, Measurement, measure, plan
 from latticemrf.cli.bench.plot import draw, require_matplotlib
 from latticemrf.cli.bench.workloads import WORKLOADS, Workload, require_room
@@ -68,15 +69,15 @@ def bench(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
     overwrite: OverwriteOption = False,
 ) -> None:
-    """Measure the solvers' throughput on each backend that works, and check that they agree."""
+    """Measure solvers and image jobs on each backend that works, and check that they agree."""
     picture = Target(output) if output else Target(_DEFAULT_PLOT, overwrite) if plot else None
     if picture:
         require_matplotlib()
         check_output(picture)
-    workloads, engines = _pick(WORKLOADS, solver, "--solver"), _working_engines(backend)
+    workloads, engines = _pick([*WORKLOADS, *JOBS], solver, "--solver"), _working_engines(backend)
     cases = list(plan(workloads, engines, size or (), labels or ()))
     if not cases:
-        raise ValueError("there is nothing to measure: cuts have no reference steps on CuPy arrays")
+        raise ValueError("there is nothing to measure: cuts and clusters have no cupy rows")
     for case in cases:
         require_room(case.side, case.n_labels)
     devices = {engine.backend.xp: engine.backend for engine in engines}

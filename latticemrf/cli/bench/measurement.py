@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -53,8 +54,8 @@ def plan(
     for workload in workloads:
         counts = [2] if workload.is_binary else sorted(set(label_counts or DEFAULT_LABELS))
         for n_labels, engine in itertools.product(counts, engines):
-            if workload.cuts and engine.uses_reference_steps:
-                continue  # the reference cut is SciPy's, on the host
+            if workload.kernels_only and engine.uses_reference_steps:
+                continue
             defaults = [side // workload.shrink for side in engine.sides]
             if workload.loops_in_python:
                 defaults = [_PYTHON_LOOP_SIDE, *(() if engine in (CUPY, NUMPY) else defaults)]
@@ -74,7 +75,7 @@ def measure(cases: Sequence[Case], copy_rates: dict[str, float]) -> Iterator[Mea
         difference, tolerance = compare(answer(workload, n_labels, engine), reference)
         with engine.activate():
             step, whole, with_transfers = _time(case)
-        rate = case.side**2 / step
+        rate = math.prod(workload.shape(case.side)) / step
         n_bytes = workload.site_bytes(n_labels) if workload.site_bytes else None
         yield Measurement(
             solver=workload.name,
