@@ -24,7 +24,8 @@ class GridCRFLayer(torch.nn.Module):
 
         exp(sum_p logits[p, y_p] - sum_(p,q) w_pq compatibility[y_p, y_q])
 
-        w_pq = (constant_weight + contrast_weight * exp(-d_pq**2 / (scale * mean(d**2)))) / length
+        w_pq = (constant_weight + contrast_weight * exp(-d_pq**2 / (scale * mean(d**2))))
+               * 4 / (connectivity * length)
 
     where d is the distance between two neighbours' values, once each channel of the image is
     standardised, and `length` is that between their centres. The layer returns the log marginals
@@ -197,8 +198,9 @@ class GridCRFLayer(torch.nn.Module):
             for each in (self.constant_weight, self.contrast_weight, self.log_scale)
         )
         rate = -count * torch.exp(-log_scale) / torch.where(total == 0, 1.0, total)
+        share = 2 / len(edges)  # so that more neighbours do not pull harder
         planes = [
-            _padded((constant + contrast * torch.exp(rate * square)) / length, step)
+            _padded((constant + contrast * torch.exp(rate * square)) * (share / length), step)
             for square, (step, length) in zip(squares, edges, strict=True)
         ]
         return torch.stack(planes, dim=1)

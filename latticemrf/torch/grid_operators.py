@@ -81,7 +81,7 @@ def _backward(
         if scores is None:
             kept = on.array(states)
         totals = [_empty_like(on, each) for each in (by_beliefs, weights)]
-        by_tables = 0 if tables is None else on.array(torch.zeros_like(tables))
+        by_tables: Array = 0 if tables is None else on.array(torch.zeros_like(tables))
         # With its states, the backward pass reads no scores, so the gradient takes their place.
         given = by_beliefs if scores is None else scores
         for items, model in _models(on, unrolling, given, weights, tables):

@@ -64,6 +64,7 @@ def plain_layer(layer, connectivity, spacing, logits, image, *, weights):
     costs = {p: {} for p in pixels}
     for (p, q, kind, length), own in zip(edges, alike, strict=True):
         weight = (layer.constant_weight + layer.contrast_weight * own) * weights[:, kind, *p]
+        weight = weight * 4 / connectivity
         costs[p][q] = costs[q][p] = weight[:, None, None] / length * (table + table.T) / 2
     is_bipartite = connectivity in (4, 6)
     order = sorted(pixels, key=lambda p: sum(p) % 2 if is_bipartite else [x % 2 for x in p])
@@ -165,16 +166,18 @@ def test_the_image_s_range_does_not_matter():
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("sides", [(48, 64), (12, 20, 20)])
+@pytest.mark.parametrize(
+    ("sides", "connectivity"), [((48, 64), 4), ((48, 64), 8), ((12, 20, 20), 6), ((12, 20, 20), 26)]
+)
 @pytest.mark.parametrize("confidence", [1, 4, 20])
-def test_untrained_it_does_no_harm(method, sides, confidence):
+def test_untrained_it_does_no_harm(method, sides, connectivity, confidence):
     rng, smooth = np.random.default_rng(0), (0, *[3] * len(sides))
     truth = gaussian_filter(rng.normal(size=(4, *sides)), smooth).argmax(axis=0)
     truth[..., 10, :] = 0  # a hairline
     image = torch.tensor(rng.random((3, 4))[:, truth] + rng.normal(0, 0.02, (3, *sides)))[None]
     exact = torch.tensor(np.eye(4, dtype=np.float32)[:, truth])[None]
     noisy = exact + torch.tensor(rng.normal(0, 0.4, exact.shape), dtype=torch.float32)
-    layer = GridCRFLayer(4, method=method)
+    layer = GridCRFLayer(4, method=method, connectivity=connectivity)
 
     def errors(scores):
         return int((scores.argmax(1)[0].numpy() != truth).sum())

@@ -63,7 +63,7 @@ class Layout:
 
     def pack(self, values: Array) -> Array:
         """Lay out ``(B, planes, *sides)``, with 0 in the margins and the padding."""
-        packed = self.zeros(arrays.namespace(values), *values.shape[:2], values.dtype)
+        packed = self.zeros(arrays.namespace(values), len(values), values.shape[1], values.dtype)
         for inside, outside in self._pairs(packed, values):
             inside[...] = outside
         return packed

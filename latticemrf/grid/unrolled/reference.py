@@ -131,8 +131,8 @@ def message_beliefs(model: Model, messages: Array) -> Array:
     for colour in model.layout.neighbourhood.colours:
         for own, links in _subgrids(model, colour):
             totals = beliefs[own]
-            for link in links:
-                totals += model.xp.log(messages[link.there])
+            for ahead, behind in zip(links[::2], links[1::2], strict=True):
+                totals += model.xp.log(messages[ahead.there] * messages[behind.there])
     return beliefs
 
 
