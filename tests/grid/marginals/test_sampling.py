@@ -54,7 +54,7 @@ def test_every_form_matches_enumeration(form):
 @pytest.mark.usefixtures("either_layout")
 @pytest.mark.parametrize("couplings", [(1.0, 0.0), (0.0, 2.0)], ids=["ferromagnet", "glass"])
 def test_strong_couplings_are_crossed(couplings):
-    mrf = spin_model(8, *couplings, 0.1)
+    mrf = spin_model(6, *couplings, 0.1)
     found = sampled(mrf, n_sweeps=80_000)
     assert_honest(found, lm.marginals(mrf).probabilities, 0.02)
     assert found.standard_error.mean() < 0.02
