@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
+from latticemrf.backends.public_calls import public_methods
 from latticemrf.boltzmann import inputs
 from latticemrf.boltzmann.conv_training import require_batch, train_conv_rbm
 from latticemrf.boltzmann.convolution.filters import Filters, Request
@@ -28,6 +29,7 @@ from latticemrf.boltzmann.training import all_or_nothing
 from latticemrf.boltzmann.units.settings import RandomStream
 
 
+@public_methods
 class ConvRBM(Layer):
     """A convolutional RBM with probabilistic max-pooling (Lee et al. 2009).
 

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from latticemrf.backends import checks
 from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.public_calls import public_methods
 from latticemrf.boltzmann import inputs
 from latticemrf.boltzmann.conv_rbm import ConvRBM
 from latticemrf.boltzmann.rbm import RBM
@@ -25,6 +26,7 @@ def _can_give_rows(network: "DeepBeliefNetwork") -> bool:
     )
 
 
+@public_methods
 class DeepBeliefNetwork(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """A stack of RBMs, each trained on the features of the one below (Hinton et al. 2006).
 

@@ -1,6 +1,5 @@
 """The scikit-learn estimator for Hopfield memories."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
@@ -13,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.backends.memory import require_memory
+from latticemrf.backends.public_calls import public_methods, warn
 from latticemrf.backends.selection import Backend
 from latticemrf.boltzmann import inputs, storage
 from latticemrf.boltzmann.training import all_or_nothing
@@ -22,6 +22,7 @@ _WORK_PER_STEP = 1 << 26
 _ROWS = 256
 
 
+@public_methods
 class Hopfield(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """A memory of binary patterns, with energy ``E = -s.W s / 2 - b.s`` for spins ``s = 2x - 1``.
 
@@ -106,7 +107,7 @@ class Hopfield(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: 
             (self.weights_, self.intercept_, self.mean_), self.n_iter_ = learned, n_iter
         if n_iter == max_iter:
             message = f"Hopfield stopped at max_iter={max_iter}: raise it, or raise c2"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
         return self
 
     def transform(self, X: ArrayLike) -> ArrayLike:

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.backends.memory import require_memory
+from latticemrf.backends.public_calls import public_methods
 from latticemrf.boltzmann import inputs
 from latticemrf.boltzmann.network import BoltzmannNetwork, every_pair, read_symmetric
 from latticemrf.boltzmann.training import Schedule, all_or_nothing, train
@@ -23,6 +24,7 @@ _MEAN_FIELD_SWEEPS = 30
 _WEIGHT_DEVIATION = 0.05
 
 
+@public_methods
 class BoltzmannMachine(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Binary units with any symmetric links, some of them hidden.
 

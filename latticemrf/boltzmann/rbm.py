@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.backends.memory import require_memory
+from latticemrf.backends.public_calls import public_methods
 from latticemrf.boltzmann import annealing, inputs, partition
 from latticemrf.boltzmann.bipartite import Bipartite
 from latticemrf.boltzmann.layer import Layer
@@ -22,6 +23,7 @@ from latticemrf.boltzmann.units.settings import RandomStream
 _N_CHAINS, _N_TEMPERATURES = 128, 10_000
 
 
+@public_methods
 class RBM(Layer):
     """A restricted Boltzmann machine, with binary hidden units h.
 

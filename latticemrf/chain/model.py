@@ -8,10 +8,12 @@ import numpy as np
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.public_calls import public_methods
 from latticemrf.chain.padded import check_padded, check_tags
 from latticemrf.chain.solver import Inference, open_inference
 
 
+@public_methods
 class Chain:
     """A linear-chain conditional random field, or a batch of them.
 

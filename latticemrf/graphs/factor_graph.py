@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from latticemrf.backends.arrays import ArrayLike
+from latticemrf.backends.public_calls import public_methods
 from latticemrf.chain.model import Chain
 from latticemrf.graphs import building, conversions, structure
 from latticemrf.graphs.exact import exact, exact_map
@@ -23,6 +24,7 @@ from latticemrf.grid.marginals.options import check_options
 from latticemrf.grid.model import GridMRF
 
 
+@public_methods
 class FactorGraph:
     """Discrete variables, and factors that give a potential to each joint state of a few of them::
 

@@ -1,6 +1,5 @@
 """Learn the weights that log-linear factors share."""
 
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.backends.blas import one_blas_thread
 from latticemrf.backends.lbfgs import Point, descend, dot
 from latticemrf.backends.progress import progress_bar
+from latticemrf.backends.public_calls import public, warn
 from latticemrf.backends.selection import choose_backend
 from latticemrf.graphs.coordinates import WhitenedCoordinates
 from latticemrf.graphs.factor_graph import FactorGraph
@@ -23,6 +23,7 @@ from latticemrf.grid.marginals.junction_tree.planning import DEFAULT_MEMORY
 _NOISE = 1e-14
 
 
+@public
 def learn_weights(
     graphs: FactorGraph | Iterable[FactorGraph],
     states: Iterable[Evidence],
@@ -157,7 +158,7 @@ def _minimise(
         if n_iter < max_iter:
             cause = f"as no step lowers the loss of {point.loss:.3g}: check init and the tables"
         message = f"learn_weights stopped short of tol={tol:g} {cause}"
-        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        warn(message, ConvergenceWarning)
     return point.position
 
 

@@ -45,7 +45,7 @@ def open_call(
 ) -> Iterator["Call"]:
     """Choose a backend and make it current. A solver that refuses a torus passes its name."""
     if not isinstance(mrf, GridMRF):
-        hint = ": of the solvers, graph_cut and icm take one" if isinstance(mrf, GraphMRF) else ""
+        hint = ": only graph_cut, icm and marginals take one" if isinstance(mrf, GraphMRF) else ""
         raise TypeError(f"mrf must be a GridMRF, not {type(mrf).__name__}{hint}")
     if not_periodic and mrf.periodic:
         raise ValueError(f"{not_periodic} does not take a periodic grid: use max_product or anneal")

@@ -8,10 +8,12 @@ import numpy as np
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.public_calls import public
 from latticemrf.grid.neighbourhood import Neighbourhood, check_spacing, require_even_sides
 from latticemrf.grid.outliers import find_content, is_near
 
 
+@public
 def contrast_weights(
     image: ArrayLike,
     *,

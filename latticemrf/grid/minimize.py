@@ -9,6 +9,7 @@ import numpy as np
 
 from latticemrf.backends import checks
 from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.public_calls import public
 from latticemrf.backends.rehearsals import rehearsed
 from latticemrf.grid.call import Call, Callback, check_stopping, open_call, relative
 from latticemrf.grid.graph_cut.binary_cut import NotSubmodularError
@@ -29,6 +30,7 @@ _BOUND_WORTH = 0.25
 _SLOW_BOUND = 0.05
 
 
+@public
 def minimize(
     mrf: GridMRF,
     *,

@@ -8,12 +8,14 @@ import numpy as np
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import ArrayLike
 from latticemrf.backends.gradients import warn_of_lost_gradient
+from latticemrf.backends.public_calls import public_methods
 from latticemrf.grid.energy.totals import energy_of
 from latticemrf.grid.neighbourhood import Neighbourhood
 from latticemrf.grid.pairwise import EdgeTables, Potts, Seam, TruncatedLinear, TruncatedQuadratic
 from latticemrf.grid.terms import check_terms
 
 
+@public_methods
 class GridMRF:
     """A Markov random field on a grid of pixels or voxels, or a batch of them.
 

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
@@ -18,6 +17,7 @@ from latticemrf.backends.arrays import Array
 from latticemrf.backends.lbfgs import MEMORY
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.progress import progress_bar
+from latticemrf.backends.public_calls import public_methods, warn
 from latticemrf.backends.random_state import read_random_state
 from latticemrf.backends.selection import Backend, choose_backend
 from latticemrf.chain.crf.corpus import Corpus, read_features, read_labels
@@ -40,6 +40,7 @@ _STALLS = {
 _LEAST_FLOAT32_TOL = 1e-6
 
 
+@public_methods
 class ChainCRF(BaseEstimator):  # type: ignore[misc]
     """A linear-chain conditional random field that tags sequences.
 
@@ -346,7 +347,7 @@ class ChainCRF(BaseEstimator):  # type: ignore[misc]
             if n_iter < self.max_iter:
                 cause = f"after {n_iter} iterations, as {_STALLS[self.algorithm]}"
             message = f"ChainCRF stopped short of tol={tol:g} {cause}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning)
         return n_iter, last
 
     def _drop_zeros(self) -> None:

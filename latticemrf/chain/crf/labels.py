@@ -1,7 +1,6 @@
 """Number the labels of tokens, of which some may have none, or a set of candidates."""
 
 import numbers
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.memory import require_memory
+from latticemrf.backends.public_calls import warn
 from latticemrf.chain.borrowed import IGNORED_TAG
 from latticemrf.chain.crf.corpus import place
 from latticemrf.chain.sequences import NO_TAG
@@ -114,10 +114,9 @@ def _warn_of_ignored_tag(classes: list[Any]) -> None:
     if classes and all(isinstance(label, numbers.Real) for label in classes):
         negative = [label for label in classes if label < 0]
         if negative == [IGNORED_TAG]:
-            warnings.warn(
+            warn(
                 f"y has the label {IGNORED_TAG}, which ChainCRF learns as a class. If it marks "
-                f"tokens that have no label, pass ignore_label={IGNORED_TAG}",
-                stacklevel=4,
+                f"tokens that have no label, pass ignore_label={IGNORED_TAG}"
             )
 
 

@@ -41,6 +41,10 @@ def _sampling() -> None:
     ):
         lm.sample(mrf, n_sweeps=1, method=method, rng=0)
         lm.simulate(mrf, n_sweeps=2, burn_in=1, method=method, rng=0)
+    for n_labels in (2, 3):
+        graph = lm.GraphMRF(_random(3, n_labels), [[0, 1], [1, 2], [0, 2]], lm.Potts(3.0))
+        for model in (graph, lm.GridMRF(_random(4, 4, n_labels), lm.Potts(3.0))):
+            lm.marginals(model, method="sample", n_sweeps=64, rng=0)
 
 
 def _cuts() -> None:

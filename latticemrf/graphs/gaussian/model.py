@@ -13,6 +13,7 @@ from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.backends.blas import one_blas_thread
 from latticemrf.backends.memory import require_memory
+from latticemrf.backends.public_calls import public_methods
 from latticemrf.backends.selection import Backend, choose_backend
 from latticemrf.graphs.gaussian import lattice
 from latticemrf.graphs.gaussian.conjugate import Stopping
@@ -75,6 +76,7 @@ class GaussianField:
             raise error.kind(error.message.format(name)) from None
 
 
+@public_methods
 class GaussianMRF:
     """A Gaussian in information form: ``p(x) ∝ exp(-x' J x / 2 + h' x)``.
 

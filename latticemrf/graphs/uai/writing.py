@@ -1,7 +1,6 @@
 """Write a store as a model file and an evidence file."""
 
 import os
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
 
@@ -11,6 +10,7 @@ from scipy import sparse, special
 from latticemrf.backends import checks
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.files import as_path, obstacle, replacing
+from latticemrf.backends.public_calls import warn
 from latticemrf.graphs.store import Store
 from latticemrf.graphs.uai import potentials
 
@@ -85,11 +85,10 @@ def _check_range(store: Store, tables: list[Array]) -> None:
             f"factor {worst} has a log potential beyond ±{limit:g}, whose potential cannot be "
             "written: use -inf to forbid a state"
         )
-    warnings.warn(
+    warn(
         f"factor {factor} has a potential beyond the range of a double. It is written in full, "
         "and from_uai reads it, but other programs may read 0 or infinity",
         RuntimeWarning,
-        stacklevel=4,
     )
 
 

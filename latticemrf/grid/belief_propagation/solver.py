@@ -6,6 +6,7 @@ import numpy as np
 
 from latticemrf.backends import checks
 from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.public_calls import public
 from latticemrf.backends.rehearsals import rehearsed
 from latticemrf.grid.belief_propagation.pyramid import check_levels, coarse_start
 from latticemrf.grid.belief_propagation.rehearsal import rehearse_decoding
@@ -21,6 +22,7 @@ from latticemrf.grid.results import Labeling, Marginals
 _DECODE_INTERVAL = 2 * CHECK_INTERVAL
 
 
+@public
 def sum_product(
     mrf: GridMRF,
     *,
@@ -124,6 +126,7 @@ def sum_product(
         return call.marginals(probabilities, per_site, outcome)
 
 
+@public
 def max_product(
     mrf: GridMRF,
     *,

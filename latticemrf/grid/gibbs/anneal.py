@@ -6,6 +6,7 @@ import numpy as np
 
 from latticemrf.backends import checks
 from latticemrf.backends.arrays import ArrayLike
+from latticemrf.backends.public_calls import public
 from latticemrf.grid.call import CHECK_INTERVAL, Callback, Outcome
 from latticemrf.grid.gibbs.chains import Chains
 from latticemrf.grid.gibbs.icm import LOCAL_MINIMUM, descend
@@ -19,6 +20,7 @@ from latticemrf.grid.results import Labeling
 _MAX_DESCENT_SWEEPS = 1000
 
 
+@public
 def anneal(
     mrf: GridMRF,
     *,

@@ -3,6 +3,7 @@
 import numpy as np
 
 from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.public_calls import public
 from latticemrf.grid.call import Callback, Outcome, check_stopping, relative
 from latticemrf.grid.irregular.icm import icm_on_graph
 from latticemrf.grid.irregular.model import GraphMRF
@@ -14,6 +15,7 @@ from latticemrf.grid.results import Labeling
 LOCAL_MINIMUM = 1e-100
 
 
+@public
 def icm(
     mrf: GridMRF | GraphMRF,
     *,

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import ArrayLike
 from latticemrf.backends.memory import require_memory
+from latticemrf.backends.public_calls import public, warn
 from latticemrf.grid.call import Callback
 from latticemrf.grid.gibbs.autocorrelation import integrated_time
 from latticemrf.grid.gibbs.chains import open_chains
@@ -58,15 +58,15 @@ class Simulation:
         series = arrays.to_host(energies), counts.max(axis=-1), *np.moveaxis(counts, -1, 0)
         times = np.asarray(functools.reduce(np.fmax, map(integrated_time, series)))
         if (_LEAST_TIMES * times > energies.shape[-1]).any():
-            warnings.warn(
+            warn(
                 f"the run of {energies.shape[-1]:,} sweeps is under {_LEAST_TIMES} times its "
                 f"autocorrelation time of {np.nanmax(times):.3g}, so the true time may be much "
-                "longer: raise n_sweeps",
-                stacklevel=3,
+                "longer: raise n_sweeps"
             )
         return origin.give_back(times)
 
 
+@public
 def simulate(
     mrf: GridMRF,
     *,

@@ -4,6 +4,7 @@ from typing import Any
 
 from latticemrf.backends import checks
 from latticemrf.backends.arrays import ArrayLike
+from latticemrf.backends.public_calls import public
 from latticemrf.grid.call import Callback
 from latticemrf.grid.gibbs.chains import open_chains
 from latticemrf.grid.model import GridMRF
@@ -13,6 +14,7 @@ from latticemrf.grid.results import Marginals
 MAX_KEPT_SWEEPS = 1 << 24
 
 
+@public
 def sample(
     mrf: GridMRF,
     *,
@@ -83,6 +85,7 @@ def sample(
         return chains.call.give_back(chains.labels())
 
 
+@public
 def gibbs(
     mrf: GridMRF,
     *,

@@ -11,6 +11,7 @@ import numpy as np
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.pieces import runs_of
+from latticemrf.backends.public_calls import public_methods
 from latticemrf.grid.call import Outcome, open_call
 from latticemrf.grid.energy.rows import RowEnergies
 from latticemrf.grid.energy.totals import energy_of
@@ -23,6 +24,7 @@ from latticemrf.grid.results import Labeling
 from latticemrf.grid.terms import Terms
 
 
+@public_methods
 class IncrementalCut:
     """Solve a two-label model again and again, while some of its unary costs change.
 
@@ -94,6 +96,7 @@ class IncrementalCut:
         ValueError, IndexError
             If a cost or the index is not valid. Nothing is changed then.
         """
+        self._call.origin.follow()
         with self._lock, self._call.backend.activate():
             costs = self._moves.terms.unary
             edited, changes = edit_unary(costs.reshape(*self._call.shape, 2), index, unary)
@@ -109,6 +112,7 @@ class IncrementalCut:
         -------
         Labeling
         """
+        self._call.origin.follow()
         with self._lock, self._call.backend.activate():
             switched, rounding = cut_finely(
                 self._cut_at, self._largest_arcs, self._moves.model.max_arc
@@ -122,6 +126,7 @@ class IncrementalCut:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copy or pickle the current costs. The copy's first `solve` finds the flow anew."""
+        self._call.origin.follow()
         with self._lock, self._call.backend.activate():
             unary = self._moves.terms.unary.reshape(*self._call.shape, 2).copy()
         return _restore, (replace(self._call.terms, unary=unary), self._call.backend.name)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.public_calls import public
 from latticemrf.grid.call import Call, Callback, Outcome, check_stopping, open_call, relative
 from latticemrf.grid.energy.totals import energy_of
 from latticemrf.grid.graph_cut.binary_cut import binary_cut, bound_after_rounding
@@ -17,6 +18,7 @@ from latticemrf.grid.model import GridMRF
 from latticemrf.grid.results import Labeling
 
 
+@public
 def graph_cut(
     mrf: GridMRF | GraphMRF,
     *,

@@ -6,13 +6,15 @@ import numpy as np
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import ArrayLike
+from latticemrf.backends.public_calls import public_methods
 from latticemrf.grid.irregular.superpixels import adjacency_graph
 from latticemrf.grid.irregular.terms import check_graph
 from latticemrf.grid.pairwise import Potts, TruncatedLinear, TruncatedQuadratic
 
 
+@public_methods
 class GraphMRF:
-    """A Markov random field on any graph, for `graph_cut` and `icm`.
+    """A Markov random field on any graph, for `graph_cut`, `icm` and `marginals`.
 
     The energy of labels x is::
 

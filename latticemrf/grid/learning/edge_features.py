@@ -2,10 +2,12 @@
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import ArrayLike
+from latticemrf.backends.public_calls import public
 from latticemrf.grid.contrast import contrast_weights
 from latticemrf.grid.neighbourhood import Neighbourhood
 
 
+@public
 def contrast_features(image: ArrayLike, *, connectivity: int = 4) -> tuple[ArrayLike, ...]:
     """Return two features for each edge: a constant, and how alike its pixels are.
 

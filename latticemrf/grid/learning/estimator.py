@@ -1,7 +1,6 @@
 """The scikit-learn estimator for conditional random fields on a grid."""
 
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal, Self
@@ -18,6 +17,7 @@ from latticemrf.backends.cpu.threads import thread_count
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.predictions import Predictions
 from latticemrf.backends.progress import progress_bar
+from latticemrf.backends.public_calls import public_methods, warn
 from latticemrf.backends.random_state import read_random_state
 from latticemrf.backends.selection import choose_backend
 from latticemrf.grid.belief_propagation.solver import sum_product
@@ -36,6 +36,7 @@ from latticemrf.grid.unrolled.layout import WARP_SIZE, layout_of
 from latticemrf.grid.unrolled.solver import Unrolling
 
 
+@public_methods
 class GridCRF(BaseEstimator):  # type: ignore[misc]
     """A conditional random field that labels the pixels of images.
 
@@ -198,7 +199,7 @@ class GridCRF(BaseEstimator):  # type: ignore[misc]
                 f"GridCRF stopped short of converging at max_iter={self.max_iter}: raise it. "
                 "Its predictions may still be good: score them on held-out images"
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            warn(message, ConvergenceWarning)
         return self
 
     def build_mrf(self, image: Any) -> GridMRF:

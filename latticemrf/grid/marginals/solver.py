@@ -8,6 +8,7 @@ import numpy as np
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.public_calls import public
 from latticemrf.grid.irregular.from_grid import graph_of
 from latticemrf.grid.irregular.model import GraphMRF
 from latticemrf.grid.irregular.terms import GraphTerms
@@ -22,6 +23,7 @@ from latticemrf.grid.results import Marginals
 from latticemrf.grid.terms import Terms
 
 
+@public
 def marginals(
     mrf: GridMRF | GraphMRF,
     *,

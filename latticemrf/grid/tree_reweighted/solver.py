@@ -7,6 +7,7 @@ import numpy as np
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.public_calls import public
 from latticemrf.grid.call import CHECK_INTERVAL, Call, Callback, check_stopping, open_call, relative
 from latticemrf.grid.energy.totals import energy_of, sum_from_below
 from latticemrf.grid.extremes import least_unary_costs, pair_cost_ranges
@@ -27,6 +28,7 @@ from latticemrf.grid.tree_reweighted.chains import (
 _PATIENCE = 4
 
 
+@public
 def tree_reweighted(
     mrf: GridMRF,
     *,

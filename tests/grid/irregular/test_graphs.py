@@ -219,7 +219,7 @@ PAIR = lm.GraphMRF([[0, np.inf], [0, 1]], [[0, 1]], lm.Potts(1))
         (lambda: lm.graph_cut(PAIR, moves="fusion"), "moves must be"),
         (lambda: lm.graph_cut(PAIR, label_costs=[1, -1]), "at least 0"),
         (lambda: lm.graph_cut(PAIR, backend="cuda"), "does not take a graph"),
-        (lambda: lm.mean_field(PAIR), "graph_cut and icm take one"),
+        (lambda: lm.mean_field(PAIR), "graph_cut, icm and marginals take one"),
     ],
 )
 def test_errors_name_their_cause(call, message):
