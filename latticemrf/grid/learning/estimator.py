@@ -69,8 +69,8 @@ class GridCRF(BaseEstimator):  # type: ignore[misc]
         in each.
     joint : {"auto", True, False}
         False keeps the weights of logistic regression, up to one factor, and learns Potts weights
-        for them. True goes on to fit all weights together. "auto" keeps that fit if a paired t-test
-        over the training images finds its loss lower, since a few images can mislead it.
+        for them. True goes on to fit all weights together. "auto" blends the two by how evenly the
+        training images gain from the joint fit, since a few images can mislead it.
     c2 : float
         The weight of the L2 penalty, at least 0.
     ignore_label : int or None
@@ -94,10 +94,10 @@ class GridCRF(BaseEstimator):  # type: ignore[misc]
     intercept_ : array of shape (L,)
     edge_coef_ : array of shape (G,) or (connectivity // 2, L, L, G)
         A table's row is the label of the upper pixel, or the left one within a row.
-    joint_ : bool
-        Whether all weights were fitted together. If not, a table has the form of Potts.
+    joint_ : float
+        The joint fit's share of the weights, from 0 to 1. At 0, a table has the form of Potts.
     n_iter_ : int
-        The iterations of the last stage that was kept.
+        The iterations of the last stage.
 
     Notes
     -----
@@ -125,7 +125,7 @@ class GridCRF(BaseEstimator):  # type: ignore[misc]
     coef_: Array
     intercept_: Array
     edge_coef_: Array
-    joint_: bool
+    joint_: float
     n_iter_: int
     _connectivity: int  # as it was in training
     _contrast_scales: Array | None  # (F,), or None if edge features were given
@@ -192,7 +192,7 @@ class GridCRF(BaseEstimator):  # type: ignore[misc]
                 )
                 fit = training.run(zero, joint, read_random_state(self.random_state))
             self.coef_, self.intercept_, self.edge_coef_ = coordinates.coefficients(fit.weights)
-        self.classes_, self.joint_, self.n_iter_ = classes, fit.is_joint, fit.n_iter
+        self.classes_, self.joint_, self.n_iter_ = classes, fit.joint_share, fit.n_iter
         self._connectivity, self._contrast_scales, self._n_sweeps = connectivity, scales, n_sweeps
         if self.tol and not fit.converged:
             message = (

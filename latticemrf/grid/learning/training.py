@@ -2,7 +2,7 @@
 
 A classifier's errors come in patches, so an image holds far less evidence than it has pixels. The
 last stage can then fit the quirks of a few images, and lose to the first on all others. The second
-has too few weights for that, so it stands unless the third gains throughout the training images.
+has too few weights for that, so the result leaves it only as far as the images agree on the third.
 """
 
 import itertools
@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.lbfgs import Point
@@ -25,16 +24,14 @@ N_STAGES = 3
 _SAMPLE_PIXELS = 150_000
 # A step of 1 moves the edges' weights by this much.
 _EDGE_UNIT = 0.5
-# With fewer images than this, the evidence is counted in their quarters, or a volume's eighths.
-_FEW_IMAGES = 4
-_CONFIDENCE = 0.95
+_LEAST_SAMPLE = 4  # in stacks
 
 
 class Fit(NamedTuple):
     weights: Weights
     n_iter: int
     converged: bool
-    is_joint: bool = False
+    joint_share: float = 0.0
     scale: float = 1.0  # of the scores, against those of logistic regression
 
 
@@ -53,11 +50,12 @@ class Training:
         smoothed = self._fit_coupled(self._sample(seeds), classifier, is_joint=False)
         if not zero.is_potts:
             smoothed = smoothed._replace(weights=_as_tables(smoothed.weights, zero))
-        if joint is not False:
-            whole = self._fit_coupled(self.stacks, smoothed, is_joint=True)
-            if joint or self._gains(whole.weights, smoothed.weights):
-                return whole
-        return smoothed._replace(converged=classifier.converged and smoothed.converged)
+        if joint is False:
+            return smoothed._replace(converged=classifier.converged and smoothed.converged)
+        whole = self._fit_coupled(self.stacks, smoothed, is_joint=True)
+        share = 1.0 if joint else self._trust(whole.weights, smoothed.weights)
+        blend = share * whole.weights.flat() + (1 - share) * smoothed.weights.flat()
+        return whole._replace(weights=zero.like(blend), joint_share=share)
 
     def _fit_pixels(self, zero: Weights) -> Fit:
         """Fit logistic regression."""
@@ -98,7 +96,7 @@ class Training:
             evaluate, np.zeros(1 + len(first.flat())), self.tol
         )
         scale = start.scale * np.exp(position[0])
-        return Fit(weights_at(position), n_iter, converged, is_joint, scale)
+        return Fit(weights_at(position), n_iter, converged, scale=scale)
 
     def _loss(
         self, stacks: Sequence[Stack], weights: Weights, *, coupled: bool = True
@@ -124,23 +122,25 @@ class Training:
 
     def _sample(self, seeds: np.random.RandomState) -> Sequence[Stack]:
         count = -(-len(self.stacks) * _SAMPLE_PIXELS // _count_known(self.stacks))
-        count = max(count, _FEW_IMAGES)
+        count = max(count, _LEAST_SAMPLE)
         if 2 * count > len(self.stacks):
             return self.stacks
         return [self.stacks[index] for index in seeds.permutation(len(self.stacks))[:count]]
 
-    def _gains(self, new: Weights, old: Weights) -> bool:
-        """Tell whether `new` has the lower loss by a one-sided, paired t-test over the images."""
-        is_few = sum(len(stack.chosen) for stack in self.stacks) < _FEW_IMAGES
+    def _trust(self, new: Weights, old: Weights) -> float:
+        """Return how far to go from `old` to `new`: James and Stein's ``1 - 1 / t**2``.
+
+        t is the mean fall in an image's loss, over its standard error. It is 1 if only one gains.
+        """
+        is_alone = sum(len(stack.chosen) for stack in self.stacks) == 1
         gains = []
         for stack in self.stacks:
             for gain in loss_maps(stack, old) - loss_maps(stack, new):
-                blocks = _corners(gain) if is_few else [gain]
+                blocks = _corners(gain) if is_alone else [gain]
                 gains += [float(each.sum(dtype=np.float64)) for each in blocks if each.any()]
-        if len(gains) < 2:
-            return False
-        error = np.std(gains, ddof=1) / np.sqrt(len(gains))
-        return bool(np.mean(gains) > stdtrit(len(gains) - 1, _CONFIDENCE) * error)
+        if len(gains) < 2 or (mean := np.mean(gains)) <= 0:
+            return 0.0
+        return max(0.0, float(1 - np.var(gains, ddof=1) / len(gains) / mean**2))
 
 
 def _count_known(stacks: Sequence[Stack]) -> int:

@@ -48,7 +48,7 @@ def test_it_recovers_asymmetric_tables_from_samples():
     edge_coef = np.random.default_rng(1).normal(0, 0.5, (2, 2, 2, 2))
     X, y = draw_images(edge_coef, 2, [(300, 300)])
     crf = GridCRF(pairwise="table", n_sweeps=4, tol=1e-5).fit(X, y)
-    assert crf.joint_
+    assert crf.joint_ > 0.9
     # A table is known only up to a constant.
     error = crf.edge_coef_ - edge_coef
     assert abs(error - error.mean(axis=(1, 2), keepdims=True)).max() < 0.15
@@ -133,7 +133,7 @@ def test_without_a_joint_fit_the_scores_are_logistic_regression_s(pairwise):
 
 @pytest.mark.parametrize(("n_images", "side"), [(1, 160), (6, 64)])
 @pytest.mark.parametrize("is_shared", [False, True])
-def test_a_joint_fit_is_kept_only_if_it_gains_throughout(n_images, side, is_shared):
+def test_a_joint_fit_counts_only_if_it_gains_throughout(n_images, side, is_shared):
     """Noise averages out over neighbours and an offset does not, which only a joint fit can use."""
     rng = np.random.default_rng(0)
     y = np.array([blobs(rng, 2, (side, side), 4) for _ in range(n_images)])
@@ -142,7 +142,8 @@ def test_a_joint_fit_is_kept_only_if_it_gains_throughout(n_images, side, is_shar
     if not is_shared:
         offsets[1:] = offsets[0, side // 2 :] = offsets[0, :, side // 2 :] = 0
     X = np.stack([y + noise, y + offsets + rng.normal(0, 0.2, y.shape)], axis=-1)
-    assert GridCRF().fit(X, y).joint_ == is_shared
+    share = GridCRF().fit(X, y).joint_
+    assert share > 0.7 if is_shared else share < 0.3
 
 
 def test_units_offsets_and_useless_features_change_nothing():
