@@ -234,8 +234,9 @@ struct Earlier {
   int label;
 };
 
-// Decodes one anti-diagonal of tiles, as in grid/belief_propagation/decode.cu, with one block per
-// tile and one team per row. Each team is one step behind the team above.
+// Decodes one anti-diagonal of tiles, in the order of `mend_labels` in
+// grid/belief_propagation/decode.cu, with one block per tile and one team per row. Each team is one
+// step behind the team above.
 template <int DIRECTIONS>
 __global__ void round_labels(LATTICE_PARAMETERS, const float* __restrict__ unary,
                              const float* __restrict__ held, Label* labels, int n_kinds, int lanes,
