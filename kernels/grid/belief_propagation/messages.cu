@@ -2,7 +2,8 @@
 //
 // A block is (sites, DIRECTIONS). Its threads first share out the labels, so that each incoming
 // message is read once, and leave every direction's cavity in shared memory. Then each thread
-// turns one cavity into one message. It needs two columns, or three for a lower ENVELOPE.
+// turns one cavity into one message. It needs two columns, or three for a lower ENVELOPE, and
+// room for a shared table behind them.
 #include "grid/packed/transfer.cuh"
 
 __device__ inline Column column_of(int direction, int n_labels, int index = 0) {
@@ -90,7 +91,7 @@ __device__ void share_cavities(const Lattice<DIRECTIONS>& lattice, Site site, co
 
 // Turns this thread's cavity into its message, and returns the constant subtracted to normalise it.
 template <int ALGEBRA, bool ENVELOPE, class AnyLattice>
-__device__ float make_message(const AnyLattice& lattice, Site site) {
+__device__ float make_message(const AnyLattice& lattice, Site site, const float* shared_table) {
   int direction = threadIdx.y, n_labels = lattice.n_labels;
   Edge edge = lattice.edge(site, lattice.neighbour(site, direction), direction);
   Column column = column_of(direction, n_labels);
@@ -105,7 +106,7 @@ __device__ float make_message(const AnyLattice& lattice, Site site) {
     Column hull = column_of(direction, n_labels, 2);
     lower_envelope(column, n_labels, edge.weight, lattice.cap, result, hull);
   } else {
-    transfer<ALGEBRA, true>(lattice, edge, column, result);
+    transfer<ALGEBRA, true>(lattice, edge, shared_table, column, result);
   }
   if (ALGEBRA == EXP) {
     for (int label = 0; label < n_labels; ++label) result[label] = -__logf(result[label]);
@@ -120,9 +121,10 @@ __global__ void send_messages(LATTICE_PARAMETERS, float* messages, float damping
   auto lattice = LATTICE;
   Site site = lattice.locate(thread_index());
   int direction = threadIdx.y, n_labels = shape.n_labels;
+  const float* shared_table = ENVELOPE ? nullptr : share_table<ALGEBRA>(lattice, 2);
   share_cavities(lattice, site, messages);
   if (site.exists) {
-    make_message<ALGEBRA, ENVELOPE>(lattice, site);
+    make_message<ALGEBRA, ENVELOPE>(lattice, site, shared_table);
     Column column = column_of(direction, n_labels);
     Strided<float> sent =
         lattice.planes(messages, site, DIRECTIONS * n_labels, direction * n_labels);
@@ -153,9 +155,10 @@ __global__ void beliefs(LATTICE_PARAMETERS, const float* messages, float* probab
   auto lattice = LATTICE;
   Site site = lattice.locate(thread_index());
   int n_labels = shape.n_labels;
+  const float* shared_table = share_table<ALGEBRA>(lattice, 2);
   share_cavities(lattice, site, messages);
   Column column = column_of(threadIdx.y, n_labels);
-  if (site.exists) column[0] = make_message<ALGEBRA, false>(lattice, site);
+  if (site.exists) column[0] = make_message<ALGEBRA, false>(lattice, site, shared_table);
   __syncthreads();
   if (!site.exists || threadIdx.y > 0) return;
 

@@ -63,7 +63,8 @@ __global__ void update_potts_strips(LATTICE_PARAMETERS, float* distributions, fl
 // Each label's unary cost plus `share` of its expected pair costs. Needs two more columns.
 template <int DIRECTIONS>
 __device__ void expected_costs(const Lattice<DIRECTIONS>& lattice, Site site,
-                               const float* distributions, float share, Column column) {
+                               const float* shared_table, const float* distributions, float share,
+                               Column column) {
   int n_labels = lattice.n_labels;
   Column source = shared_column(1, n_labels, threadIdx.x);
   Column expected = shared_column(2, n_labels, threadIdx.x);
@@ -75,19 +76,21 @@ __device__ void expected_costs(const Lattice<DIRECTIONS>& lattice, Site site,
     if (!other.exists) continue;
     Strided<const float> distribution = lattice.planes(distributions, other, n_labels);
     for (int label = 0; label < n_labels; ++label) source[label] = distribution[label];
-    transfer<MEAN, false>(lattice, lattice.edge(site, other, direction), source, expected);
+    Edge edge = lattice.edge(site, other, direction);
+    transfer<MEAN, false>(lattice, edge, shared_table, source, expected);
     for (int label = 0; label < n_labels; ++label) column[label] += share * expected[label];
   }
 }
 
-// Needs three columns of shared memory.
+// Needs three columns of shared memory, and room for a shared table behind them.
 template <int DIRECTIONS>
 __global__ void update_distributions(LATTICE_PARAMETERS, float* distributions, float* changes) {
   auto lattice = LATTICE;
   Site site = lattice.locate(thread_index());
+  const float* shared_table = share_table<MEAN>(lattice, 3);
   if (!site.exists) return;
   Column column = shared_column(0, shape.n_labels, threadIdx.x);
-  expected_costs(lattice, site, distributions, 1.f, column);
+  expected_costs(lattice, site, shared_table, distributions, 1.f, column);
   float share = 1.f / exponentiate(column, shape.n_labels, smallest_of(column, shape.n_labels));
   Strided<float> distribution = lattice.planes(distributions, site, shape.n_labels);
   float change = 0.f;
@@ -99,14 +102,15 @@ __global__ void update_distributions(LATTICE_PARAMETERS, float* distributions, f
   if (changes) lattice.value_at(changes, site) = change;
 }
 
-// Needs three columns of shared memory.
+// Needs three columns of shared memory, and room for a shared table behind them.
 template <int DIRECTIONS>
 __global__ void free_energies(LATTICE_PARAMETERS, const float* distributions, float* energies) {
   auto lattice = LATTICE;
   Site site = lattice.locate(thread_index());
+  const float* shared_table = share_table<MEAN>(lattice, 3);
   if (!site.exists) return;
   Column column = shared_column(0, shape.n_labels, threadIdx.x);
-  expected_costs(lattice, site, distributions, 0.5f, column);
+  expected_costs(lattice, site, shared_table, distributions, 0.5f, column);
   Strided<const float> distribution = lattice.planes(distributions, site, shape.n_labels);
   float energy = 0.f;
   for (int label = 0; label < shape.n_labels; ++label) {

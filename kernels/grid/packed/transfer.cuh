@@ -37,12 +37,68 @@ __device__ void banded(const AnyLattice& lattice, const Edge& edge, Column sourc
   }
 }
 
-// Carries `source` to the neighbour if OUTWARD, else from it.
+// A larger table would leave too little shared memory for the columns.
+constexpr int MAX_SHARED_LABELS = 64;
+
+// Copies a table that all edges share to the shared memory behind each thread's `n_columns`, and
+// returns it, or else null. Where the edges share a weight too, it holds the semiring's factors,
+// so that no exponential is left for a pair of labels. Every thread of a block must call it.
+template <int ALGEBRA, class AnyLattice>
+__device__ const float* share_table(const AnyLattice& lattice, int n_columns) {
+  int n_labels = lattice.n_labels, threads = blockDim.x * blockDim.y;
+  if (lattice.form != TABLE || n_labels > MAX_SHARED_LABELS) return nullptr;
+  float* copy = shared_column(n_columns, n_labels, 0).first;
+  Edge edge = {lattice.weight, lattice.weight < 0.f ? lattice.cap : 0.f};
+#pragma unroll 1
+  for (int at = threadIdx.y * blockDim.x + threadIdx.x; at < n_labels * n_labels; at += threads) {
+    float entry = lattice.table[at];
+    copy[at] = lattice.weights ? entry : Semiring<ALGEBRA>::factor(edge.weigh(entry));
+  }
+  __syncthreads();
+  return copy;
+}
+
+// Makes a few results at a time, which share each load of a source.
+template <int ALGEBRA, class Factor>
+__device__ void through_table(const float* table, int n_labels, int from_stride, int to_stride,
+                              Column source, Column result, Factor factor) {
+  using S = Semiring<ALGEBRA>;
+  constexpr int BATCH = 4;
+#pragma unroll 1
+  for (int first = 0; first < n_labels; first += BATCH) {
+    float totals[BATCH] = {S::zero, S::zero, S::zero, S::zero};
+#pragma unroll 1
+    for (int from = 0; from < n_labels; ++from) {
+      float value = source[from];
+#pragma unroll
+      for (int index = 0; index < BATCH; ++index) {
+        float entry = table[from * from_stride + min(first + index, n_labels - 1) * to_stride];
+        totals[index] = S::plus(totals[index], S::times(value, factor(entry)));
+      }
+    }
+#pragma unroll
+    for (int index = 0; index < BATCH; ++index) {
+      if (first + index < n_labels) result[first + index] = totals[index];
+    }
+  }
+}
+
+// Carries `source` to the neighbour if OUTWARD, else from it. `shared` is from `share_table`.
 template <int ALGEBRA, bool OUTWARD, class AnyLattice>
-__device__ void transfer(const AnyLattice& lattice, const Edge& edge, Column source,
-                         Column result) {
+__device__ void transfer(const AnyLattice& lattice, const Edge& edge, const float* shared,
+                         Column source, Column result) {
   using S = Semiring<ALGEBRA>;
   if (lattice.form < TABLE) return banded<ALGEBRA>(lattice, edge, source, result);
+  if (shared) {
+    int from = OUTWARD ? edge.label_stride : edge.other_stride;
+    int to = OUTWARD ? edge.other_stride : edge.label_stride;
+    auto through = [&](auto factor) {
+      through_table<ALGEBRA>(shared, lattice.n_labels, from, to, source, result, factor);
+    };
+    // The edge to a missing neighbour has weight 0, which cancels whatever the copy holds.
+    if (!lattice.weights && edge.weight != 0.f) return through([](float entry) { return entry; });
+    return through([&](float entry) { return S::factor(edge.weigh(entry)); });
+  }
   for (int label = 0; label < lattice.n_labels; ++label) {
     float total = S::zero;
     for (int from = 0; from < lattice.n_labels; ++from) {

@@ -32,7 +32,9 @@ def update_distributions(
             _UPDATE_POTTS, lattice, colour, distributions, changes, threads_per_site=strips
         )
     elif fits_shared_memory(lattice, 3):
-        launch_colour(_UPDATE, lattice, colour, distributions, changes, columns=3)
+        launch_colour(
+            _UPDATE, lattice, colour, distributions, changes, columns=3, shares_table=True
+        )
     else:
         reference.update_distributions(lattice, distributions, colour, changes)
 
@@ -41,6 +43,8 @@ def free_energies(lattice: Lattice, distributions: Array, colour: int, energies:
     if lattice.binary:
         launch_colour(_SPIN_FREE_ENERGIES, lattice, colour, distributions, energies)
     elif fits_shared_memory(lattice, 3):
-        launch_colour(_FREE_ENERGIES, lattice, colour, distributions, energies, columns=3)
+        launch_colour(
+            _FREE_ENERGIES, lattice, colour, distributions, energies, columns=3, shares_table=True
+        )
     else:
         reference.free_energies(lattice, distributions, colour, energies)

@@ -87,7 +87,7 @@ def test_decoding_crosses_tiles_and_slices(launched, shape, connectivity):
     with paired(make_case("binary", shape, integers=True, **options)) as pair:
         lattice = pair.lattice
         pair.step("decode", lattice.zeros(connectivity), lattice.zeros(1, np.int8), tolerance=0)
-    assert "decode" in launched
+    assert "mend_labels" in launched
 
 
 @pytest.mark.parametrize("field", [-1e36, -200.0, 200.0, 1e36])
@@ -192,6 +192,31 @@ def test_strips_stop_where_a_site_fills_a_block(launched, n_labels, fits):
     assert ("send_strip_messages" in launched) == ("update_potts_strips" in launched) == fits
 
 
+@pytest.mark.parametrize(
+    ("n_labels", "options"),
+    [
+        (3, {}),
+        (7, {"weights": "mixed"}),
+        (8, {"strength": 64.0}),
+        (model.MAX_SHARED_LABELS, {}),
+        (model.MAX_SHARED_LABELS + 1, {}),
+    ],
+)
+def test_a_table_serves_from_shared_memory_while_it_is_small(launched, n_labels, options):
+    with paired(make_case("table", (2, 3), n_labels, integers=True, **options)) as pair:
+        lattice = pair.lattice
+        assert lattice.form.name == "TABLE"
+        messages, distributions = lattice.zeros(4 * n_labels), lattice.zeros(n_labels)
+        for colour in lattice.colours:
+            pair.step("send_messages", messages, colour, False, 0.0, None, tolerance=0)
+        for colour in lattice.colours:
+            pair.step("send_messages", messages, colour, True, 0.0, None)
+            pair.step("beliefs", messages, colour, distributions, lattice.zeros())
+            pair.step("update_distributions", distributions, colour, None)
+            pair.step("free_energies", distributions, colour, lattice.zeros())
+    assert {"send_messages", "beliefs", "update_distributions", "free_energies"} <= set(launched)
+
+
 def test_a_sweep_is_prepared_once_for_each_colour(launched):
     lm.max_product(make_case("potts", (3, 5)).mrf(), max_iter=6, tol=0, backend="cuda")
     assert launched.count("send_strip_messages") == 2
@@ -202,6 +227,7 @@ def test_python_and_cuda_agree_on_the_sizes():
         return int(re.search(pattern + r" (\d+)", loader.source_of(file))[1])
 
     assert constant("grid/gibbs/spans", "FEW_DIRECTIONS =") == model.FEW_DIRECTIONS
+    assert constant("grid/mean_field/updates", "MAX_SHARED_LABELS =") == model.MAX_SHARED_LABELS
     assert constant("grid/gibbs/spans", "SPAN =") == gibbs.SPAN
     assert constant("grid/gibbs/spans", "ROWS =") == gibbs.ROWS
     assert constant("grid/gibbs/updates", r"BATCH = IS_POTTS \?") == gibbs.POTTS_BATCH

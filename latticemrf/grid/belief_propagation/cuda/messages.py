@@ -76,6 +76,7 @@ def send_messages(
             *(messages, damping, changes),
             variant=(algebra, envelope),
             columns=columns,
+            shares_table=True,
             threads_per_site=lattice.n_directions,
         )
     else:
@@ -101,6 +102,7 @@ def beliefs(
             *(messages, probabilities, energies),
             variant=(lattice.sum_algebra,),
             columns=_COLUMNS,
+            shares_table=True,
             threads_per_site=lattice.n_directions,
         )
     else:

@@ -8,7 +8,7 @@ import numpy as np
 
 from latticemrf.backends.cuda.launcher import SHARED_BYTES, Kernel
 from latticemrf.grid.neighbourhood import NEIGHBOURHOODS, Neighbourhood
-from latticemrf.grid.packed.lattice import Lattice
+from latticemrf.grid.packed.lattice import Form, Lattice
 
 # Struct Shape of kernels/grid/packed/lattice.cuh.
 _INTEGERS = "batch depth height width pitch colour_rows slice_colour_rows colour n_labels periodic"
@@ -19,6 +19,7 @@ SHAPE = np.dtype(
 )
 THREADS = 256  # per block; MAX_STRIP_THREADS in kernels/grid/packed/strips.cuh
 FEW_DIRECTIONS = 8  # as in kernels/grid/packed/lattice.cuh
+MAX_SHARED_LABELS = 64  # as in kernels/grid/packed/transfer.cuh
 
 
 def lattice_kernel(
@@ -75,27 +76,31 @@ def launch_colour(
     threads_per_site: int = 1,
     label_batch: int = 1,
     threads_per_item: int = 0,
+    shares_table: bool = False,
 ) -> None:
     """Launch over a colour's sites, with `columns` of shared memory for each thread.
 
     A column's length is rounded up to a multiple of `label_batch`. On a binary lattice each thread
     takes four sites, unless `threads_per_item` says otherwise. These sizes must depend only on the
-    kernel and the lattice, since they are read only at the first launch.
+    kernel and the lattice, since they are read only at the first launch. `shares_table` adds
+    the room that `share_table` of kernels/grid/packed/transfer.cuh takes.
     """
     key = kernel.name, variant, colour
     if key not in lattice.prepared:
         site_bytes = (
             4 * columns * threads_per_site * -(-lattice.n_labels // label_batch) * label_batch
         )
+        is_shared = lattice.form is Form.TABLE and lattice.n_labels <= MAX_SHARED_LABELS
+        table_bytes = 4 * lattice.n_labels**2 if shares_table and is_shared else 0
         # A power of two, so that a warp's loads are whole sectors.
         sites = 1 << (THREADS // threads_per_site).bit_length() - 1
-        while sites * site_bytes > SHARED_BYTES and sites > 1:
+        while sites * site_bytes + table_bytes > SHARED_BYTES and sites > 1:
             sites //= 2
         launch = kernel.prepare(
             (lattice.n_directions, *variant),
             (sites, threads_per_site),
             lattice_arguments(lattice, colour),
-            sites * site_bytes,
+            sites * site_bytes + table_bytes,
         )
         usual = lattice.colour_rows * lattice.pitch // (4 if lattice.binary else 1)
         blocks = -(-lattice.batch * (threads_per_item or usual) // sites)
