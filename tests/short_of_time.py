@@ -14,6 +14,8 @@ FIRST = (
     "test_mean_field_steps[('binary'",
     "test_mean_field_steps[('table'",
     "test_message_steps[",
+    "test_wrong_guesses_are_mended[",
+    "test_a_last_axis_is_reduced_as_numpy_does[",
     "test_unrolled_steps_match_the_reference[...mean_field-table",
     "test_unrolled_steps_match_the_reference[...sum_product-table",
     "test_evidence_crosses_a_long_chain_before_convergence_is_claimed[",

@@ -1,12 +1,10 @@
 """The least and the greatest cost of each pixel and edge of a model."""
 
-import functools
-from typing import Any
-
 import numpy as np
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
+from latticemrf.grid.last_axis.reductions import reduce_last_axis
 from latticemrf.grid.pairwise import Seam
 from latticemrf.grid.terms import Terms, seam_ceiling
 from latticemrf.grid.tree_reweighted.chains import FLOAT32_ERROR
@@ -14,7 +12,7 @@ from latticemrf.grid.tree_reweighted.chains import FLOAT32_ERROR
 
 def least_unary_costs(terms: Terms) -> Array:
     """Return each pixel's least cost, with the axes that `terms.unary` has."""
-    return _reduce_last_axis(terms.unary, "min")
+    return reduce_last_axis(terms.unary, "min")
 
 
 def pair_cost_ranges(terms: Terms) -> list[tuple[Array, Array]]:
@@ -30,7 +28,7 @@ def pair_cost_ranges(terms: Terms) -> list[tuple[Array, Array]]:
         if isinstance(pairwise, tuple):
             *edges, rows, columns = pairwise[kind].shape
             tables = pairwise[kind].reshape(*edges, rows * columns)
-            ends = [_reduce_last_axis(tables, name) for name in ("min", "max")]
+            ends = [reduce_last_axis(tables, "min"), reduce_last_axis(tables, "max")]
         else:
             ends = [shared.min(), shared.max()]  # type: ignore[union-attr]
         weight = (
@@ -41,11 +39,3 @@ def pair_cost_ranges(terms: Terms) -> list[tuple[Array, Array]]:
         first, second = (weight * end for end in ends)
         ranges.append((xp.minimum(first, second), xp.maximum(first, second)))
     return ranges
-
-
-def _reduce_last_axis(values: Array, name: str) -> Array:
-    if values.shape[-1] > 8:
-        return getattr(values, name)(axis=-1)
-    combine: Any = getattr(arrays.namespace(values), f"{name}imum")
-    planes = (values[..., index] for index in range(values.shape[-1]))  # far faster when short
-    return functools.reduce(combine, planes)

@@ -7,6 +7,7 @@ import numpy as np
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.grid.call import Callback, check_stopping
+from latticemrf.grid.last_axis.reductions import reduce_last_axis
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.packed.call import PackedCall, open_packed_call
 from latticemrf.grid.results import Marginals
@@ -114,7 +115,7 @@ def _initial_distributions(call: PackedCall, init: ArrayLike | None) -> Array:
     values = arrays.beside(values, terms.unary).astype(np.float32)
     xp = arrays.namespace(values)
     checks.refuse_where(~((values >= 0) & (values < math.inf)), values, "init", "not a probability")
-    totals = values.sum(axis=-1)
+    totals = reduce_last_axis(values, "sum")
     checks.refuse_where(abs(totals - 1) > 0.01, totals, "the sum of init", "it must be 1")
     values /= totals[..., None]
     values = xp.broadcast_to(values, full)

@@ -9,6 +9,7 @@ import numpy as np
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.grid.last_axis.reductions import reduce_last_axis
 from latticemrf.imaging.grey import shape_of
 from latticemrf.imaging.masks import fill_left_out
 from latticemrf.imaging.refinement.permutohedral import MAX_CHANNELS
@@ -163,7 +164,7 @@ def _checked_logits(given: Array, view: Array) -> Array:
         return view
     if high == math.inf:
         checks.refuse_where(given == math.inf, given, "probabilities", "a logit cannot be +inf")
-    best = view.max(axis=-1)
+    best = reduce_last_axis(view, "max")
     checks.refuse_where(best == -math.inf, best, "the largest logit", "no label is allowed")
     return (
         view if np.can_cast(view.dtype, np.float32) else view.astype(np.float64) - best[..., None]
@@ -178,7 +179,7 @@ def _check_probabilities(given: Array, values: Array, axis: int | None) -> None:
         checks.refuse_where((given < -_SLACK) | (given > 1 + _SLACK), given, "probabilities", rule)
     if values.shape[-1] == 1:
         return
-    totals = xp.einsum("...l->...", values)
+    totals = reduce_last_axis(values, "sum")
     if not bool(_is_bad_sum(totals).any()):
         return
     rule = "it must be 1, or 0 where nothing is known. Divide unnormalised scores by their sum"
