@@ -1,7 +1,7 @@
 """Launches of kernels/maxflow/push_relabel.cu, repeated until every item has finished."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -51,6 +51,22 @@ def min_cut(terminals: Array, capacities: Array, offsets: Sequence[tuple[int, ..
     and out of its pixel must sum to less than 2**31. Both arrays are overwritten with the residual
     network of a maximum preflow.
     """
+    rounds = push_and_relabel(terminals, capacities, offsets)
+    return sink_side(next(heights for heights, done in rounds if int(done) == len(terminals)))
+
+
+def sink_side(heights: Array) -> Array:
+    """Return what `min_cut` does, from the heights of items that have finished."""
+    return heights < _UNREACHED
+
+
+def push_and_relabel(
+    terminals: Array, capacities: Array, offsets: Sequence[tuple[int, ...]]
+) -> Iterator[tuple[Array, Array]]:
+    """Launch rounds of `min_cut` without end, and never wait for the device.
+
+    Each round yields the heights and a uint64 count of the finished items, both on the device.
+    """
     if tuple(offsets) not in _VARIANTS:
         raise ValueError(f"the kernel has no variant for neighbours at {offsets}")
     cupy = runtime.cupy()
@@ -79,8 +95,7 @@ def min_cut(terminals: Array, capacities: Array, offsets: Sequence[tuple[int, ..
             for first in range(0, n_blocks, _MAX_BLOCKS):
                 launch(min(n_blocks - first, _MAX_BLOCKS), n_launches, *divmod(first, slots))
             n_launches += 1
-        if int(n_finished) == batch:
-            return heights < _UNREACHED
+        yield heights, n_finished
 
 
 def _count_boxes(sides: Sequence[int], box: Sequence[int]) -> tuple[int, ...]:

@@ -33,13 +33,13 @@ SOLVES = {
     "gibbs": (lm.gibbs, 4, sweeps(8) | {"burn_in": 0}, Counts(3, 21, 4, 0)),
     "mean_field": (lm.mean_field, 4, iterations(8), Counts(21, 26, 8, 1)),
     "sum_product": (lm.sum_product, 4, iterations(8), Counts(19, 27, 8, 1)),
-    "max_product": (lm.max_product, 4, iterations(8), Counts(21, 28, 7, 2)),
+    "max_product": (lm.max_product, 4, iterations(8), Counts(23, 28, 7, 2)),
     "icm": (lm.icm, 4, iterations(4), Counts(14, 24, 6, 1)),
     "anneal": (lm.anneal, 4, sweeps(8), Counts(33, 48, 10, 4)),
-    "tree_reweighted": (lm.tree_reweighted, 4, iterations(8), Counts(52, 46, 12, 4)),
+    "tree_reweighted": (lm.tree_reweighted, 4, iterations(8), Counts(53, 43, 12, 4)),
     "one cut": (lm.graph_cut, 2, {}, Counts(11, 17, 7, 6)),
-    "expansion": (lm.graph_cut, 4, iterations(1), Counts(46, 70, 18, 11)),
-    "minimize": (lm.minimize, 4, iterations(1), Counts(56, 72, 18, 6)),
+    "expansion": (lm.graph_cut, 4, iterations(1), Counts(47, 61, 10, 7)),
+    "minimize": (lm.minimize, 4, iterations(1), Counts(58, 66, 16, 5)),
 }
 
 
@@ -71,7 +71,7 @@ def test_a_solve_keeps_to_its_counts(name, emulated):
         (lm.sample, sweeps, Counts(0, 0, 0, 0)),
         (lm.mean_field, iterations, Counts(16, 4, 2, 0)),
         (lm.sum_product, iterations, Counts(16, 4, 2, 0)),
-        (lm.max_product, iterations, Counts(19, 8, 3, 1)),
+        (lm.max_product, iterations, Counts(21, 8, 3, 1)),
         (lm.tree_reweighted, iterations, Counts(44, 12, 4, 2)),
     ],
 )

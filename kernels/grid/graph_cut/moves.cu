@@ -75,11 +75,22 @@ __global__ void build_network(COST_PARAMETERS, const Strides current_strides,
   });
 }
 
+// Sums as `sum_run` does if the cut has finished, or if `n_finished` is null. Otherwise the totals
+// are NaN. So the host can launch what follows a cut without asking first whether it has ended.
+template <class Visit>
+__device__ void sum_once_finished(Grid grid, const unsigned long long* n_finished, double* totals,
+                                  Visit visit) {
+  bool is_early = n_finished && *n_finished < grid.batch;
+  sum_run(grid, totals, [&](int item, Cell cell) {
+    return is_early ? __longlong_as_double(0x7ff8000000000000ll) : visit(item, cell);
+  });
+}
+
 // Reads the flows off a residual network. The totals are the flow that the deficits absorbed.
 __global__ void read_flows(Grid grid, int n_kinds, const int* full_arcs, const int* deficits,
                            const int* terminals, const int* capacities, int* flows,
-                           double* totals) {
-  sum_run(grid, totals, [&](int item, Cell cell) {
+                           const unsigned long long* n_finished, double* totals) {
+  sum_once_finished(grid, n_finished, totals, [&](int item, Cell cell) {
     for (int kind = 0; flows && kind < n_kinds; ++kind) {
       Offset edge = grid.place(item, cell, n_kinds, kind);
       flows[edge] = full_arcs[edge] - capacities[grid.place(item, cell, 2 * n_kinds, 2 * kind)];
@@ -92,12 +103,13 @@ __global__ void read_flows(Grid grid, int n_kinds, const int* full_arcs, const i
 template <int D>
 __global__ void move_gains(COST_PARAMETERS, const Strides current_strides,
                            const int* current_labels, const Strides proposal_strides,
-                           const int* proposal_labels, const bool* switched, double* totals) {
+                           const int* proposal_labels, const bool* switched,
+                           const unsigned long long* n_finished, double* totals) {
   auto costs = EXACT_COSTS;
   Labels current = {current_labels, current_strides},
          proposal = {proposal_labels, proposal_strides};
   Grid grid = layout.grid;
-  sum_run(grid, totals, [&](int item, Cell tail) {
+  sum_once_finished(grid, n_finished, totals, [&](int item, Cell tail) {
     auto moved = [&](Cell cell, int label) {
       return switched[grid.place(item, cell)] ? proposal(item, cell) : label;
     };

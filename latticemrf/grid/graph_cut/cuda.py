@@ -9,8 +9,8 @@ from latticemrf.backends.cuda.launcher import Kernel
 from latticemrf.grid.energy.cuda import pixels
 from latticemrf.grid.energy.cuda.exact_costs import ExactCosts, cost_arguments, cost_kernel
 from latticemrf.grid.graph_cut.move_model import Changes, Cut, MoveModel
-from latticemrf.grid.graph_cut.reference import KeptFlow, keep_network
-from latticemrf.maxflow.cuda import min_cut
+from latticemrf.grid.graph_cut.reference import JudgedCut, KeptFlow, keep_network
+from latticemrf.maxflow.cuda import min_cut, push_and_relabel, sink_side
 
 __all__ = ["cut_again", "cut_move", "keep_network", "move_gains"]
 
@@ -20,8 +20,10 @@ _BUILD = cost_kernel(
     "build_network",
     f"{_LABELINGS} float64* float64 {'int32* ' * 5} float64*",
 )
-_READ = Kernel("grid/graph_cut/moves", "read_flows", f"struct int32 {'int32* ' * 5} float64*")
-_GAINS = cost_kernel("grid/graph_cut/moves", "move_gains", f"{_LABELINGS} bool* float64*")
+_READ = Kernel(
+    "grid/graph_cut/moves", "read_flows", f"struct int32 {'int32* ' * 5} uint64* float64*"
+)
+_GAINS = cost_kernel("grid/graph_cut/moves", "move_gains", f"{_LABELINGS} bool* uint64* float64*")
 
 
 def cut_move(
@@ -33,17 +35,29 @@ def cut_move(
     capacities = xp.empty((batch, n_directions, *sides), np.int32)
     # Pixels read each other's old flows, so the arcs that give the new ones are kept separately.
     full_arcs = None if flows is None else xp.empty_like(flows)
-    network, totals = (
-        (full_arcs, deficits, terminals, capacities),
-        pixels.new_totals(model.shape, 2),
-    )
+    network, offsets = (full_arcs, deficits, terminals, capacities), model.neighbourhood.offsets
+    is_judged = model.n_labels > 2  # the cut of two labels is as a rule the answer, and no move
+    totals = pixels.new_totals(model.shape, 2 + is_judged)  # the value, rounding and gains
 
-    move = [*_move_arguments(model, current, proposal), xp.asarray(scales), model.max_arc]
-    pixels.launch_runs(_BUILD, (n_directions,), [*move, flows, *network], totals[1])
-    switched = min_cut(terminals, capacities, model.neighbourhood.offsets)
-    grid = pixels.grid_argument(model.shape)
-    pixels.launch_runs(_READ, (), [grid, model.neighbourhood.n_kinds, *network, flows], totals[0])
-    return Cut(switched, *to_host(totals.sum(axis=2)))
+    move = _move_arguments(model, current, proposal)
+    building = [*move, xp.asarray(scales), model.max_arc, flows, *network]
+    pixels.launch_runs(_BUILD, (n_directions,), building, totals[1])
+    reading = [pixels.grid_argument(model.shape), model.neighbourhood.n_kinds, *network, flows]
+    if not is_judged:
+        switched = min_cut(terminals, capacities, offsets)
+        pixels.launch_runs(_READ, (), [*reading, None], totals[0])
+        return Cut(switched, *to_host(totals.sum(axis=2)))
+
+    # One wait tells whether the cut has ended, and if so all that the move needs to know of it.
+    rounds = push_and_relabel(terminals, capacities, offsets)
+    while True:
+        heights, n_finished = next(rounds)
+        switched = sink_side(heights)
+        pixels.launch_runs(_READ, (), [*reading, n_finished], totals[0])
+        pixels.launch_runs(_GAINS, (n_directions,), [*move, switched, n_finished], totals[2])
+        cut = JudgedCut(switched, *to_host(totals.sum(axis=2)))
+        if not np.isnan(cut.value).any():
+            return cut
 
 
 def cut_again(model: MoveModel, kept: KeptFlow, changes: Changes) -> Cut:
@@ -52,7 +66,7 @@ def cut_again(model: MoveModel, kept: KeptFlow, changes: Changes) -> Cut:
 
 def move_gains(model: MoveModel, current: Array, proposal: Array, switched: Array) -> Array:
     gains, move = pixels.new_totals(model.shape)[0], _move_arguments(model, current, proposal)
-    pixels.launch_runs(_GAINS, (model.neighbourhood.n_directions,), [*move, switched], gains)
+    pixels.launch_runs(_GAINS, (model.neighbourhood.n_directions,), [*move, switched, None], gains)
     return to_host(gains.sum(axis=1))
 
 

@@ -84,12 +84,11 @@ class Expansion:
 
     def _accept(self, proposal: Array, switched: Array) -> Array:
         # The network is rounded, so the exact costs decide whether the move is kept.
-        backend, gains = (
-            self.moves.backend,
-            np.maximum(self.moves.gains(self.labels, proposal, switched), 0),
-        )
+        backend = self.moves.backend
+        gains = np.maximum(self.moves.gains(self.labels, proposal, switched), 0)
         if gains.any():
-            switched &= backend.asarray(gains > 0).reshape(-1, *[1] * (switched.ndim - 1))
+            if not (gains > 0).all():
+                switched &= backend.asarray(gains > 0).reshape(-1, *[1] * (switched.ndim - 1))
             backend.xp.copyto(self.labels, proposal, where=switched)
             self.excess = np.maximum(self.excess - gains, 0)
             if (gains > 1024 * self.excess).any():  # what is left may be mere rounding error

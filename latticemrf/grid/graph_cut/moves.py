@@ -13,6 +13,8 @@ from latticemrf.backends.selection import Backend
 from latticemrf.grid.energy.totals import energy_of
 from latticemrf.grid.extremes import pair_cost_ranges
 from latticemrf.grid.graph_cut.move_model import WORTH_REDOING, Cut, MoveModel
+from latticemrf.grid.graph_cut.reference import JudgedCut
+from latticemrf.grid.last_axis.reductions import reduce_last_axis
 from latticemrf.grid.pairwise import Seam, Truncated
 from latticemrf.grid.terms import Terms
 
@@ -29,6 +31,7 @@ class Moves:
         self.steps = backend.steps("grid.graph_cut")
         self.n_labels = terms.n_labels
         self.label_costs: Array | None = None  # a grid's network has no room for them
+        self._judged: JudgedCut | None = None  # the last cut, until its gains are asked for
 
     def constant(self, label: int) -> Array:
         return self.model.constant(label)
@@ -38,7 +41,8 @@ class Moves:
 
     def cheapest(self) -> Array:
         """Return each pixel's cheapest label."""
-        return self.backend.xp.broadcast_to(self.terms.unary.argmin(axis=-1), self.terms.shape)
+        labels = reduce_last_axis(self.terms.unary, "argmin")
+        return self.backend.xp.broadcast_to(labels, self.terms.shape)
 
     def extremes(self, cheapest: Array) -> tuple[Array, Array]:
         """Return each item's sum of the least costs, and the `largest_arcs` of any of its moves."""
@@ -56,6 +60,9 @@ class Moves:
 
     def gains(self, current: Array, proposal: Array, switched: Array) -> Array:
         """Return how far each item's energy falls if the `switched` pixels take `proposal`."""
+        judged, self._judged = self._judged, None
+        if judged is not None and judged.switched is switched:
+            return judged.gains
         return self.steps.move_gains(self.model, current, proposal, switched)
 
     def cut(
@@ -69,6 +76,7 @@ class Moves:
         def cut_at(scales: Array, attempt: int) -> Cut:
             reused = None if attempt else flows
             cut: Cut = self.steps.cut_move(self.model, current, proposal, scales, reused)
+            self._judged = cut if isinstance(cut, JudgedCut) else None
             return cut
 
         return cut_finely(cut_at, largest_arcs, self.model.max_arc)

@@ -1,5 +1,6 @@
 """Find the best binary move by a minimum cut."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,13 @@ __all__ = ["cut_again", "cut_move", "keep_network", "move_gains"]
 class KeptFlow(NamedTuple):
     scales: Array
     flows: Array
+
+
+@dataclass(frozen=True)
+class JudgedCut(Cut):
+    """What `cut_move` may return where asking for `move_gains` would cost another wait."""
+
+    gains: Array
 
 
 def cut_move(
