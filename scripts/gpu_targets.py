@@ -3,9 +3,10 @@
     python scripts/gpu_targets.py
 
 Every model is on the GPU before the clock starts. Those that sweep are several times the size of
-the L2 cache, and their set-up is left out. Cuts are whole calls. They must give the labels of
-the Numba backend, and are raced against PyMaxflow if it is installed. A missed target is
-reported, and only an error fails the run.
+the L2 cache. A sweep's time leaves out the set-up, checks and decoding, so whole calls with default
+options are timed beside it. Cuts are whole calls. They must give the labels of the Numba backend,
+and are raced against PyMaxflow if it is installed. A missed target is reported, and only an error
+fails the run.
 """
 
 import runpy
@@ -51,6 +52,24 @@ def stereo_sweep(shape: tuple[int, int, int], target: float) -> str:
     ms = 1e3 * timing.time_sweeps(lambda n: workloads.MAX_PRODUCT.solve(mrf, n, "cuda"), GPU)[0]
     size = "×".join(map(str, shape))
     return f"{size}: {ms:.3g} ms. Target {target} ms: {verdict(ms <= target)}"
+
+
+def default_call(
+    solver: Callable[..., lm.Labeling | lm.Marginals],
+    shape: tuple[int, int, int],
+    pairwise: lm.Potts | lm.TruncatedLinear,
+) -> str:
+    """Time a whole call, and one of its sweeps with no set-up, checks or decoding."""
+    unary = GPU.asarray(20 * np.random.default_rng(0).random(shape, np.float32))
+    mrf = lm.GridMRF(unary, pairwise)
+    n_iter = solver(mrf).n_iter
+    whole = timing.best_seconds(partial(solver, mrf), GPU, 1)
+    sweep, _ = timing.time_sweeps(lambda n: solver(mrf, max_iter=n, tol=0), GPU)
+    return (
+        f"{'×'.join(map(str, shape))}: {1e3 * whole:.4g} ms for {n_iter} sweeps, "
+        f"{whole / (n_iter * sweep):.3g} times as long as with tol=0 and no fixed costs, "
+        f"at {1e3 * sweep:.3g} ms each. It has no target"
+    )
 
 
 def race_cuts(
@@ -153,6 +172,14 @@ def rows(copy: float) -> Iterator[tuple[str, Callable[[], str]]]:
     yield "denoise", partial(denoising, 2048)
     for batch in (1, 16):
         yield "refine", partial(refinement, batch, 375, 500, 21)
+    for solver, shape, pairwise in (
+        (lm.max_product, (750, 900, 128), lm.TruncatedLinear(1.0, 16)),
+        (lm.tree_reweighted, (750, 900, 128), lm.TruncatedLinear(1.0, 16)),
+        (lm.tree_reweighted, (750, 900, 2), lm.Potts(5.0)),
+        (lm.sum_product, (750, 900, 32), lm.Potts(1.0)),
+        (lm.mean_field, (750, 900, 32), lm.Potts(1.0)),
+    ):
+        yield f"default {solver.__name__}", partial(default_call, solver, shape, pairwise)
 
 
 def main() -> str | None:

@@ -35,6 +35,9 @@ def test_each_kind_of_row_is_measured_and_judged(targets):
     assert targets.sweep_rate(workloads.ISING, 4, 2, 900, 1e9).endswith("900: MISSED")
     assert targets.sweep_rate(workloads.MEAN_FIELD, 4, 3, 0, 1e9).endswith("0: met")
     assert targets.stereo_sweep((3, 4, 16), 0).endswith("0 ms: MISSED")
+    whole = targets.default_call(targets.lm.max_product, (3, 4, 5), targets.lm.Potts(1.0))
+    assert whole.startswith("3×4×5: ")
+    assert " sweeps, " in whole
     assert targets.denoising_cut(16, 1e9).endswith("ms: met")
     verdict = "met" if find_spec("maxflow") else "not measured"
     assert targets.seeded_cuts(2, 12, 0).endswith(f"0 times: {verdict}")
