@@ -96,6 +96,15 @@ class ndarray:
     def sort(self, axis: int = -1) -> None:
         compute(np.ndarray.sort, [], self._host, axis)
 
+    def compress(self, condition: "ndarray", axis: int | None = None) -> "ndarray":
+        return self.take(condition.nonzero()[0], axis)
+
+    def put(self, indices: "ndarray", values: "ndarray") -> None:
+        """Stricter than CuPy, which wraps indices around and casts the values."""
+        if not self.flags.c_contiguous or values.dtype != self.dtype:
+            raise TypeError("put takes a contiguous array, and values of its dtype")
+        self.reshape(-1)[indices] = values
+
     def fill(self, value: Any) -> None:
         if np.ndim(value) != 0:
             raise ValueError("non-scalar array cannot be used for fill")
@@ -254,6 +263,8 @@ def _host_index(key: Any) -> tuple[Any, ...]:
     for item in key if isinstance(key, tuple) else (key,):
         if isinstance(item, list | np.ndarray):
             counters.to_device.add(np.asarray(item).nbytes)
+        if isinstance(item, ndarray) and item.dtype == bool:
+            counters.synchronisations += 1  # CuPy reads how many entries the mask selects
         items.append(item._host if isinstance(item, ndarray) else item)
     # With an ellipsis, a full index gives a 0-d view and not a scalar.
     return tuple(items) if any(item is ... for item in items) else (*items, ...)

@@ -81,6 +81,7 @@ FUNCTIONS.update(make_functions(), **{name: getattr(creation, name) for name in 
 cupy = _module(
     "cupy",
     __version__="14.2.0",
+    __package__=__name__,  # so that `fake_cupyx` stands for `cupyx`
     ndarray=ndarray,
     RawKernel=_raw_kernel,
     RawModule=RawModule,

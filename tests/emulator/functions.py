@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tests.emulator.counters import counters
 from tests.emulator.device_array import compute, ndarray, operand, unwrap
 
 _UFUNCS = """
@@ -62,6 +63,7 @@ SIGNATURES = {
     "hstack": "+tup",
     "identity": "n dtype",
     "indices": "dimensions dtype",
+    "interp": "@x @xp @fp",
     "isclose": "@a ~b rtol atol equal_nan",
     "isin": "@element @test_elements assume_unique invert",
     "isneginf": "@x",
@@ -78,6 +80,7 @@ SIGNATURES = {
     "nansum": "@a axis dtype ~out keepdims",
     "nonzero": "@a",
     "outer": "@a @b ~out",
+    "packbits": "@a",
     "pad": "@array pad_width mode * constant_values",
     "partition": "@a kth axis",
     "percentile": "@a ~q axis * method keepdims",
@@ -86,6 +89,7 @@ SIGNATURES = {
     "put_along_axis": "@arr @indices ~values axis",
     "quantile": "@a ~q axis * method keepdims",
     "ravel": "@a order",
+    "ravel_multi_index": "+multi_index dims",
     "repeat": "@a repeats axis",
     "reshape": "@a newshape order",
     "roll": "@a shift axis",
@@ -106,6 +110,7 @@ SIGNATURES = {
     "transpose": "@a axes",
     "tril": "@m k",
     "triu": "@m k",
+    "union1d": "@arr1 @arr2",
     "unique": "@ar return_index return_inverse return_counts axis",
     "unravel_index": "@indices dims order",
     "var": "@a axis dtype ~out ddof keepdims",
@@ -120,7 +125,19 @@ _VARIADIC = {
     "atleast_2d": (),
     "broadcast_arrays": (),
     "einsum": ("dtype", "optimize"),
+    "ix_": (),
     "meshgrid": ("copy", "indexing", "sparse"),
+}
+
+# How often CuPy waits within these, to learn the size of the result or to check the values.
+_HIDDEN_WAITS = {
+    "argwhere": 1,
+    "bincount": 2,
+    "flatnonzero": 1,
+    "nonzero": 1,
+    "union1d": 1,
+    "unique": 1,
+    "unravel_index": 2,
 }
 
 # These look at shapes and dtypes only, so they take anything and return host values.
@@ -162,6 +179,11 @@ def _ufunc(name: str) -> Callable[..., Any]:
         # NumPy would keep the layout of the inputs.
         return compute(ufunc, given, *map(operand, args), order="C", **kwargs)
 
+    def at(a: ndarray, indices: ndarray, b: Any) -> None:
+        compute(ufunc.at, [], unwrap(a), unwrap(indices), operand(b))
+
+    if name == "add":
+        call.at = at
     return call
 
 
@@ -181,6 +203,9 @@ def _function(name: str, signature: str) -> Callable[..., Any]:
         host_kwargs = {key: conversions[key](value) for key, value in kwargs.items()}
         if name in ("cumsum", "cumprod"):
             _refuse_unordered_scan(*host_args[:2], **host_kwargs)
+        if name == "interp" and not host_args[0].flags.c_contiguous:
+            raise NotImplementedError("Non-C-contiguous x is currently not supported")
+        counters.synchronisations += _HIDDEN_WAITS.get(name, 0)
         return compute(function, [*args, *kwargs.values()], *host_args, **host_kwargs)
 
     return call

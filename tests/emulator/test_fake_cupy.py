@@ -203,6 +203,22 @@ def test_waits_are_synchronisations_and_copies_to_the_host():
     assert counters.waits == 3
 
 
+@pytest.mark.parametrize(
+    ("expression", "count"),
+    [
+        ("x[x > 2]", 1),
+        ("x.__setitem__(x > 2, 0)", 1),
+        ("xp.nonzero(x), xp.unique(x), x.compress(x[0] > 1, axis=1)", 3),
+        ("xp.bincount(xp.arange(3))", 2),
+        ("xp.where(x > 2, x, 0), x.take(xp.arange(2))", 0),
+    ],
+)
+def test_results_whose_size_depends_on_the_values_wait(expression, count):
+    counters.reset()
+    evaluate(expression, cupy)
+    assert counters.waits == count
+
+
 def test_free_memory_can_be_lowered(monkeypatch):
     monkeypatch.setattr(memory, "free", 100)
     with cupy.cuda.Device() as device:
@@ -248,6 +264,7 @@ def public_names(owner, prefix=""):
 def test_real_cupy_has_every_name_and_keyword():
     names = [
         *public_names(cupy),
+        *public_names(cupy.add, "add."),
         *public_names(cupy.ndarray, "ndarray."),
         *public_names(cupy.cuda.Device, "cuda.Device."),
         *public_names(cupy.RawModule, "RawModule."),

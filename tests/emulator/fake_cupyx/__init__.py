@@ -1,0 +1,1 @@
+"""A stand-in for `cupyx`. The library finds it beside the stand-in for `cupy`."""
