@@ -6,6 +6,7 @@ from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.pieces import pieces
+from latticemrf.backends.public_calls import public
 from latticemrf.backends.selection import choose_backend
 from latticemrf.imaging import masks
 from latticemrf.imaging.grey import LUMA, channels_last
@@ -14,6 +15,7 @@ from latticemrf.imaging.value_range import DataRange, check_data_range, find_ran
 _BYTES_PER_PIXEL = 90
 
 
+@public
 def binarize(
     scan: ArrayLike,
     *,
@@ -47,7 +49,7 @@ def binarize(
     progress : bool
         Whether to draw a progress bar.
     backend : {"cuda", "numba", "numpy"}, optional
-        Where the network and the cut run. The filters run on the host.
+        Where the whole job runs. The default is the fastest that works.
 
     Returns
     -------
@@ -68,24 +70,26 @@ def binarize(
     >>> int((~lm.binarize(scan)).sum())
     200
     """
-    from latticemrf.imaging.binarizing.solver import find_paper  # SciPy is slow to import
+    from latticemrf.imaging.binarizing.solver import find_paper  # slow to import
 
     progress, data_range = checks.flag(progress, "progress"), check_data_range(data_range)
     image, origin = masks.take_image(scan, "scan")
     height, width, _ = channels_last(image, "scan", channel_axis).shape
     chosen = choose_backend(backend, origin, 16 * height * width)
-    require_memory(np, _BYTES_PER_PIXEL * height * width, f"a scan of {height}×{width} pixels")
-    image = arrays.to_host(image)
-    mask = masks.take_mask(mask, (height, width), image)
-    masks.require_finite_inside(image, "scan", mask, channel_axis)
-    pixels = masks.fill_left_out(channels_last(image, "scan", channel_axis), mask)
-    grey, mask = _brightness(pixels, mask, data_range)
+    with chosen.activate():
+        size = f"a scan of {height}×{width} pixels"
+        require_memory(chosen.xp, _BYTES_PER_PIXEL * height * width, size)
+        image = chosen.asarray(image)
+        mask = masks.take_mask(mask, (height, width), image)
+        masks.require_finite_inside(image, "scan", mask, channel_axis)
+        pixels = masks.fill_left_out(channels_last(image, "scan", channel_axis), mask)
+        grey, mask = _brightness(pixels, mask, data_range)
 
-    darkest, brightest = grey.min(), grey.max()
-    is_binary = darkest < 0.75 * brightest and ((grey == darkest) | (grey == brightest)).all()
-    if is_binary or darkest == brightest:
-        return origin.give_back(masks.fill_left_out(grey == brightest, mask, True))
-    return origin.give_back(find_paper(grey, mask, chosen, progress))
+        darkest, brightest = grey.min(), grey.max()
+        is_binary = darkest < 0.75 * brightest and ((grey == darkest) | (grey == brightest)).all()
+        if is_binary or darkest == brightest:
+            return origin.give_back(masks.fill_left_out(grey == brightest, mask, True))
+        return origin.give_back(find_paper(grey, mask, chosen, progress))
 
 
 def _brightness(
@@ -104,7 +108,8 @@ def _brightness(
         mask = has_data if mask is None else mask & has_data
         colours = masks.fill_left_out(colours, mask)
 
-    half_span, grey = (white / 2 - black / 2) or 1.0, np.zeros(colours.shape[:2], np.float32)
+    half_span = (white / 2 - black / 2) or 1.0
+    grey = arrays.namespace(colours).zeros(colours.shape[:2], np.float32)
     for rows in pieces(grey, grey.shape[:1], grey.shape[1]):
         for channel, share in enumerate(LUMA if n_colours == 3 else [1 / n_colours] * n_colours):
             values = np.multiply(colours[rows][..., channel], 0.5, dtype=np.float64)

@@ -1,9 +1,9 @@
 """Edge weights that let the outline of ink follow Canny's edges for free (Howe 2013)."""
 
 import numpy as np
-from scipy import ndimage
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, namespace
+from latticemrf.backends.cuda.scipy import scipy_for
 from latticemrf.grid.neighbourhood import FOUR_NEIGHBOURS
 from latticemrf.imaging.binarizing.page import per_cell, per_pixel
 
@@ -28,17 +28,18 @@ def outline_weights(grey: Array, log_odds: Array) -> list[Array]:
 
 def _room_for_edges(ink: Array) -> Array:
     """Return 0 amid small print, whose strokes are too thin to have two edges, rising to 1."""
-    outline = np.zeros(ink.shape, np.uint8)
+    outline = namespace(ink).zeros(ink.shape, np.uint8)
     for kind in FOUR_NEIGHBOURS.kinds:
         leaving, _ = FOUR_NEIGHBOURS.edge_ends(outline, kind)
         leaving += np.not_equal(*FOUR_NEIGHBOURS.edge_ends(ink, kind))
     area, length = (
-        ndimage.uniform_filter(per_cell(each, np.add), _WINDOW_CELLS, np.float32)
+        scipy_for(ink).uniform_filter(per_cell(each, np.add), _WINDOW_CELLS, np.float32)
         for each in (ink.view(np.uint8), outline)
     )
     # A lone hairline or speck counts as wide, since the cut mends the one and removes the other.
     width = 2 * (area + _ASSUMED_AREA) / (length + _ASSUMED_AREA / 2)
-    return per_pixel(np.interp(width, _THIN_WIDTHS, (0, 1)).astype(np.float32), ink.shape)
+    thin, wide = _THIN_WIDTHS
+    return per_pixel(((width - thin) / (wide - thin)).clip(0, 1), ink.shape)
 
 
 def _canny_edges(grey: Array, candidates: Array) -> Array:
@@ -46,7 +47,7 @@ def _canny_edges(grey: Array, candidates: Array) -> Array:
 
     Unlike scikit-image's `canny`, this visits the candidates alone, which are few.
     """
-    smooth = np.pad(ndimage.gaussian_filter(grey, _EDGE_SIGMA, mode="nearest"), 2, "edge")
+    smooth = np.pad(scipy_for(grey).gaussian_filter(grey, _EDGE_SIGMA, mode="nearest"), 2, "edge")
     down, across = smooth[2:] - smooth[:-2], smooth[:, 2:] - smooth[:, :-2]
     down = down[:, :-2] + 2 * down[:, 1:-1] + down[:, 2:]
     across = across[:-2] + 2 * across[1:-1] + across[2:]

@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
-from scipy import ndimage
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, namespace, on_gpu
 from latticemrf.backends.cpu.threads import for_each_band
+from latticemrf.backends.cuda.scipy import scipy_for
 from latticemrf.imaging.binarizing.page import Page
 from latticemrf.imaging.network.solver import Architecture, Layer
 
@@ -29,9 +29,9 @@ _WINDOWS = ((9, 0.04), (33, 0.1))
 
 def inputs_of(page: Page) -> list[Array | float]:
     """Return four planes and two numbers, none of which is far from 0."""
-    grey, ground = page.grey, page.ground_per_pixel
+    grey, ground, ndimage = page.grey, page.ground_per_pixel, scipy_for(page.grey)
     darkness = np.clip((1 - grey / ground) * (2 / page.depth) - 0.5, -2, 4)
-    contrasts = np.empty((len(_WINDOWS), *grey.shape), np.float32)
+    contrasts = namespace(grey).empty((len(_WINDOWS), *grey.shape), np.float32)
 
     def normalise(first: int, stop: int) -> None:
         for (side, least), contrast in zip(
@@ -41,7 +41,10 @@ def inputs_of(page: Page) -> list[Array | float]:
             variance = np.maximum(mean_square - mean * mean, 0) + (least * page.depth) ** 2
             np.divide(mean - grey, np.sqrt(variance), out=contrast)
 
-    for_each_band(normalise, len(_WINDOWS), grey.size)
+    if on_gpu(grey):  # the current device and stream are this thread's
+        normalise(0, len(_WINDOWS))
+    else:
+        for_each_band(normalise, len(_WINDOWS), grey.size)
     level = 3 * np.minimum(grey, 1.6) - 2.2
     return [
         darkness,

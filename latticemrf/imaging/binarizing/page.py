@@ -5,9 +5,9 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.cuda.scipy import scipy_for
 
 # The measurements are made on square cells of this side.
 CELL = 4
@@ -46,7 +46,7 @@ class Page:
         steps = np.zeros_like(smooth)
         steps[1:] = abs(np.diff(smooth, axis=0))
         np.maximum(steps[:, 1:], abs(np.diff(smooth, axis=1)), out=steps[:, 1:])
-        steepest = ndimage.maximum_filter(per_cell(steps, np.maximum), 3)
+        steepest = scipy_for(grey).maximum_filter(per_cell(steps, np.maximum), 3)
 
         strong = _strongest(np.minimum(depths, _SOFTEST_EDGE * steepest), _STRONG_SHARE)
         usual = strong | (depths > _USUAL_DEPTH * np.median(depths[strong])) & (
@@ -54,14 +54,15 @@ class Page:
         )
         ground, ratios = np.maximum(ground, _DARKEST_GROUND), steepest / np.maximum(depths, 1e-3)
         depth = max(float(np.median(depths[strong] / ground[strong])), _LEAST_DEPTH)
-        sharpness = float(np.clip(np.median(ratios[strong]), _LEAST_SHARPNESS, 0.7))
+        sharpness = float(np.median(ratios[strong]).clip(_LEAST_SHARPNESS, 0.7))
         return cls(
             grey, ground, depth, sharpness, max(float(np.median(ratios[usual])), _LEAST_SHARPNESS)
         )
 
     @cached_property
     def ground_per_pixel(self) -> Array:
-        return per_pixel(ndimage.uniform_filter(self.ground, 3, mode="nearest"), self.grey.shape)
+        ground = scipy_for(self.ground).uniform_filter(self.ground, 3, mode="nearest")
+        return per_pixel(ground, self.grey.shape)
 
 
 def paper_level(smooth: Array) -> float:
@@ -71,13 +72,13 @@ def paper_level(smooth: Array) -> float:
     if not has_detail.any():
         return float(brightest.max())
     # The cells around a flawless stroke are flat, and are its paper.
-    return float(np.quantile(brightest[ndimage.maximum_filter(has_detail, 3)], 0.85))
+    return float(np.quantile(brightest[scipy_for(smooth).maximum_filter(has_detail, 3)], 0.85))
 
 
 def has_light_writing(smooth: Array) -> bool:
     """Tell whether the strokes of most of the page are lighter than their ground."""
     brightest, darkest = per_cell(smooth, np.maximum), per_cell(smooth, np.minimum)
-    mean = ndimage.uniform_filter(smooth[::CELL, ::CELL], _WIDEST_STROKE)
+    mean = scipy_for(smooth).uniform_filter(smooth[::CELL, ::CELL], _WIDEST_STROKE)
     # The gaps in dense writing are strokes too, but they lie nearer the mean.
     light = brightest - np.maximum(-_ground_within(-darkest), mean)
     dark = np.minimum(_ground_within(brightest), mean) - darkest
@@ -94,6 +95,7 @@ def has_light_writing(smooth: Array) -> bool:
 def _ground_within(brightest: Array) -> Array:
     """Close the dark strokes, and then widen the margins by the cells that their edges cross."""
     reach = _WIDEST_STROKE // 2  # a margin goes on beyond the scan, however little of it shows
+    ndimage = scipy_for(brightest)
     closed = ndimage.grey_closing(np.pad(brightest, reach, "edge"), _WIDEST_STROKE)
     return ndimage.minimum_filter(closed[reach:-reach, reach:-reach], 3)
 

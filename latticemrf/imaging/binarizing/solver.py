@@ -1,9 +1,7 @@
 """Find the ink with the network, and place its outline on the scan's edges with a cut."""
 
 import numpy as np
-from PIL import Image
 
-from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.progress import progress_bar
 from latticemrf.backends.selection import Backend
@@ -16,6 +14,7 @@ from latticemrf.imaging.binarizing.network import ARCHITECTURE, inputs_of
 from latticemrf.imaging.binarizing.page import Page, has_light_writing, paper_level, smoothed
 from latticemrf.imaging.binarizing.panels import read_panels
 from latticemrf.imaging.network.solver import UNet
+from latticemrf.imaging.resizing import resize_plane
 
 _SMOOTHNESS = 8.0
 # Darkness below this share of the writing's depth is blank paper, unless it is in a shadow.
@@ -46,7 +45,7 @@ def find_paper(grey: Array, mask: Array | None, backend: Backend, progress: bool
 
 
 def _cut(log_odds: Array, grey: Array, backend: Backend) -> Array:
-    unary = np.zeros((*grey.shape, 2), np.float32)
+    unary = backend.xp.zeros((*grey.shape, 2), np.float32)
     unary[..., 0] = log_odds
     weights = outline_weights(grey, log_odds)
     mrf = GridMRF(unary, Potts(_SMOOTHNESS), weights=weights)
@@ -56,9 +55,12 @@ def _cut(log_odds: Array, grey: Array, backend: Backend) -> Array:
 def _enlarged(plane: Array, shape: tuple[int, ...]) -> Array:
     """Undo some halvings, each of which rounded the sides up."""
     zoom = 1 << round(np.log2(shape[0] / len(plane)))
-    covered = (0, 0, shape[1] / zoom, shape[0] / zoom)
-    size = (shape[1], shape[0])
-    return np.asarray(Image.fromarray(plane).resize(size, Image.Resampling.BICUBIC, covered))
+    return resize_plane(plane, shape, "bicubic", (shape[0] / zoom, shape[1] / zoom))
+
+
+def _halved(plane: Array) -> Array:
+    even = np.pad(plane, [(0, side % 2) for side in plane.shape], "edge")
+    return (even[::2, ::2] + even[::2, 1::2] + even[1::2, ::2] + even[1::2, 1::2]) / 4
 
 
 def _halved_until_crisp(page: Page) -> Page:
@@ -67,30 +69,29 @@ def _halved_until_crisp(page: Page) -> Page:
         and page.depth > _LEAST_SOFT_DEPTH
         and min(page.grey.shape) >= _LEAST_SIDE
     ):
-        page = Page.of(np.asarray(Image.fromarray(page.grey).reduce(2)))
+        page = Page.of(_halved(page.grey))
     return page
 
 
 def _log_odds(page: Page, backend: Backend, progress: bool) -> Array:
-    """Return the log odds that each pixel is ink, on the host."""
-    inputs, log_odds = inputs_of(page), np.empty(page.grey.shape, np.float32)
+    """Return the log odds that each pixel is ink."""
+    inputs, log_odds = inputs_of(page), backend.xp.empty(page.grey.shape, np.float32)
     cover = list(ARCHITECTURE.blocks(log_odds.shape))
-    with backend.activate(), progress_bar("binarize", len(cover), progress) as advance:
+    with progress_bar("binarize", len(cover), progress) as advance:
         network = UNet(ARCHITECTURE, backend)
         for core, seen, inner in cover:
             # The network was trained on sides that are multiples of its stride.
             padding = [(0, -side % ARCHITECTURE.stride) for side in log_odds[seen].shape]
             planes = [
-                each
-                if isinstance(each, float)
-                else backend.asarray(np.pad(each[seen], padding, "symmetric"))
+                each if isinstance(each, float) else np.pad(each[seen], padding, "symmetric")
                 for each in inputs
             ]
             height, width = log_odds[seen].shape
-            log_odds[core] = arrays.to_host(network.outputs(planes)[:height, :width, 0][inner])
+            log_odds[core] = network.outputs(planes)[:height, :width, 0][inner]
             advance()
     # What is as bright as the paper around it is no ink, whatever lies near.
     is_blank = page.grey > np.maximum(
         page.ground_per_pixel * np.float32(1 - _BLANK * page.depth), _DIMMEST_PAPER
     )
-    return np.minimum(log_odds, SURELY_PAPER, out=log_odds, where=is_blank)
+    np.copyto(log_odds, SURELY_PAPER, where=is_blank & (log_odds > SURELY_PAPER))
+    return log_odds
