@@ -17,7 +17,7 @@ class Access(Reader):
         return arrays.namespace(image)
 
     def pick(self, image: Array, index: tuple[Array, ...]) -> Array:
-        """Return the pixels at `index`, which has a host array for each spatial axis."""
+        """Return the pixels at `index`, which has an array in memory for each spatial axis."""
         return image[tuple(arrays.beside(places, image) for places in index)]
 
     def per_pixel(self, convert: Callable[[Array], Array], image: Array, dtype: DTypeLike) -> Array:

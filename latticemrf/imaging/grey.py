@@ -213,14 +213,14 @@ def _project(
     brightness /= brightness.sum()
 
     stride = math.ceil(n_pixels / _MAX_COLOUR_PIXELS) | 1  # odd, to walk across the columns
-    chosen = np.arange(0, n_pixels, stride)
+    chosen = arrays.namespace(image).arange(0, n_pixels, stride)
     places = np.stack([chosen, np.minimum(chosen + 1, n_pixels - 1)])
 
     def picks(array: Array) -> list[Array]:
         return [access.pick(array, np.unravel_index(at, sides)) for at in places]
 
     if usual is not None:
-        here, beside = map(arrays.to_host, access.fetch(*picks(usual)))
+        here, beside = (arrays.beside(each, places) for each in access.fetch(*picks(usual)))
         places = places[:, here & beside] if (here & beside).any() else places
     low, high, *pairs = access.fetch(image.min(), image.max(), *picks(image))
     unit = max(abs(float(low)), abs(float(high))) or 1.0

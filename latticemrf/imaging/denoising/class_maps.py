@@ -4,11 +4,10 @@ Both may have few values, and flat regions. But a class's neighbours may be any 
 a grey mostly borders the greys next to it. Classes also tend to have small whole numbers.
 """
 
-import warnings
-
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, namespace
+from latticemrf.backends.public_calls import warn
 
 _BLOCK = 8
 # With fewer equal neighbours than this, an image has no flat regions.
@@ -38,14 +37,14 @@ def rank_colours(pixels: Array) -> tuple[Array, Array]:
 def check_for_classes(pixels: Array, counted: Array, may_refuse: bool) -> None:
     """Raise for a clear class map, and warn of a possible one.
 
-    `pixels` are host tiles ``(n, h, w, C)`` from an image that has more than two values. Only their
+    `pixels` are tiles ``(n, h, w, C)`` from an image that has more than two values. Only their
     `counted` pixels ``(n, h, w)`` are looked at.
     """
     flat_share = _flat_share(pixels, counted)
     if flat_share < _LEAST_FLAT_SHARE:
         return
     # Each of the other pixels has a negative rank of its own, so none is like its neighbour.
-    ranks = -1 - np.arange(counted.size).reshape(counted.shape)
+    ranks = -1 - namespace(counted).arange(counted.size).reshape(counted.shape)
     values, ranks[counted] = rank_colours(pixels[counted])
     classes = _leading_a_block(ranks)
     if len(values) <= _FEW_VALUES:
@@ -68,7 +67,7 @@ def check_for_classes(pixels: Array, counted: Array, may_refuse: bool) -> None:
     # If the tiles hold only two values, a third lies elsewhere.
     is_few = len(values) <= 2 or (len(classes) >= 3 and len(values) <= _FEW_VALUES // 2)
     if is_clear or is_few or (is_small.all() and (is_unordered or flat_share > 0.5)):
-        warnings.warn(f"noisy may be a class map, but was given two levels. {advice}", stacklevel=4)
+        warn(f"noisy may be a class map, but was given two levels. {advice}")
 
 
 def _pairs(tiles: Array) -> list[tuple[Array, Array]]:
@@ -94,15 +93,18 @@ def _borders_are_unordered(ranks: Array, n_values: int) -> bool:
 def _leading_a_block(ranks: Array) -> Array:
     """Return the values that are three times as common as any other in some block."""
     rows, columns = (side // _BLOCK for side in ranks.shape[1:])
+    if not rows * columns:
+        return namespace(ranks).zeros(0, ranks.dtype)
     blocks = ranks[:, : rows * _BLOCK, : columns * _BLOCK]
     blocks = blocks.reshape(len(ranks), rows, _BLOCK, columns, _BLOCK).swapaxes(2, 3)
     blocks = np.sort(blocks.reshape(-1, _BLOCK**2))
     # Sorted, equal values form runs, which are numbered so that they can be counted.
     runs: Array = np.cumsum(np.diff(blocks, prepend=blocks[:, :1]) > 0, axis=1)
-    runs += _BLOCK**2 * np.arange(len(blocks))[:, None]
+    numbers = namespace(blocks).arange(len(blocks))
+    runs += _BLOCK**2 * numbers[:, None]
     sizes = np.bincount(runs.ravel(), minlength=runs.size)
     second, first = np.sort(sizes.reshape(runs.shape))[:, -2:].T
-    leaders = blocks[np.arange(len(blocks)), sizes[runs].argmax(axis=1)]
+    leaders = blocks[numbers, sizes[runs].argmax(axis=1)]
     return np.unique(leaders[first >= 3 * np.maximum(second, _BLOCK)])
 
 
@@ -112,5 +114,5 @@ def _mostly_beside_themselves(ranks: Array) -> Array:
     corners = corners[:, (corners >= 0).all(axis=0)]
     n_alike = sum(corners == corner for corner in corners) - 1
     n_pixels = np.bincount(corners.ravel())
-    alike = np.bincount(corners.ravel(), np.ravel(n_alike)) / 3
+    alike = np.bincount(corners.ravel(), np.ravel(n_alike).astype(np.float64)) / 3
     return np.flatnonzero((alike >= 0.62 * n_pixels) & (n_pixels >= _BLOCK**2))

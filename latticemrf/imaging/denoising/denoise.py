@@ -3,11 +3,10 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import ArrayLike
 from latticemrf.backends.memory import require_memory
+from latticemrf.backends.public_calls import public
 from latticemrf.backends.selection import choose_backend
 from latticemrf.imaging import masks
 from latticemrf.imaging.denoising.learned import Learned
@@ -25,6 +24,7 @@ from latticemrf.imaging.value_range import check_data_range
 _BYTES_PER_PIXEL = {2: 48, 3: 56}  # by the number of spatial axes
 
 
+@public
 def denoise(
     noisy: ArrayLike,
     *,
@@ -127,14 +127,16 @@ def denoise(
     progress = checks.flag(progress, "progress")
     given_range = check_data_range(data_range)
     image, origin = masks.take_image(noisy, "noisy")
-    xp = arrays.namespace(image)
-    with arrays.device_of(image), np.errstate(over="ignore", under="ignore"):
+    with arrays.device_of(image):
         n_axes = count_spatial_axes(image, "noisy", channel_axis, spacing=spacing, layers=[mask])
-        pixels = channels_last(image, "noisy", channel_axis, n_axes=n_axes)
-        sides, voxel = pixels.shape[:-1], volume_spacing(spacing, n_axes)
-        chosen = choose_backend(backend, origin, 2 * math.prod(sides))
+    sides = channels_last(image, "noisy", channel_axis, n_axes=n_axes).shape[:-1]
+    voxel = volume_spacing(spacing, n_axes)
+    chosen = choose_backend(backend, origin, 2 * math.prod(sides))
+    with chosen.activate():
         n_bytes = _BYTES_PER_PIXEL[n_axes] * math.prod(sides)
-        require_memory(xp, n_bytes, f"denoising {'×'.join(map(str, sides))} pixels")
+        require_memory(chosen.xp, n_bytes, f"denoising {'×'.join(map(str, sides))} pixels")
+        image = chosen.asarray(image)
+        pixels = channels_last(image, "noisy", channel_axis, n_axes=n_axes)
         counted = masks.take_mask(mask, sides, image)
         masks.require_finite_inside(image, "noisy", counted, channel_axis)
 
@@ -147,5 +149,5 @@ def denoise(
         else:
             mrf = fitted.model(shades)
             labels = method_for(method, n_axes).labels(mrf, generator, progress, chosen.name)
-            bright = arrays.beside(labels == 1, image)
+            bright = labels == 1
         return origin.give_back(masks.fill_left_out(bright, counted, False))

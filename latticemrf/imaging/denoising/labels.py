@@ -8,6 +8,7 @@ from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.progress import progress_bar
+from latticemrf.backends.public_calls import public
 from latticemrf.backends.selection import Backend, choose_backend
 from latticemrf.grid.neighbourhood import EIGHT_NEIGHBOURS
 from latticemrf.imaging import masks
@@ -22,6 +23,7 @@ _GROWTH, _CONTEXT = 4, 24
 _LEAST_LOG_ODDS = -6.0
 
 
+@public
 def denoise_labels(
     labels: ArrayLike,
     *,

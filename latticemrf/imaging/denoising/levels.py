@@ -79,7 +79,7 @@ def count_by_context(tiles: Tiles) -> Array:
     context -= context.min()
     context = context * _N_CONTEXTS // (context.max() + 1)
     cells = xp.bincount((context * N_SHADES + centres).ravel(), minlength=_N_CONTEXTS * N_SHADES)
-    counts = arrays.to_host(cells).reshape(_N_CONTEXTS, N_SHADES).astype(np.float64)
+    counts = arrays.to_host(cells.astype(np.int32)).reshape(_N_CONTEXTS, -1).astype(np.float64)
     return counts[counts.any(axis=1)]
 
 

@@ -117,10 +117,10 @@ def fit_restoration(
         if is_empty and tiles.mean(tiles.shades) >= grey.mid_grey:
             return Threshold(-math.inf), grey.shades
         parts = access.fetch(*(pixels[region] for region in tiles.regions))
-        colours = np.stack(list(map(arrays.to_host, parts))).reshape(*tiles.shades.shape, -1)
+        colours = np.stack(parts).reshape(*tiles.shades.shape, -1)
         # A caller who describes the noise or the smoothness has said that there are two levels.
         is_described = options.noise is not None or options.smoothness is not None
-        check_for_classes(colours, arrays.to_host(tiles.usual), may_refuse=not is_described)
+        check_for_classes(colours, arrays.beside(tiles.usual, colours), may_refuse=not is_described)
         if is_empty:
             return Threshold(math.inf), grey.shades
         # If the errors that such noise would cause are missing, the greys are soft edges.
@@ -136,7 +136,7 @@ def fit_restoration(
     if smoothness is None and spacing is None:
         smoothness = closest_smoothness(tiles, costs, restored(levels), progress, backend.name)
     elif smoothness is None and spacing is not None and not noise_at(levels).is_clumped:
-        unary = costs[tiles.by_region(tiles.shades)]
+        unary = arrays.beside(costs, tiles.shades).take(tiles.by_region(tiles.shades), axis=0)
         smoothness = predictive_smoothness([unary], spacing, progress, backend.name)
     elif smoothness is None:
         smoothness = CLUMP_WEIGHT

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, namespace
 from latticemrf.grid.neighbourhood import SIX_NEIGHBOURS, TWENTY_SIX_NEIGHBOURS, Offset
 from latticemrf.imaging.denoising.potts import MAX_RATE, FlipRates
 
@@ -31,7 +31,7 @@ class Noise(NamedTuple):
 
 
 def measure_noise(labels: Array, usual: Array) -> Noise:
-    """Measure host tiles ``(n, d, h, w)`` of labels, of which the `usual` voxels count."""
+    """Measure tiles ``(n, d, h, w)`` of labels, of which the `usual` voxels count."""
     rate = _share(_specks(labels, usual)[1])
     # A diagonal line has no neighbours across its faces, but is no speck.
     lone = rate
@@ -41,7 +41,7 @@ def measure_noise(labels: Array, usual: Array) -> Noise:
     pairs = np.concatenate([_specks(labels, usual, partner=step)[1] for step in steps])
     # Independent flips hit both of a pair at the square of their rate.
     paired = math.sqrt(_share(pairs))
-    if lone > _LEAST_CLUMPED_RATE and pairs.sum() >= _LEAST_PAIRS and paired > 2 * rate:
+    if lone > _LEAST_CLUMPED_RATE and int(pairs.sum()) >= _LEAST_PAIRS and paired > 2 * rate:
         return Noise(min(2 * paired, MAX_RATE), True)
     return Noise(min(rate, lone, MAX_RATE), False)
 
@@ -78,7 +78,7 @@ def _specks(
     steps = [step for step in offsets if all(map(int.__ge__, rims, map(abs, step)))]
     ring = {tuple(np.add(*pair).tolist()) for pair in itertools.product(core, steps)} - core
     if not ring:
-        return np.zeros(0, labels.dtype), np.zeros(0, bool)
+        return namespace(labels).zeros(0, labels.dtype), namespace(labels).zeros(0, bool)
 
     def moved(tiles: Array, offset: Offset) -> Array:
         spans = zip(sides, rims, partner, offset, strict=True)

@@ -35,8 +35,8 @@ class Tiles:
         return _is_usual(self.shades)
 
     def by_region(self, values: Array) -> Array:
-        """Give values shaped as `shades` the shape ``(regions, d, h, w)``, on the host."""
-        return arrays.to_host(values).reshape(len(self.regions), -1, *values.shape[1:])
+        """Give values shaped as `shades` the shape ``(regions, d, h, w)``."""
+        return values.reshape(len(self.regions), -1, *values.shape[1:])
 
     def mean(self, values: Array) -> float:
         """Estimate the mean, over the image's usual pixels, of values shaped as `shades`."""

@@ -49,15 +49,15 @@ def predictive_smoothness(
 ) -> float:
     """Return the weight under which some hidden voxels' values are likeliest, given the rest.
 
-    `unaries` are host arrays ``(..., d, h, w, L)`` of negative log likelihoods.
+    `unaries` are arrays ``(..., d, h, w, L)`` of negative log likelihoods.
     """
     rng = np.random.default_rng(_SEED)
-    hidden = [rng.random(unary.shape[:-1]) < _HIDDEN_SHARE for unary in unaries]
+    hidden = [arrays.beside(rng.random(each.shape[:-1]) < _HIDDEN_SHARE, each) for each in unaries]
 
     def log_likelihood(weight: float, unary: Array, is_hidden: Array) -> float:
         mrf = volume_model(unary * ~is_hidden[..., None], weight, spacing)
         found = sum_product(mrf, **VOLUME_METHOD.options, backend=backend)
-        chances = arrays.to_host(found.probabilities)[is_hidden] * np.exp(-unary[is_hidden])
+        chances = found.probabilities[is_hidden] * np.exp(-unary[is_hidden])
         return float(np.log(chances.sum(axis=-1, dtype=np.float64)).sum())
 
     best, best_score = _WEIGHTS[0], -math.inf
