@@ -10,6 +10,7 @@ from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.blas import one_blas_thread
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.progress import progress_bar
+from latticemrf.backends.public_calls import public
 from latticemrf.backends.selection import choose_backend
 from latticemrf.grid.call import check_stopping
 from latticemrf.grid.neighbourhood import check_spacing
@@ -57,6 +58,7 @@ class Classification:
     converged: bool
 
 
+@public
 def segment_classes(
     image: ArrayLike,
     n_classes: int,

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from operator import itemgetter
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, beside, namespace, to_host
+from latticemrf.backends.cuda.scipy import scipy_for
 from latticemrf.grid.neighbourhood import Neighbourhood
 from latticemrf.imaging.segmentation.colours import ByteImage
 from latticemrf.imaging.segmentation.cuts import Cutter, outline_weights
@@ -51,13 +53,16 @@ def sharpen(
 ) -> Array:
     """Return `labels` at the last level's size, in agreement with `marks`, and 0 outside `box`.
 
-    Given a `zone` of the shape of `labels`, only the boundaries in it are cut again.
+    Given a `zone` of the shape of `labels`, only the boundaries in it are cut again. These two may
+    be on the host, and the result is where the `levels` and the `marks` are.
     """
-    labels = labels.astype(marks.labels.dtype)
+    xp = namespace(marks.labels)
+    labels = beside(labels.astype(marks.labels.dtype), marks.labels)
+    zone = None if zone is None else beside(zone, labels)
     for image in levels:
         fixed = marks.image(image.shape)
         if box is not None:
-            fixed[~box_mask(box, marks.shape, image.shape) & (fixed == UNMARKED)] = 0
+            fixed[~box_mask(box, marks.shape, image.shape, xp) & (fixed == UNMARKED)] = 0
         labels = _recut_boundaries(image, labels, fixed, marks.n_labels, cutter, zone)
     return labels
 
@@ -76,12 +81,10 @@ def _recut_boundaries(
     image: ByteImage, coarse: Array, fixed: Array, n_labels: int, cutter: Cutter, zone: Array | None
 ) -> Array:
     """Enlarge `coarse` to the image, and solve the tiles that a boundary crosses."""
-    from scipy import ndimage
-
     mixtures = _fit_mixtures(image, coarse, fixed, n_labels)
     labels = resample(coarse, image.shape)
     # The pixels that may change: near a boundary, or near a mark that the labels contradict.
-    unsure = np.zeros(coarse.shape, bool)
+    unsure = namespace(coarse).zeros(coarse.shape, bool)
     faces = Neighbourhood.of(2 * coarse.ndim)
     for kind in faces.kinds:
         differs = np.not_equal(*faces.edge_ends(coarse, kind))
@@ -90,18 +93,18 @@ def _recut_boundaries(
     wrong = np.unravel_index(np.flatnonzero((fixed != UNMARKED) & (fixed != labels)), labels.shape)
     unsure[cells_at(wrong, labels.shape, coarse.shape)] = True
     labels[wrong] = fixed[wrong]
-    unsure = ndimage.maximum_filter(unsure, 2 * _REACH + 1)
+    unsure = scipy_for(unsure).maximum_filter(unsure, 2 * _REACH + 1)
     if zone is not None:
         unsure &= resample(zone, coarse.shape)
     free = resample(unsure, image.shape) & (fixed == UNMARKED)
     if image.counted is not None:
         free &= image.counted
 
-    refined, image = labels.copy(), image.select(np.ascontiguousarray)
+    refined, image = labels.copy(), image.select(namespace(free).ascontiguousarray)
     widths = _blur_widths(image, coarse.shape)
     for tile_row in tile_rows_over(free):
         tiles = image.select(tile_row.read)
-        blurs = list(map(_blur_matrix, tile_row.sides, widths))
+        blurs = [beside(blur, free) for blur in map(_blur_matrix, tile_row.sides, widths)]
         solved = _cut_tiles(
             tiles, tile_row.read(labels), tile_row.read(free), blurs, mixtures, cutter
         )
@@ -111,10 +114,10 @@ def _recut_boundaries(
 
 def _fit_mixtures(image: ByteImage, coarse: Array, fixed: Array, n_labels: int) -> Mixtures:
     """Model each label's colours at this scale, where they vary more than at the coarser one."""
-    from scipy import ndimage
-
+    ndimage = scipy_for(coarse)
     stride = max(1, int((coarse.size >> 15) ** (1 / coarse.ndim)))
-    centres = [cell_of(*sizes)[::stride] for sizes in zip(coarse.shape, image.shape, strict=True)]
+    axes = zip(coarse.shape, image.shape, strict=True)
+    centres = [beside(cell_of(*sizes)[::stride], coarse) for sizes in axes]
     grid = coarse[(np.s_[::stride],) * coarse.ndim]
     interior = ndimage.minimum_filter(grid, 3) == ndimage.maximum_filter(grid, 3)
     counted = True if image.counted is None else image.counted[np.ix_(*centres)]
@@ -129,7 +132,7 @@ def _fit_mixtures(image: ByteImage, coarse: Array, fixed: Array, n_labels: int) 
             marked = fixed == label
             marked = narrowed(marked if marked.any() else ~marked, image.counted)
             place = np.unravel_index(spread_sample(marked), fixed.shape)
-        samples.append(image.colours(place))
+        samples.append(image.select(itemgetter(place)).on_host().colours())
     return fit_mixtures(np.stack(samples, axis=1), _N_COMPONENTS, _MIN_VARIANCE)
 
 
@@ -142,12 +145,12 @@ def _cut_tiles(
     cutter: Cutter,
 ) -> Array:
     """Relabel the `free` pixels of a row of tiles. Each tile keeps to the labels that it has."""
-    present = np.flatnonzero(np.bincount(labels.ravel()))
+    present = np.flatnonzero(np.bincount(labels.ravel().astype(np.intp)))
     if len(present) < 2:
         return labels
     colours = tiles.colours()
     terms = monomials(colours.reshape(len(colours), -1).compress(free.ravel(), axis=1))
-    by_colour = mixtures.select(present).costs(terms, _COST_LIMIT)
+    by_colour = mixtures.select(to_host(present)).costs(terms, _COST_LIMIT)
     holds = labels == present.astype(labels.dtype).reshape(-1, *(1,) * labels.ndim)
     costs = np.where(holds, np.float32(0), np.float32(np.inf))
     # Blurring rounds off the cells' corners, and lets the outline move most freely nearby.

@@ -8,11 +8,13 @@ from latticemrf.backends import checks
 from latticemrf.backends.arrays import ArrayLike
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.progress import progress_bar
+from latticemrf.backends.public_calls import public
 from latticemrf.imaging.masks import fill_left_out
 from latticemrf.imaging.options import check_smoothness
 from latticemrf.imaging.segmentation import inputs
 from latticemrf.imaging.segmentation.boundary import pyramid, sharpen
 from latticemrf.imaging.segmentation.colours import to_byte_image
+from latticemrf.imaging.segmentation.cuts import Cutter
 from latticemrf.imaging.segmentation.from_strokes import absorb_doubtful_islands, grow_strokes
 from latticemrf.imaging.segmentation.marks import Marks
 from latticemrf.imaging.segmentation.sizes import thumbnail_shape
@@ -24,6 +26,7 @@ _THUMBNAIL_PIXELS = 24_000
 _BYTES_PER_VALUE = 64
 
 
+@public
 def segment(
     photo: ArrayLike,
     seeds: ArrayLike,
@@ -70,7 +73,7 @@ def segment(
     progress : bool
         Whether to draw a progress bar.
     backend : {"cuda", "numba", "numpy"}, optional
-        Where the cuts run. The colour models always run on the CPU.
+        Where the job runs. On a GPU, only the small copy goes to the host.
 
     Returns
     -------
@@ -106,19 +109,21 @@ def segment(
     """
     smoothness, progress = check_smoothness(smoothness), checks.flag(progress, "progress")
     given_range = check_data_range(data_range)
-    with np.errstate(over="ignore", under="ignore"):
-        pixels, frame, origin = inputs.take_photo(photo, mask, spacing, channel_axis, [seeds])
-        cutter, counted = inputs.make_cutter(smoothness, backend, origin), frame.counted
+    pixels, frame, origin = inputs.take_photo(photo, mask, spacing, channel_axis, backend, [seeds])
+    with frame.backend.activate():
+        cutter, counted = Cutter(smoothness, frame.backend), frame.counted
         values, marks = _take_seeds(seeds, frame)
         if len(values) == 1:
-            return origin.give_back(fill_left_out(np.full(marks.shape, values[0]), counted, 0))
+            everywhere = np.broadcast_to(values, marks.shape).copy()
+            return origin.give_back(fill_left_out(everywhere, counted, 0))
         shape = thumbnail_shape(frame.shape, frame.spacing, _THUMBNAIL_PIXELS)
         n_bytes = _BYTES_PER_VALUE * len(values) * math.prod(shape)
         require_memory(np, n_bytes, f"segmenting into the {len(values):,} classes of seeds")
         image = to_byte_image(pixels, counted, frame.spacing, given_range, marks.places())
         with progress_bar("segment", 2, progress) as advance:
-            thumbnail = Thumbnail(image.shrink(shape), cutter.on_host)
-            labels = grow_strokes(thumbnail, marks.masks(shape), cutter, absorb_doubtful_islands)
+            small = cutter.on_host
+            thumbnail = Thumbnail(image.shrink(shape).on_host(), small.backend)
+            labels = grow_strokes(thumbnail, marks.masks(shape), small, absorb_doubtful_islands)
             advance()
             labels = sharpen(pyramid(image, shape), labels, marks, cutter)
             advance()

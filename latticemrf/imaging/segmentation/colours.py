@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, beside, namespace, to_host
 from latticemrf.imaging.masks import fill_left_out
 from latticemrf.imaging.segmentation.mixture import spread_choice
 from latticemrf.imaging.segmentation.sizes import (
@@ -14,6 +14,7 @@ from latticemrf.imaging.segmentation.sizes import (
     Spacing,
     Window,
     cell_spacing,
+    mask_to_host,
     resize,
     thumbnail_shape,
 )
@@ -61,6 +62,13 @@ class ByteImage:
         )
         return replace(self, pixels=read(self.pixels), counted=counted, usual=usual)
 
+    def on_host(self) -> "ByteImage":
+        """Fetch an image, which should be small."""
+        counted, usual = (
+            None if mask is None else mask_to_host(mask) for mask in (self.counted, self.usual)
+        )
+        return replace(self, pixels=to_host(self.pixels), counted=counted, usual=usual)
+
     def crop(self, window: Window) -> "ByteImage":
         return self.select(lambda layer: layer[window])
 
@@ -84,20 +92,23 @@ class ByteImage:
         spacing = cell_spacing(self.spacing, self.shape, shape)
         return ByteImage(pixels, self.is_rgb, counted, usual, spacing)
 
-    def colours(self, index: Array = ...) -> Array:
-        """Return ``pixels[index]`` as float32 ``(C, ...)``, with 100 from black to white."""
-        planes = np.moveaxis(self.pixels[index], -1, 0)
+    def colours(self) -> Array:
+        """Return the pixels as float32 ``(C, ...)``, with 100 from black to white."""
+        planes = np.moveaxis(self.pixels, -1, 0)
         flat = planes.reshape(len(planes), -1)
         colours = flat.astype(np.float32, order="C") * np.float32(100 / 255) - 50
         if self.is_rgb:
             # skimage.color.rgb2lab has no table for 8 bits, and slows a job by 5 to 8%.
-            xyz = _TO_XYZ.astype(np.float32) @ _LINEAR.astype(np.float32).take(flat[:3])
+            linear, to_xyz, to_lab = (
+                beside(table.astype(np.float32), flat) for table in (_LINEAR, _TO_XYZ, _TO_LAB)
+            )
+            xyz = to_xyz @ linear.take(flat[:3])
             roots = np.where(xyz > 0.008856, np.cbrt(xyz), 7.787 * xyz + 16 / 116)
-            colours[:3] = _TO_LAB.astype(np.float32) @ roots
+            colours[:3] = to_lab @ roots
             colours[0] -= 66  # centred, since the mixtures square these in float32
         if self.usual is not None:
-            is_outlier = ~self.usual[index].ravel()
-            colours[0, is_outlier] += np.copysign(_OUTLIER_OFFSET, colours[0, is_outlier])
+            is_outlier = ~self.usual.ravel()
+            colours[0][is_outlier] += np.copysign(_OUTLIER_OFFSET, colours[0][is_outlier])
         return colours.reshape(planes.shape)
 
 
@@ -122,14 +133,14 @@ def to_byte_image(
     usual = mask
     if found.has_outliers:
         usual = ~found.outliers(image) if mask is None else mask & ~found.outliers(image)
-    marked = [_sample(image, region) for region in regions if len(region)]
+    marked = (_sample(image, region) for region in regions if len(region))
     curve = fit_tone_curve(found, data_range is not None, marked)
     if image.dtype == np.uint8 and curve == ToneCurve(0, 255) and n_channels <= _MAX_CHANNELS:
         return ByteImage(image, is_rgb, mask, usual, spacing)
     projection = None
     if n_channels > _MAX_CHANNELS:
         projection = _main_axes(image, curve, usual if usual is None or usual.any() else mask)
-    pixels = np.empty((*image.shape[:-1], min(n_channels, _MAX_CHANNELS)), np.uint8)
+    pixels = namespace(image).empty((*image.shape[:-1], min(n_channels, _MAX_CHANNELS)), np.uint8)
     step = max(1, _BAND_VALUES // image[0].size)
     for top in range(0, len(image), step):
         levels = curve.levels(image[top : top + step])
@@ -140,7 +151,7 @@ def to_byte_image(
 
 
 def _sample(image: Array, index: Array) -> Array:
-    return image[np.unravel_index(spread_choice(index), image.shape[:-1])]
+    return to_host(image[np.unravel_index(spread_choice(index), image.shape[:-1])])
 
 
 def _places(shape: Shape, mask: Array | None) -> tuple[Array, ...]:
@@ -154,14 +165,14 @@ def _places(shape: Shape, mask: Array | None) -> tuple[Array, ...]:
 
 def _main_axes(image: Array, curve: ToneCurve, mask: Array | None) -> tuple[Array, Array]:
     """Return the matrix and offset that keep the directions in which regions differ most."""
-    *rows, columns = _places(image.shape[:-1], mask)
+    *rows, columns = (beside(at, image) for at in _places(image.shape[:-1], mask))
     next_columns = np.minimum(columns + 1, image.shape[-2] - 1)
     if mask is not None:
         next_columns = np.where(mask[*rows, next_columns], next_columns, columns)
-    here, beside = (curve.levels(image[*rows, at]) for at in (columns, next_columns))
+    here, there = (curve.levels(image[*rows, at]) for at in (columns, next_columns))
     # Independent noise cancels in the covariance between neighbouring pixels.
-    scatter = (here - here.mean(axis=0)).T @ (beside - beside.mean(axis=0))
-    axes = np.linalg.eigh(scatter + scatter.T)[1][:, -_MAX_CHANNELS:]
+    scatter = (here - here.mean(axis=0)).T @ (there - there.mean(axis=0))
+    axes = beside(np.linalg.eigh(to_host(scatter + scatter.T))[1][:, -_MAX_CHANNELS:], image)
     projected = here @ axes
     first, last = projected.min(axis=0), projected.max(axis=0)
     gain = 255 / max(float((last - first).max()), 255)

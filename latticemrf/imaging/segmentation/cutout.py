@@ -1,16 +1,22 @@
 """A cut-out that takes corrections."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from latticemrf.backends.arrays import ArrayLike
+from latticemrf.backends.public_calls import public, public_methods
+from latticemrf.imaging.options import check_smoothness
 from latticemrf.imaging.segmentation import inputs
+from latticemrf.imaging.segmentation.cuts import Cutter
 from latticemrf.imaging.segmentation.foreground import select_object
 from latticemrf.imaging.segmentation.selection import Edit
 
 
+@public_methods
 class Cutout:
     """Cut an object out of a photo, and then correct it with dabs.
 
@@ -81,15 +87,15 @@ class Cutout:
         channel_axis: int | None = -1,
         backend: str | None = None,
     ) -> None:
-        with np.errstate(over="ignore", under="ignore"):
-            layers = foreground, background, mask
-            pixels, self._frame, self._origin = inputs.take_photo(
-                photo, within, spacing, channel_axis, layers, box, "within"
-            )
+        layers = foreground, background, mask
+        pixels, self._frame, self._origin = inputs.take_photo(
+            photo, within, spacing, channel_axis, backend, layers, box, "within"
+        )
+        with self._frame.backend.activate():
             self._selection = select_object(
                 pixels.copy() if pixels.dtype == np.uint8 else pixels,  # others are converted
                 self._frame,
-                inputs.make_cutter(smoothness, backend, self._origin),
+                Cutter(check_smoothness(smoothness), self._frame.backend),
                 inputs.take_hints(self._frame, box, *layers),
                 data_range,
             )
@@ -98,9 +104,10 @@ class Cutout:
         self._lock = threading.RLock()
 
     @property
+    @public
     def mask(self) -> ArrayLike:
         """A new bool array, True on the object, of the photo's kind."""
-        with self._lock:
+        with self._working():
             return self._origin.give_back(self._selection.mask.copy())
 
     @property
@@ -131,13 +138,13 @@ class Cutout:
             If no pixel is marked, a mask has another size, or a pixel is in both. The cut-out
             then stays as it was.
         """
-        strokes = inputs.take_both_strokes(foreground, background, self._frame, stacklevel=2)
-        if not any(map(len, strokes)):
-            raise ValueError(
-                f"the correction marks no pixel{self._frame.inside}: "
-                "give a dab as foreground or background"
-            )
-        with self._lock, np.errstate(over="ignore", under="ignore"):
+        with self._working():
+            strokes = inputs.take_both_strokes(foreground, background, self._frame)
+            if not any(map(len, strokes)):
+                raise ValueError(
+                    f"the correction marks no pixel{self._frame.inside}: "
+                    "give a dab as foreground or background"
+                )
             self._history.append([])
             try:
                 self._selection.correct(strokes, self._history[-1])
@@ -159,12 +166,19 @@ class Cutout:
         ValueError
             If there is no correction to take back.
         """
-        with self._lock:
+        with self._working():
             if not self._history:
                 raise ValueError("there is no correction to undo")
             for edit in reversed(self._history.pop()):
                 edit.undo()
             return self.mask
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        """Work alone on the cut-out, on its device and its photo's stream."""
+        self._origin.follow()
+        with self._lock, self._frame.backend.activate():
+            yield
 
     def __getstate__(self) -> dict[str, Any]:
         """Let `copy.deepcopy` and `pickle` work, which web frameworks apply to their state."""

@@ -1,6 +1,6 @@
 """Label pixels by a cut whose boundary prefers the image's edges."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,8 +37,8 @@ def outline_weights(
     for kind in sideways:
         squares[kind][between_tiles] = 0
     usual = edges_within(image.usual, neighbourhood)
-    kept = squares if usual is None else list(map(np.extract, usual, squares))
-    total = sum(float(square.sum(dtype=np.float64)) for square in kept)
+    kept = squares if usual is None else [each[at] for each, at in zip(squares, usual, strict=True)]
+    total = float(sum(square.sum(dtype=np.float64) for square in kept))
     scale = max(2 * total / max(sum(square.size for square in kept), 1), 1e-3)
     with np.errstate(under="ignore"):
         weights = weights_of(squares, scale, neighbourhood, _MIN_WEIGHT, image.spacing)
@@ -54,13 +54,14 @@ class Cutter:
     """The user's choices, which every cut of a call shares."""
 
     smoothness: float
-    backend: str | None
+    backend: Backend
 
     @property
-    def on_host(self) -> Backend:
-        """The backend for the steps that no GPU runs."""
-        has_numba = self.backend != "numpy" and failure("numba") is None
-        return Backend("numba" if has_numba else "numpy")
+    def on_host(self) -> "Cutter":
+        """The cutter for thumbnails, which are too small to keep a GPU busy."""
+        if self.backend.name != "cuda":
+            return self
+        return replace(self, backend=Backend("numpy" if failure("numba") else "numba"))
 
     def potts_weight(self, connectivity: int, potts_factor: float) -> float:
         return _POTTS_WEIGHTS[connectivity] * potts_factor * self.smoothness
@@ -80,7 +81,8 @@ class Cutter:
     ) -> Array:
         """Return labels ``(...)`` for `costs` ``(L, ...)``."""
         mrf, init = self.model(costs, weights, potts_factor), init if len(costs) > 2 else None
-        return graph_cut(mrf, init=init, max_iter=_EXPANSION_PASSES, backend=self.backend).labels
+        backend = self.backend.name
+        return graph_cut(mrf, init=init, max_iter=_EXPANSION_PASSES, backend=backend).labels
 
 
 class RepeatedCut:
@@ -89,7 +91,7 @@ class RepeatedCut:
     def __init__(self, cutter: Cutter, weights: list[Array], potts_factor: float = 1.0) -> None:
         shape = (2, *weights[0].shape[:-1], weights[1].shape[-1])
         mrf = cutter.model(np.zeros(shape, np.float32), weights, potts_factor)
-        self._cut = IncrementalCut(mrf, backend=cutter.backend)
+        self._cut = IncrementalCut(mrf, backend=cutter.backend.name)
         self._weights, self._potts = weights, cutter.potts_weight(2 * len(weights), potts_factor)
 
     def outline_costs(self, region: Array) -> Array:

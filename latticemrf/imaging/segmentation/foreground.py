@@ -5,7 +5,9 @@ import numpy as np
 from latticemrf.backends import checks
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.progress import progress_bar
+from latticemrf.backends.public_calls import public
 from latticemrf.imaging.masks import fill_left_out
+from latticemrf.imaging.options import check_smoothness
 from latticemrf.imaging.segmentation import inputs
 from latticemrf.imaging.segmentation.colours import to_byte_image
 from latticemrf.imaging.segmentation.cuts import Cutter
@@ -14,6 +16,7 @@ from latticemrf.imaging.segmentation.sizes import box_mask
 from latticemrf.imaging.value_range import check_data_range
 
 
+@public
 def extract_foreground(
     photo: ArrayLike,
     *,
@@ -68,7 +71,7 @@ def extract_foreground(
     progress : bool
         Whether to draw a progress bar.
     backend : {"cuda", "numba", "numpy"}, optional
-        Where the cuts run. The colour models always run on the CPU.
+        Where the job runs. On a GPU, only the small copies go to the host.
 
     Returns
     -------
@@ -105,11 +108,11 @@ def extract_foreground(
     600
     """
     progress = checks.flag(progress, "progress")
-    with np.errstate(over="ignore", under="ignore"):
-        pixels, frame, origin = inputs.take_photo(
-            photo, mask, spacing, channel_axis, [foreground, background], box
-        )
-        cutter = inputs.make_cutter(smoothness, backend, origin)
+    pixels, frame, origin = inputs.take_photo(
+        photo, mask, spacing, channel_axis, backend, [foreground, background], box
+    )
+    with frame.backend.activate():
+        cutter = Cutter(check_smoothness(smoothness), frame.backend)
         hints = inputs.take_hints(frame, box, foreground, background)
         with progress_bar("extract foreground", 1, progress) as advance:
             selection = select_object(pixels, frame, cutter, hints, data_range)
@@ -129,9 +132,8 @@ def select_object(
     if hints.mask is not None:
         regions += [np.flatnonzero(hints.mask)]
     elif hints.box is not None:
-        regions += [
-            np.flatnonzero(fill_left_out(box_mask(hints.box, shape, shape), counted, False))
-        ]
+        inside = box_mask(hints.box, shape, shape, frame.backend.xp)
+        regions += [np.flatnonzero(fill_left_out(inside, counted, False))]
     image = to_byte_image(pixels, counted, frame.spacing, check_data_range(data_range), regions)
     selection = Selection(image, hints.box, cutter)
     if hints.mask is not None:

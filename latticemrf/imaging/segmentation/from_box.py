@@ -45,13 +45,20 @@ _LEAST_OUTSIDE = 0.03
 _CENTRE_WEIGHT, _CENTRAL_SHARE, _CENTRAL_ROUNDS = 1.6, 0.12, 5
 
 
-def find_in_box(image: ByteImage, box: Window, cutter: Cutter) -> Array:
-    """Return the object's mask, at the size of the largest thumbnail."""
+def overview_of(image: ByteImage) -> ByteImage:
+    """Return the copy on the host from which `find_in_box` makes its thumbnails."""
+    return image.shrink(image.shape_within(4 * _THUMBNAIL_PIXELS[0])).on_host()
+
+
+def find_in_box(image: ByteImage, detailed: ByteImage, box: Window, cutter: Cutter) -> Array:
+    """Return the object's mask, at the size of the largest thumbnail of `image`.
+
+    `detailed` is its overview.
+    """
     shapes = [image.shape_within(size) for size in _THUMBNAIL_PIXELS]
-    detailed = image.shrink(image.shape_within(4 * _THUMBNAIL_PIXELS[0]))
     texture, votes = texture_of(detailed), []
     for shape in dict.fromkeys(shapes):
-        thumbnail = Thumbnail(detailed.shrink(shape), cutter.on_host, texture)
+        thumbnail = Thumbnail(detailed.shrink(shape), cutter.backend, texture)
         search = _Search(thumbnail, box_mask(box, image.shape, shape), cutter)
         votes += [
             resize(mask.astype(np.float32), shapes[0], bilinear=True) for mask in search.masks()

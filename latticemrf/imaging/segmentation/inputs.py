@@ -1,8 +1,7 @@
-"""Check what the user passes, and bring it to the host."""
+"""Check what the user passes, and bring it to the backend."""
 
 import math
 import operator
-import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -11,12 +10,11 @@ import numpy as np
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.backends.memory import require_memory
-from latticemrf.backends.selection import choose_backend
+from latticemrf.backends.public_calls import warn
+from latticemrf.backends.selection import Backend, choose_backend
 from latticemrf.grid.neighbourhood import check_spacing
 from latticemrf.imaging import masks
 from latticemrf.imaging.grey import channels_last, count_spatial_axes
-from latticemrf.imaging.options import check_smoothness
-from latticemrf.imaging.segmentation.cuts import Cutter
 from latticemrf.imaging.segmentation.marks import Strokes
 from latticemrf.imaging.segmentation.sizes import Shape, Spacing, Window, cell_spacing
 
@@ -31,12 +29,13 @@ _BOX_SIDES = {
 
 
 class Frame(NamedTuple):
-    """The photo's size, the pixels that count, and the argument that named them."""
+    """The photo's size, the pixels that count, the argument that named them, and the backend."""
 
     shape: Shape
     spacing: Spacing
     counted: Array | None
     mask_name: str
+    backend: Backend
 
     @property
     def inside(self) -> str:
@@ -58,30 +57,34 @@ def take_photo(
     mask: ArrayLike | None,
     spacing: ArrayLike | None,
     channel_axis: int | None,
+    backend: str | None,
     layers: Iterable[ArrayLike | None],
     box: ArrayLike | None = None,
     mask_name: str = "mask",
 ) -> tuple[Array, Frame, Origin]:
-    """Return the photo with its channels last, its frame, and where it came from.
+    """Return the photo on its backend with its channels last, its frame, and where it came from.
 
     The `box` and the `layers`, which have one value for each pixel, may show that it is a volume.
     """
     image, origin = masks.take_image(photo, "photo")
     # Four numbers settle nothing: they may be meant for every slice.
     deep_box = box if box is not None and arrays.take_in(box, "box")[0].shape == (6,) else None
-    n_axes = count_spatial_axes(
-        image, "photo", channel_axis, spacing=spacing, box=deep_box, layers=[*layers, mask]
-    )
+    with arrays.device_of(image):
+        n_axes = count_spatial_axes(
+            image, "photo", channel_axis, spacing=spacing, box=deep_box, layers=[*layers, mask]
+        )
     shape = channels_last(image, "photo", channel_axis, n_axes=n_axes).shape[:-1]
     sides = check_spacing(spacing, n_axes) or (1.0,) * n_axes
     size = "×".join(map(str, shape))
-    require_memory(np, _BYTES_PER_PIXEL * math.prod(shape), f"segmenting {size} pixels")
-    image = arrays.to_host(image)
-    counted = masks.take_mask(mask, shape, image, mask_name)
-    masks.require_finite_inside(image, "photo", counted, channel_axis, mask_name)
+    chosen = choose_backend(backend, origin, math.prod(shape))
+    with chosen.activate():
+        require_memory(chosen.xp, _BYTES_PER_PIXEL * math.prod(shape), f"segmenting {size} pixels")
+        image = chosen.asarray(image)
+        counted = masks.take_mask(mask, shape, image, mask_name)
+        masks.require_finite_inside(image, "photo", counted, channel_axis, mask_name)
     relative = None if sides == (1, 1) else cell_spacing(sides, shape, shape)
     pixels = channels_last(image, "photo", channel_axis, n_axes=n_axes)
-    return pixels, Frame(shape, relative, counted, mask_name), origin
+    return pixels, Frame(shape, relative, counted, mask_name, chosen), origin
 
 
 def take_layer(value: ArrayLike, name: str, frame: Frame) -> Array:
@@ -93,7 +96,7 @@ def take_layer(value: ArrayLike, name: str, frame: Frame) -> Array:
             f"{name} must have the photo's size, shape {frame.shape}, not {layer.shape}"
             + (". If the photo is a volume, pass channel_axis=None" if may_be_volume else "")
         )
-    layer = arrays.to_host(layer)
+    layer = frame.backend.asarray(layer)
     masks.require_finite_inside(layer, name, frame.counted, mask_name=frame.mask_name)
     return masks.fill_left_out(layer, frame.counted, 0)
 
@@ -106,7 +109,7 @@ def take_hints(
     mask: ArrayLike | None = None,
 ) -> Hints:
     window = None if box is None else _take_box(box, frame.shape)
-    strokes = take_both_strokes(foreground, background, frame, stacklevel=3)
+    strokes = take_both_strokes(foreground, background, frame)
     if window is not None and frame.counted is not None and not frame.counted[window].any():
         raise ValueError(f"{frame.mask_name} leaves out every pixel in the box")
     if window is None and mask is None and not len(strokes[1]):
@@ -119,29 +122,28 @@ def take_hints(
 
 
 def take_both_strokes(
-    foreground: ArrayLike | None, background: ArrayLike | None, frame: Frame, stacklevel: int
+    foreground: ArrayLike | None, background: ArrayLike | None, frame: Frame
 ) -> Strokes:
-    """Check the strokes. `stacklevel` is what the caller would give to `warnings.warn`."""
-    fore = _take_strokes(foreground, "foreground", frame, stacklevel + 1)
-    back = _take_strokes(background, "background", frame, stacklevel + 1)
-    if len(both := np.intersect1d(fore, back, assume_unique=True)):
-        place = tuple(map(int, np.unravel_index(both[0], frame.shape)))
+    fore = _take_strokes(foreground, "foreground", frame)
+    back = _take_strokes(background, "background", frame)
+    both = fore[back[np.searchsorted(back, fore) % len(back)] == fore] if len(back) else back
+    if len(both):
+        place = tuple(map(int, np.unravel_index(int(both[0]), frame.shape)))
         raise ValueError(f"foreground marks the pixel at index {place}, which is in background too")
     return back, fore
 
 
-def _take_strokes(value: ArrayLike | None, name: str, frame: Frame, stacklevel: int) -> Array:
+def _take_strokes(value: ArrayLike | None, name: str, frame: Frame) -> Array:
     """Return the flat indices at which a mask is not 0. Warn if it looks like a label image."""
     if value is None:
-        return np.zeros(0, np.intp)
+        return frame.backend.xp.zeros(0, np.intp)
     layer = take_layer(value, name, frame)
     index = np.flatnonzero(layer.astype(bool, copy=False))
     values = layer[np.unravel_index(index, frame.shape)]
     if values.size and 1 <= values.min() < values.max() <= _FEW_LABELS:
-        warnings.warn(
+        warn(
             f"{name} holds labels up to {values.max():g}, and all but 0 count as its strokes. "
-            f"To take one of them, pass a mask such as {name}=(labels == 1)",
-            stacklevel=stacklevel + 1,
+            f"To take one of them, pass a mask such as {name}=(labels == 1)"
         )
     return index
 
@@ -184,9 +186,3 @@ def _take_box(box: Any, shape: Shape) -> Window:
             + (f". Give {' before '.join('zyx'[-n_axes:])}" if is_transposed else "")
         )
     return tuple(map(slice, starts, stops))
-
-
-def make_cutter(smoothness: float | None, backend: str | None, origin: Origin) -> Cutter:
-    """Check the backend. If none is named and the photo is on the host, each cut picks its own."""
-    smoothness, chosen = check_smoothness(smoothness), choose_backend(backend, origin, 0)
-    return Cutter(smoothness, chosen.name if backend or origin.gpu is not None else None)

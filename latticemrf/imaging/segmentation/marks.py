@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
-from latticemrf.imaging.segmentation.sizes import Shape, cells_at
+from latticemrf.backends.arrays import Array, namespace
+from latticemrf.imaging.segmentation.sizes import Shape, cells_at, mask_to_host
 
 UNMARKED = -1
 # The flat indices of the pixels that are marked as background, and of those marked as object.
@@ -30,27 +30,33 @@ class Marks:
 
     @classmethod
     def of(cls, strokes: Strokes, shape: Shape) -> "Marks":
-        labels = np.arange(2, dtype=np.int8).repeat([*map(len, strokes)])
-        return cls(shape, np.unravel_index(np.concatenate(strokes), shape), labels, 2)
+        index = np.concatenate(strokes)
+        labels = (namespace(index).arange(len(index)) >= len(strokes[0])).astype(np.int8)
+        return cls(shape, np.unravel_index(index, shape), labels, 2)
 
     def places(self) -> list[Array]:
         """Return the flat indices of each label's pixels."""
         index: Array = np.ravel_multi_index(self.place, self.shape)
-        ends = np.bincount(self.labels, minlength=self.n_labels).cumsum()
+        ends = np.bincount(self.labels.astype(np.intp), minlength=self.n_labels).cumsum().tolist()
         return np.split(index[np.argsort(self.labels, kind="stable")], ends[:-1])
 
     def masks(self, shape: Shape) -> Array:
-        """Return ``(L, *shape)``: whether each cell of a shrunken image holds each label."""
-        masks = np.zeros((self.n_labels, *shape), bool)
+        """Return ``(L, *shape)`` on the host: whether each shrunken cell holds each label."""
+        masks = namespace(self.labels).zeros((self.n_labels, *shape), bool)
         masks[self.labels, *cells_at(self.place, self.shape, shape)] = True
-        return masks
+        return mask_to_host(masks)
 
     def image(self, shape: Shape) -> Array:
         """Return each cell's label, or `UNMARKED` if it holds none or several."""
-        image = np.full(shape, UNMARKED, self.labels.dtype)
+        image = namespace(self.labels).full(shape, UNMARKED, self.labels.dtype)
         cells = cells_at(self.place, self.shape, shape)
-        image[cells] = self.labels
-        if shape != self.shape:
+        if shape == self.shape:
+            image[cells] = self.labels
+        else:
+            # The mean, since a GPU would keep any one of several labels.
+            index = np.ravel_multi_index(cells, shape)
+            sums, counts = np.bincount(index, self.labels.astype(float)), np.bincount(index)
+            image[cells] = (sums[index] / counts[index]).astype(image.dtype)
             mixed = image[cells] != self.labels
             image[tuple(at[mixed] for at in cells)] = UNMARKED
         return image

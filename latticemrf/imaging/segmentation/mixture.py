@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, beside, namespace
 
 _N_SAMPLES = 1024
 _EM_STEPS = 3
@@ -29,14 +29,15 @@ def spread_sample(mask: Array) -> Array:
 
 def spread_choice(index: Array) -> Array:
     """Return a fixed number of entries from all along `index`."""
-    return index[(_sample_places() * len(index)).astype(np.intp)]
+    return index[beside((_sample_places() * len(index)).astype(np.intp), index)]
 
 
 @dataclass(frozen=True)
 class Mixtures:
     """Each component's weighted log-density, as `coefficients` ``(L, K, M)`` of the monomials.
 
-    No colour costs more than `outlier_cost`, so one that no label has seen favours none.
+    They are on the host. No colour costs more than `outlier_cost`, so one that no label has
+    seen favours none.
     """
 
     coefficients: Array
@@ -50,8 +51,9 @@ class Mixtures:
 
         No cost exceeds `limit`, so that colour alone never makes a pixel certain.
         """
-        costs = np.empty((len(self.coefficients), terms.shape[1]), np.float32)
-        for cost, coefficients in zip(costs, self.coefficients.astype(np.float32), strict=True):
+        costs = namespace(terms).empty((len(self.coefficients), terms.shape[1]), np.float32)
+        by_label = beside(self.coefficients.astype(np.float32), terms)
+        for cost, coefficients in zip(costs, by_label, strict=True):
             largest, densities = _relative_densities(coefficients @ terms)
             cost[:] = -largest - np.log(densities.sum(axis=0))
         np.minimum(costs, self.outlier_cost, out=costs)

@@ -2,11 +2,13 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import reduce
+from operator import and_
 from typing import Any
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, on_gpu
 from latticemrf.backends.rehearsals import rehearsed
 from latticemrf.grid.graph_cut.rehearsal import rehearse_cut
 from latticemrf.imaging.masks import fill_left_out
@@ -14,7 +16,7 @@ from latticemrf.imaging.segmentation.boundary import pyramid, sharpen
 from latticemrf.imaging.segmentation.colours import ByteImage
 from latticemrf.imaging.segmentation.correction import MistakeFinder
 from latticemrf.imaging.segmentation.cuts import Cutter
-from latticemrf.imaging.segmentation.from_box import find_in_box
+from latticemrf.imaging.segmentation.from_box import find_in_box, overview_of
 from latticemrf.imaging.segmentation.from_strokes import find_stroked_object
 from latticemrf.imaging.segmentation.marks import UNMARKED, Marks, Strokes
 from latticemrf.imaging.segmentation.sizes import (
@@ -23,6 +25,7 @@ from latticemrf.imaging.segmentation.sizes import (
     bounds,
     box_mask,
     cells_at,
+    mask_to_host,
     resample,
 )
 from latticemrf.imaging.segmentation.thumbnail import Thumbnail
@@ -43,22 +46,27 @@ class Edit:
     old: Array
 
     def undo(self) -> None:
-        self.array.put(self.index, self.old)
+        self.array.reshape(-1)[self.index] = self.old
 
 
 class Selection:
-    """The `mask` of an object. Only a `region` of the photo, around the box, is ever looked at."""
+    """The `mask` of an object. Only a `region` of the photo, around the box, is ever looked at.
+
+    What has the size of the thumbnail is worked on by the host, and the rest where the photo is.
+    """
 
     def __init__(self, photo: ByteImage, box: Window | None, cutter: Cutter) -> None:
-        self.mask, self._cutter = np.zeros(photo.shape, bool), cutter
+        xp = cutter.backend.xp
+        self.mask, self._cutter = xp.zeros(photo.shape, bool), cutter
         self._region, self._box = _with_context(
             box or tuple(slice(0, side) for side in photo.shape)
         )
         self._has_box, self._image = box is not None, photo.crop(self._region)
         self._cells = self._image.shape_within(_THUMBNAIL_PIXELS)
-        self._marked = np.full(self._image.shape, UNMARKED, np.int8)
-        self._marks_per_cell = np.zeros((2, *self._cells), np.int32)
+        self._marked = xp.full(self._image.shape, UNMARKED, np.int8)
+        self._marks_per_cell = xp.zeros((2, *self._cells), np.int32)
         self._levels = pyramid(self._image, self._cells)
+        self._thumbnail_source = self._levels[0]
         self._thumbnail: Thumbnail | None = None
         self._finder: MistakeFinder | None = None
 
@@ -67,17 +75,19 @@ class Selection:
         return vars(self) | {"_thumbnail": None, "_finder": None}
 
     def start_from_box(self) -> None:
+        first, overview = self._levels[0], overview_of(self._levels[0])
+        if on_gpu(first.pixels):  # spares a second copy to the host
+            self._thumbnail_source = overview
         with self._outline_rehearsed():
-            box = self._box_within(self._levels[0].shape)
-            found = find_in_box(self._levels[0], box, self._cutter)
-        self._start(
-            resample(found, self._cells), Marks.of((np.zeros(0, int),) * 2, self._image.shape)
-        )
+            box = self._box_within(first.shape)
+            found = find_in_box(first, overview, box, self._cutter.on_host)
+        no_strokes = (self._cutter.backend.xp.zeros(0, int),) * 2
+        self._start(resample(found, self._cells), Marks.of(no_strokes, self._image.shape))
 
     def start_from_strokes(self, strokes: Strokes) -> None:
         marks = Marks.of(strokes, self._image.shape)
         with self._outline_rehearsed():
-            found = find_stroked_object(self._get_thumbnail(), marks, self._cutter)
+            found = find_stroked_object(self._get_thumbnail(), marks, self._cutter.on_host)
         self._start(found, marks)
 
     def start_from_mask(self, mask: Array) -> None:
@@ -90,6 +100,8 @@ class Selection:
 
     def correct(self, strokes: Strokes, edits: list[Edit]) -> None:
         """Mark some pixels, and relabel the mistakes that they lie in. Changes join `edits`."""
+        if not any(map(len, strokes)):
+            return
         places = [self._in_region(index) for index in strokes]
         for label, place in enumerate(places):
             self._mark(place, label, edits)
@@ -102,24 +114,28 @@ class Selection:
     # Not cached_property: in Python 3.11 all instances share its lock, which a fork can inherit.
     def _get_thumbnail(self) -> Thumbnail:
         if self._thumbnail is None:
-            self._thumbnail = Thumbnail(self._levels[0].shrink(self._cells), self._cutter.on_host)
+            small = self._thumbnail_source.shrink(self._cells).on_host()
+            self._thumbnail = Thumbnail(small, self._cutter.on_host.backend)
         return self._thumbnail
 
     def _get_finder(self) -> MistakeFinder:
         if self._finder is None:
-            self._finder = MistakeFinder(self._get_thumbnail(), self._cutter)
+            self._finder = MistakeFinder(self._get_thumbnail(), self._cutter.on_host)
         return self._finder
 
     def _outline_rehearsed(self) -> AbstractContextManager[None]:
         """A photo's outline is cut with more neighbours than its thumbnails."""
-        return rehearsed(rehearse_cut, 8, False) if len(self._cells) == 2 else nullcontext()
+        is_compiled = len(self._cells) == 2 and not on_gpu(self.mask)
+        return rehearsed(rehearse_cut, 8, False) if is_compiled else nullcontext()
 
     def _start(self, coarse: Array, marks: Marks) -> None:
         found = sharpen(
             self._levels, coarse, marks, self._cutter, self._box if self._has_box else None
         )
         if not found.any():  # nothing stands out at full size, so the guess is the best there is
-            found = resample(coarse, found.shape) & box_mask(self._box, found.shape, found.shape)
+            backend, shape = self._cutter.backend, found.shape
+            found = resample(backend.asarray(coarse), shape)
+            found &= box_mask(self._box, shape, shape, backend.xp)
         self.mask[self._region] = fill_left_out(found == 1, self._image.counted, False)
 
     def _box_within(self, shape: Shape) -> Window:
@@ -127,9 +143,11 @@ class Selection:
 
     def _in_region(self, index: Array) -> tuple[Array, ...]:
         """Return the coordinates, within the region, of those pixels that lie in it."""
-        corner = [side.start for side in self._region]
-        places = np.transpose(np.unravel_index(index, self.mask.shape)) - corner
-        return tuple(places[((places >= 0) & (places < self._image.shape)).all(axis=1)].T)
+        whole = np.unravel_index(index, self.mask.shape)
+        place = [at - side.start for at, side in zip(whole, self._region, strict=True)]
+        spans = zip(place, self._image.shape, strict=True)
+        inside = reduce(and_, ((at >= 0) & (at < length) for at, length in spans))
+        return tuple(at[inside] for at in place)
 
     def _cell_index(self, place: tuple[Array, ...]) -> Array:
         return np.ravel_multi_index(cells_at(place, self._image.shape, self._cells), self._cells)
@@ -146,15 +164,13 @@ class Selection:
     def _relabel(self, wrong_cells: Array, label: int, edits: list[Edit]) -> None:
         from scipy import ndimage
 
-        dabbed, inside = (
-            np.zeros(self._cells, bool),
-            box_mask(self._box, self._image.shape, self._cells),
-        )
-        dabbed.put(wrong_cells, True)
-        if not (dabbed := dabbed & inside).any():
+        dabbed = self._cutter.backend.xp.zeros(self._cells, bool)
+        dabbed.reshape(-1)[wrong_cells] = True
+        inside = box_mask(self._box, self._image.shape, self._cells)
+        if not (dabbed := mask_to_host(dabbed) & inside).any():
             return
-        settled = resample(self.mask[self._region], self._cells) == label
-        opposed = (self._marks_per_cell[1 - label] > 0) | (~inside & bool(label))
+        settled = mask_to_host(resample(self.mask[self._region], self._cells)) == label
+        opposed = mask_to_host(self._marks_per_cell[1 - label] > 0) | (~inside & bool(label))
         mistake = self._get_finder().find(settled, dabbed, opposed)
         redone = ndimage.maximum_filter(mistake, 2 * _REDONE_MARGIN + 1)
         cells = bounds(redone, _SEEN_MARGIN)
@@ -168,7 +184,7 @@ class Selection:
         found = sharpen(levels, coarse, marks, self._cutter, box, redone[cells])
 
         changes = (found == label) & (self.mask[self._region][window] != label)
-        changes &= resample(redone[cells], changes.shape)
+        changes &= resample(self._cutter.backend.asarray(redone[cells]), changes.shape)
         place = np.nonzero(fill_left_out(changes, levels[-1].counted, False))
         for at, outer, inner in zip(place, self._region, window, strict=True):
             at += outer.start + inner.start
@@ -177,7 +193,7 @@ class Selection:
 
 def _set(array: Array, index: Array, values: Array | int, edits: list[Edit]) -> None:
     edits.append(Edit(array, index, array.take(index)))
-    array.put(index, values)
+    array.reshape(-1)[index] = values
 
 
 def _with_context(box: Window) -> tuple[Window, Window]:

@@ -1,10 +1,12 @@
 """Shapes and windows of an image or a volume, and the way from one size to another."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, beside, namespace, on_gpu, to_host
+from latticemrf.imaging.resizing import resize_plane
 
 Shape = tuple[int, ...]
 Window = tuple[slice, ...]
@@ -23,26 +25,32 @@ def cell_of(n_pixels: int, n_cells: int) -> Array:
 
 def cells_at(place: tuple[Array, ...], full: Shape, shape: Shape) -> tuple[Array, ...]:
     """Return the cells of a shrunken image that hold the pixels at `place`."""
-    return tuple(cell_of(*sizes)[at] for *sizes, at in zip(full, shape, place, strict=True))
+    axes = zip(full, shape, place, strict=True)
+    return tuple(beside(cell_of(*sizes), at)[at] for *sizes, at in axes)
 
 
 def resample(image: Array, shape: Shape) -> Array:
     """Resize to `shape`, by nearest neighbours."""
     for axis in reversed(range(len(shape))):
-        image = image.take(cell_of(shape[axis], image.shape[axis]), axis=axis)
+        image = image.take(beside(cell_of(shape[axis], image.shape[axis]), image), axis=axis)
     return image
 
 
 def resize(plane: Array, shape: Shape, *, bilinear: bool = False) -> Array:
     """Resize one channel of uint8 or float32, by averaging over each cell or bilinearly."""
-    from PIL import Image
-
-    if plane.ndim > 2:  # Pillow resizes each slice, and then the stack as rows of one picture
+    if plane.ndim > 2 and not on_gpu(plane):
+        # Pillow resizes each slice, and then the stack as rows of one picture.
         rows = np.stack([resize(each, shape[1:], bilinear=bilinear).ravel() for each in plane])
         return resize(rows, (shape[0], rows.shape[1]), bilinear=bilinear).reshape(shape)
-    method = Image.Resampling.BILINEAR if bilinear else Image.Resampling.BOX
-    picture = Image.fromarray(np.ascontiguousarray(plane))
-    return np.asarray(picture.resize((shape[1], shape[0]), method))
+    return resize_plane(plane, shape, "bilinear" if bilinear else "box")
+
+
+def mask_to_host(mask: Array) -> Array:
+    """Return a mask on the host. It leaves a GPU with eight pixels in each byte."""
+    if not on_gpu(mask):
+        return mask
+    packed = to_host(namespace(mask).packbits(mask.ravel()))
+    return np.unpackbits(packed, count=mask.size).view(bool).reshape(mask.shape)
 
 
 def thumbnail_shape(shape: Shape, spacing: Spacing, n_pixels: float) -> Shape:
@@ -87,15 +95,16 @@ def bounds(mask: Array, margin: int = 0) -> Window:
 
 
 def profiles(mask: Array) -> list[Array]:
-    """Return, for each axis, the places along it that the mask reaches."""
+    """Return, on the host and for each axis, the places along it that the mask reaches."""
     axes = range(mask.ndim)
-    return [mask.any(axis=tuple(other for other in axes if other != axis)) for axis in axes]
+    others = (tuple(other for other in axes if other != axis) for axis in axes)
+    return [mask_to_host(mask.any(axis=each)) for each in others]
 
 
-def box_mask(box: Window, full: Shape, shape: Shape) -> Array:
+def box_mask(box: Window, full: Shape, shape: Shape, xp: Any = np) -> Array:
     """Return the cells of a shrunken image that hold a part of `box`."""
     spans = [cell_of(*sizes)[side] for *sizes, side in zip(full, shape, box, strict=True)]
-    mask = np.zeros(shape, bool)
+    mask = xp.zeros(shape, bool)
     if all(map(len, spans)):
-        mask[tuple(slice(span[0], span[-1] + 1) for span in spans)] = True
+        mask[tuple(slice(int(span[0]), int(span[-1]) + 1) for span in spans)] = True
     return mask

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, namespace
 from latticemrf.imaging.segmentation.sizes import Shape
 
 _SIDE = 32
@@ -17,50 +17,55 @@ _PIXELS_PER_ROW = 1 << 18
 
 @dataclass(frozen=True)
 class TileRow:
-    """Tiles side by side along the last axis. Each has these `sides`, with a `halo` at both ends.
+    """Tiles side by side along the last axis. Each has these `sides`, which include a halo.
 
-    `corners` ``(N, n_axes)`` are where their cores start in the image. `index`
-    ``(*sides[:-1], N * sides[-1])`` holds the flat index in the image of each of their pixels.
+    `index` ``(*sides[:-1], N * sides[-1])`` holds the flat index in the image of each of their
+    pixels. `is_own` marks those that are neither in a halo nor beyond the image.
     """
 
     sides: Shape
-    halo: Shape
-    corners: Array
     index: Array
+    is_own: Array
 
     def read(self, image: Array) -> Array:
         """Gather the tiles from a contiguous image, which may have channels."""
         return image.reshape(-1, *image.shape[len(self.sides) :]).take(self.index, axis=0)
 
     def write(self, tile_row: Array, image: Array) -> None:
-        """Copy the tiles back, without their halos."""
-        tiles = np.moveaxis(tile_row.reshape(*self.sides[:-1], -1, self.sides[-1]), -2, 0)
-        cores = tiles[:, *map(slice, self.halo, np.subtract(self.sides, self.halo))]
-        stops = self.corners + cores.shape[1:]
-        for start, stop, core in zip(self.corners.tolist(), stops.tolist(), cores, strict=True):
-            target = image[*map(slice, start, stop)]
-            target[...] = core[*map(slice, target.shape)]
+        """Copy the tiles back to a contiguous image, without their halos."""
+        image.reshape(-1)[self.index[self.is_own]] = tile_row[self.is_own]
 
 
 def tile_rows_over(mask: Array) -> Iterator[TileRow]:
     """Cover the mask with tiles. Those that overhang the image repeat its last pixels."""
+    xp = namespace(mask)
     core, halo = zip(*(_core_and_halo(side, mask.ndim) for side in mask.shape), strict=True)
     sides = tuple(inner + 2 * outer for inner, outer in zip(core, halo, strict=True))
-    busy = np.stack([mask[top : top + core[0]].any(axis=0) for top in range(0, len(mask), core[0])])
-    for axis in range(1, mask.ndim):
-        busy = np.logical_or.reduceat(busy, np.arange(0, mask.shape[axis], core[axis]), axis=axis)
-    all_corners, n_tiles = np.argwhere(busy) * core, _PIXELS_PER_ROW // math.prod(sides)
-    for first in range(0, len(all_corners), n_tiles):
-        corners = all_corners[first : first + n_tiles]
-        *leading, columns = (
-            (starts[:, None] + np.arange(side) - outer).clip(0, size - 1)
-            for starts, side, outer, size in zip(corners.T, sides, halo, mask.shape, strict=True)
-        )
-        rows = np.zeros(len(corners), np.intp)
-        for places, size in zip(leading, mask.shape, strict=False):
-            rows = rows[..., None, :] * size + places.T
-        index = rows[..., None] * mask.shape[-1] + columns
-        yield TileRow(sides, halo, corners, index.reshape(*sides[:-1], -1))
+    busy = mask
+    for axis, inner in enumerate(core):
+        busy = _any_in_blocks(busy, axis, inner)
+    tiles, n_tiles = xp.nonzero(busy), _PIXELS_PER_ROW // math.prod(sides)
+    for first in range(0, len(tiles[0]), n_tiles):
+        index: Array = 0
+        is_own: Array = True
+        # The axes are those of a tile, with the tiles' own before the last.
+        for axis, (numbers, inner, outer) in enumerate(zip(tiles, core, halo, strict=True)):
+            size, n_after = mask.shape[axis], 0 if axis == mask.ndim - 1 else mask.ndim - axis
+            offsets = xp.arange(-outer, inner + outer).reshape(-1, *[1] * n_after)
+            places = numbers[first : first + n_tiles, None] * inner + offsets
+            index = index * size + places.clip(0, size - 1)
+            is_own = is_own & ((offsets >= 0) & (offsets < inner) & (places < size))
+        yield TileRow(sides, index.reshape(*sides[:-1], -1), is_own.reshape(*sides[:-1], -1))
+
+
+def _any_in_blocks(mask: Array, axis: int, size: int) -> Array:
+    """Reduce an axis over blocks of `size`, the last of which may be smaller."""
+    lines = np.moveaxis(mask, axis, 0)
+    n_whole = len(lines) // size
+    blocks = [lines[: n_whole * size].reshape(n_whole, size, *lines.shape[1:]).any(axis=1)]
+    if len(lines) % size:
+        blocks.append(lines[n_whole * size :].any(axis=0, keepdims=True))
+    return np.moveaxis(np.concatenate(blocks), 0, axis)
 
 
 def _core_and_halo(size: int, n_axes: int) -> tuple[int, int]:

@@ -1,11 +1,11 @@
 """Choose how a photo's values map onto 256 levels, so that the marked regions stay apart."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, beside
 from latticemrf.imaging.value_range import ValueRange
 
 # Stretched 8-bit values can fall exactly halfway between two levels. Rounding just off the half
@@ -40,22 +40,23 @@ class ToneCurve:
         """Map ``(..., C)`` onto the whole numbers from 0 to 255."""
         levels = self.linear(values)
         for channel, knots in enumerate(self.knots):
-            levels[..., channel] = np.interp(levels[..., channel], *knots)
+            plane = levels[..., channel].copy()  # CuPy's `interp` needs it contiguous
+            levels[..., channel] = np.interp(plane, *(beside(each, plane) for each in knots))
         levels += _HALF
         return np.floor(levels, out=levels)
 
 
-def fit_tone_curve(found: ValueRange, is_given: bool, regions: Sequence[Array]) -> ToneCurve:
-    """Fit a curve to a sample ``(N, C)`` of each region that was marked.
+def fit_tone_curve(found: ValueRange, is_given: bool, samples: Iterable[Array]) -> ToneCurve:
+    """Fit a curve to a host sample ``(N, C)`` of each region that was marked.
 
     `is_given` says that the caller chose black and white.
     """
     ends = (found.black, found.white) if is_given or _fills(found) else (found.low, found.high)
     linear = ToneCurve(*ends)
-    if found.has_8_bits or not regions:  # the levels lose nothing, or nothing is marked
+    if found.has_8_bits:  # the levels lose nothing
         return linear
-    regions = [linear.linear(region) for region in regions]
-    spread = _least_crowded_spread(regions)
+    regions = [linear.linear(sample) for sample in samples]
+    spread = _least_crowded_spread(regions) if regions else None
     if spread is None:
         return linear
     shares = (np.arange(_CENTRES_PER_REGION) + 0.5) / _CENTRES_PER_REGION
