@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, beside, namespace
+from latticemrf.backends.cuda.scipy import scipy_for
 from latticemrf.grid.neighbourhood import FOUR_NEIGHBOURS
 from latticemrf.imaging.montage.energy import at_labels
 from latticemrf.imaging.montage.stack import Stack
 from latticemrf.imaging.montage.tones import Scale
+from latticemrf.imaging.sums import group_sums
 
 # Only holes in the coverage take more than one iteration, and long, thin ones take the most.
 _MAX_ITER = 200
@@ -18,14 +20,12 @@ def blend_seams(stack: Stack, labels: Array, image: Array) -> None:
 
     Outliers take no part, and keep their values.
     """
-    from scipy import ndimage
-
     covered = at_labels(stack.usable, labels) & (labels >= 0)
     labels, scale = np.where(covered, labels, -1), Scale(stack.values.low, stack.values.high)
     seams = [_seam_errors(stack, scale, labels, kind) for kind in range(2)]
-    pieces, n_pieces = ndimage.label(covered)
+    pieces, n_pieces = scipy_for(covered).label(covered)
     for channel in range(stack.n_colours):
-        divergence = np.zeros(labels.shape, np.float32)
+        divergence = np.zeros_like(labels, np.float32)
         for here, there, errors in seams:
             divergence[here] += errors[channel]
             divergence[there] -= errors[channel]
@@ -33,10 +33,11 @@ def blend_seams(stack: Stack, labels: Array, image: Array) -> None:
             correction = _solve_poisson(divergence, covered)
             # Nothing ties separate pieces together, so each keeps its own mean.
             if n_pieces == 1:
-                correction -= correction.mean(where=covered, dtype=float)
+                correction -= (correction * covered).sum(dtype=float) / covered.sum()
             else:
-                means = ndimage.mean(correction, pieces, np.arange(1, n_pieces + 1))
-                correction -= means[pieces - 1]
+                groups, limit = pieces.ravel(), float(abs(correction).max()) * covered.size + 1
+                sums = group_sums(groups, correction.ravel(), n_pieces + 1, limit)
+                correction -= (sums / np.bincount(groups))[pieces]
             plane = image[..., channel] + correction.astype(float) * 2 * scale.half_span
             np.copyto(image[..., channel], stack.as_pixels(plane), where=covered)
 
@@ -51,8 +52,9 @@ def _seam_errors(
     first, second = FOUR_NEIGHBOURS.edge_ends(labels, kind)
     y, x = np.nonzero((first != second) & (first >= 0) & (second >= 0))
     here, there = (y, x), (y + kind, x + 1 - kind)
-    step, target = np.zeros((2, stack.n_colours, len(y)), np.float32)
-    n_covering = np.zeros(len(y), np.float32)
+    xp = namespace(labels)
+    step, target = xp.zeros((2, stack.n_colours, len(y)), np.float32)
+    n_covering = xp.zeros(len(y), np.float32)
     for label, cover in enumerate(stack.usable):
         starts, ends = labels[here] == label, labels[there] == label
         before, after = (
@@ -70,10 +72,10 @@ def _solve_poisson(divergence: Array, covered: Array) -> Array:
 
     The preconditioner is the exact inverse for the whole rectangle, by cosine transforms.
     """
-    from scipy import fft
-
+    fft = scipy_for(divergence, "fft")
     rows, columns = (4 * np.sin(np.pi / 2 * np.arange(n) / n) ** 2 for n in covered.shape)
-    eigenvalues = np.add.outer(rows, columns, dtype=np.float32)
+    rows, columns = (beside(each.astype(np.float32), covered) for each in (rows, columns))
+    eigenvalues = rows[:, None] + columns
     eigenvalues[0, 0] = np.inf  # the solution is defined only up to a constant
 
     def precondition(values: Array) -> Array:

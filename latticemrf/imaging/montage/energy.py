@@ -6,11 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, namespace, on_gpu
 from latticemrf.grid.neighbourhood import FOUR_NEIGHBOURS
 from latticemrf.imaging.montage.objectives import Objective
 from latticemrf.imaging.montage.stack import Region, Stack
 from latticemrf.imaging.montage.windows import SIDE, for_each_window
+from latticemrf.imaging.sums import squared_norms, sum_in_order
 
 # Photos differ by at least this much, so that seams stay short where the photos are the same.
 _LEAST_GAP = 1e-4
@@ -42,7 +43,9 @@ class Energy:
     def seams(self, region: Region) -> tuple[Array, list[Array]]:
         """Return the images ``(L, C + 1, h, w)`` that seams compare, and the edges' weights."""
         covers, n_colours = self.stack.covers[:, *region], self.stack.n_colours
-        images = np.empty((len(covers), n_colours + 1, *covers.shape[1:]), np.float32)
+        images = namespace(covers).empty(
+            (len(covers), n_colours + 1, *covers.shape[1:]), np.float32
+        )
         colours, tags = images[:, :-1], images[:, -1]
         for label in range(len(covers)):
             colours[label] = self.stack.colours(label, region)
@@ -50,18 +53,18 @@ class Energy:
         colours /= math.sqrt(n_colours)
         if not covers.all():
             # The others' mean fills in for a missing photo, so that its border is not an edge.
-            mean = colours.sum(axis=0) / np.maximum(covers.sum(axis=0, dtype=np.float32), 1)
+            mean = sum_in_order(colours) / np.maximum(covers.sum(axis=0, dtype=np.float32), 1)
             np.copyto(colours, mean, where=~covers[:, None])
             tags -= np.float32(self.objective.border_gap) * ~covers
         return images, [self._weights(colours, self.covered[region], kind) for kind in range(2)]
 
     def total(self, labels: Array) -> float:
         """Return the energy of allowed labels ``(H, W)``."""
-        return math.fsum(
-            for_each_window(
-                lambda window: self._window_energy(labels[window], window), labels.shape, 1
-            )
-        )
+
+        def of_window(window: Region) -> float:
+            return self._window_energy(labels[window], window)
+
+        return math.fsum(for_each_window(of_window, labels.shape, 1, threaded=not on_gpu(labels)))
 
     def _window_energy(self, labels: Array, window: Region) -> float:
         """Sum the costs of a window's pixels, without its overlap, and of their edges."""
@@ -76,13 +79,13 @@ class Energy:
             one, other = (labels[end] for end in ends)
             for end in ends:
                 gaps = images[one, :, *end] - images[other, :, *end]
-                distances = np.sqrt(np.einsum("ec,ec->e", gaps, gaps))
+                distances = np.sqrt(squared_norms(gaps, 1))
                 total += (distances * weights[kind][y, x]).sum(dtype=float)
         return float(total)
 
     def _weights(self, colours: Array, covered: Array, kind: int) -> Array:
         step = np.subtract(*FOUR_NEIGHBOURS.edge_ends(colours, kind))
-        contrast = np.sqrt(np.einsum("lchw,lchw->lhw", step, step)).mean(axis=0)
+        contrast = sum_in_order(np.sqrt(squared_norms(step, 1))) / len(step)
         inside = np.logical_and(*FOUR_NEIGHBOURS.edge_ends(covered, kind))
         return self.smoothness * self.objective.seam_weight / (1 + contrast / _EDGE_STEP) * inside
 
@@ -90,7 +93,8 @@ class Energy:
 def forbid_labels(costs: Array, covers: Array, pins: Array) -> Array:
     """Give infinite cost to the labels that a pixel cannot take. An uncovered pixel takes 0."""
     pins = np.where(covers.any(axis=0), pins, np.maximum(pins, 0))
-    allowed = np.where(pins >= 0, pins == np.arange(len(costs))[:, None, None], covers)
+    labels = namespace(pins).arange(len(costs))[:, None, None]
+    allowed = np.where(pins >= 0, pins == labels, covers)
     return np.where(allowed, costs, np.float32(np.inf))
 
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, namespace
+from latticemrf.backends.cuda.scipy import scipy_for
 from latticemrf.grid.graph_cut.solver import graph_cut
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.neighbourhood import FOUR_NEIGHBOURS
@@ -13,6 +14,7 @@ from latticemrf.grid.pairwise import Seam
 from latticemrf.imaging.montage.energy import Energy, at_labels, forbid_labels
 from latticemrf.imaging.montage.stack import Region
 from latticemrf.imaging.montage.windows import count_windows, for_each_window
+from latticemrf.imaging.segmentation.sizes import bounds
 
 # The most pixels that are solved at once.
 MAX_PIXELS = 1 << 17
@@ -45,7 +47,8 @@ def choose_labels(energy: Energy, backend: str, advance: Callable[[], None]) -> 
     advance()
     if shrink == 1:
         return labels
-    labels = labels[np.ix_(np.arange(height) // shrink, np.arange(width) // shrink)]
+    xp = namespace(labels)
+    labels = labels[np.ix_(xp.arange(height) // shrink, xp.arange(width) // shrink)]
     np.copyto(labels, energy.pins, where=energy.pins >= 0)
     _keep_within_coverage(labels, energy.stack.covers)
 
@@ -60,19 +63,18 @@ def choose_labels(energy: Energy, backend: str, advance: Callable[[], None]) -> 
 
 def _keep_within_coverage(labels: Array, covers: Array) -> None:
     outside = ~at_labels(covers, labels)
-    labels[outside] = covers[:, outside].argmax(axis=0)
+    if outside.any():
+        labels[outside] = covers[:, outside].argmax(axis=0)
 
 
 def _recut_window(energy: Energy, labels: Array, window: Region, leeway: int, backend: str) -> None:
     """Improve a window's labels near its seams, and near detail that the coarse level missed."""
-    from scipy import ndimage
-
     unary, current = energy.unary(window), labels[window]
     missed = at_labels(unary, current) - unary.min(axis=0) > energy.objective.least_gain
     free = missed | _on_seams(current, energy.covered[window])
     if not free.any():
         return
-    free = ndimage.maximum_filter(free, 2 * leeway + 1)
+    free = scipy_for(free).maximum_filter(free, 2 * leeway + 1)
     rows, columns = window
     # The border keeps its labels, since the edges that leave the window are not in its model.
     free[0] &= rows.start == 0
@@ -82,11 +84,13 @@ def _recut_window(energy: Energy, labels: Array, window: Region, leeway: int, ba
     if not free.any():
         return
 
-    box = _box_around(free)
+    box = bounds(free, margin=1)
     unary, current, free, missed = unary[:, *box], current[box], free[box], missed[box]
     wanted = np.bincount(current.ravel(), minlength=len(unary)) > 0
-    wanted[unary[:, missed].argmin(axis=0)] = True
-    unary[~free & (current != np.arange(len(unary))[:, None, None])] = np.inf
+    if missed.any():
+        wanted[unary[:, missed].argmin(axis=0)] = True
+    is_other = current != namespace(current).arange(len(unary))[:, None, None]
+    np.copyto(unary, np.inf, where=~free & is_other)
     top, left = rows.start + box[0].start, columns.start + box[1].start
     images, weights = energy.seams(np.s_[top : top + free.shape[0], left : left + free.shape[1]])
     start = (np.cumsum(wanted) - 1)[current]
@@ -95,18 +99,12 @@ def _recut_window(energy: Energy, labels: Array, window: Region, leeway: int, ba
 
 
 def _on_seams(labels: Array, covered: Array) -> Array:
-    found = np.zeros(labels.shape, bool)
+    found = np.zeros_like(covered)
     for kind in range(2):
         is_seam = np.not_equal(*FOUR_NEIGHBOURS.edge_ends(labels, kind))
         leaving, _ = FOUR_NEIGHBOURS.edge_ends(found, kind)
         leaving |= is_seam & np.logical_and(*FOUR_NEIGHBOURS.edge_ends(covered, kind))
     return found
-
-
-def _box_around(mask: Array) -> Region:
-    """Return the bounding box of `mask`, with a margin of one pixel."""
-    rows, columns = (np.flatnonzero(mask.any(axis=axis)) for axis in (1, 0))
-    return np.s_[max(rows[0] - 1, 0) : rows[-1] + 2, max(columns[0] - 1, 0) : columns[-1] + 2]
 
 
 def _expand(
@@ -118,6 +116,11 @@ def _expand(
 
 def _pool(reduction: np.ufunc, values: Array, size: int) -> Array:
     """Reduce the last two axes over blocks of `size`, the last of which may be smaller."""
-    for axis in -1, -2:
-        values = reduction.reduceat(values, np.arange(0, values.shape[axis], size), axis=axis)
+    for _ in range(2):
+        blocks = values[..., ::size].copy(order="K")
+        for offset in range(1, size):
+            lines = values[..., offset::size]
+            whole = blocks[..., : lines.shape[-1]]
+            reduction(whole, lines, out=whole)
+        values = blocks.swapaxes(-1, -2)
     return values

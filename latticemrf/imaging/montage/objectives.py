@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, namespace
+from latticemrf.backends.cuda.scipy import scipy_for
 from latticemrf.imaging.grey import LUMA
 from latticemrf.imaging.montage.stack import Stack
+from latticemrf.imaging.sums import squared_norms, sum_in_order
 
-_LUMA = np.array(LUMA, np.float32)
 _BAND_PIXELS = 1 << 18
 _COARSE_STEP = 5
 _COARSE_SHARE = 1 / 3
@@ -47,7 +48,7 @@ def find_objective(name: str) -> Objective:
 
 def objective_costs(stack: Stack, objective: Objective) -> Array:
     """Return the objective's own float32 costs ``(L, H, W)``."""
-    costs = np.zeros(stack.covers.shape, np.float32)
+    costs = namespace(stack.covers).zeros(stack.covers.shape, np.float32)
     if objective.costs is None:
         return costs
     labels = range(len(costs))
@@ -67,13 +68,13 @@ def finish_costs(costs: Array, stack: Stack) -> None:
     opaque = 0.0
     if stack.has_alpha:
         pairs = zip(stack.photos, stack.usable, strict=True)
-        opaque = max(float(photo[..., -1].max(where=usable, initial=0)) for photo, usable in pairs)
+        opaque = max(float((photo[..., -1] * usable).max()) for photo, usable in pairs)
     for rows in _bands(stack.shape, 1):
         band, covers = costs[:, rows], stack.covers[:, rows]
         if opaque:  # a feathered border gives way to a photo that is solid there
             band += np.stack([1 - photo[rows, :, -1] / opaque for photo in stack.photos]).clip(0)
         if band.any():
-            band -= band.min(axis=0, where=covers, initial=band.max())
+            band -= np.where(covers, band, band.max()).min(axis=0)
             band *= covers
 
 
@@ -84,9 +85,10 @@ def _bands(shape: tuple[int, int], least_rows: int) -> list[slice]:
 
 def brightness(colours: Array) -> Array:
     """Reduce ``(..., C, H, W)`` to Rec. 709 luma, or to the mean if it is not RGB."""
-    if colours.shape[-3] == len(_LUMA):
-        return np.einsum("...chw,c->...hw", colours, _LUMA)
-    return colours.mean(axis=-3)
+    planes = np.moveaxis(colours, -3, 0)
+    if len(planes) == len(LUMA):
+        return sum_in_order(plane * share for plane, share in zip(planes, LUMA, strict=True))
+    return sum_in_order(planes) / len(planes)
 
 
 def _darkness(colours: Array, covers: Array) -> Array:
@@ -102,7 +104,7 @@ def _disagreement(colours: Array, covers: Array) -> Array:
 
     Distances saturate, so that two photos of the background outvote three of different people.
     """
-    total = np.zeros(covers.shape, np.float32)
+    total = namespace(covers).zeros(covers.shape, np.float32)
     for one, other in itertools.combinations(range(len(colours)), 2):
         distance = _rms(colours[one] - colours[other]) * (covers[one] & covers[other])
         distance /= 1 + distance / _AGREEMENT
@@ -118,8 +120,7 @@ def _blurriness(colours: Array, covers: Array) -> Array:
     The fine one finds where the focus changes. The coarse one decides where the finest detail
     is only noise. Neither is averaged over a window: the seams do that, and keep borders exact.
     """
-    from scipy import ndimage
-
+    ndimage = scipy_for(colours)
     detail = _rms(_laplacian(colours, covers, 1))
     box = {"size": _COARSE_STEP, "axes": (-2, -1)}
     smooth = ndimage.uniform_filter(brightness(colours), **box)[:, None]
@@ -142,7 +143,7 @@ def _laplacian(colours: Array, covers: Array, spacing: int) -> Array:
 
 
 def _rms(colours: Array) -> Array:
-    return np.sqrt(np.einsum("...chw,...chw->...hw", colours, colours) / colours.shape[-3])
+    return np.sqrt(squared_norms(colours, -3) / colours.shape[-3])
 
 
 OBJECTIVES = {

@@ -8,7 +8,8 @@ from latticemrf.backends import checks
 from latticemrf.backends.arrays import Array, ArrayLike
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.progress import progress_bar
-from latticemrf.backends.selection import choose_backend
+from latticemrf.backends.public_calls import public
+from latticemrf.backends.selection import Backend, choose_backend
 from latticemrf.imaging.montage.alignment.registration import find_warps
 from latticemrf.imaging.montage.alignment.resampling import warp_nearest, warp_stack
 from latticemrf.imaging.montage.blending import blend_seams
@@ -59,6 +60,7 @@ class Montage:
     backend: str
 
 
+@public
 def photomontage(
     photos: ArrayLike,
     *,
@@ -116,7 +118,8 @@ def photomontage(
     progress : bool
         Whether to draw a progress bar.
     backend : {"cuda", "numba", "numpy"}, optional
-        Where the cuts run. The default is the fastest that works. The rest runs on the host.
+        Where the job runs. The default is the fastest that works. With `align`, only the cuts run
+        on a GPU.
 
     Returns
     -------
@@ -147,58 +150,65 @@ def photomontage(
     progress, limits = checks.flag(progress, "progress"), check_data_range(data_range)
     pixels, origin, has_channels = check_photos(photos, channel_axis)
     count, (height, width) = len(pixels), pixels[0].shape[:2]
-    backend = choose_backend(backend, origin, count * height * width).name
-    require_memory(
-        np,
-        (count * _BYTES_PER_PHOTO_PIXEL + _BYTES_PER_PIXEL) * height * width
-        + (count * (1 + align) + 1) * pixels[0].nbytes,
-        f"a montage of {count} photos of {height}×{width} pixels",
-    )
-    counted = check_mask(mask, pixels)
-    covers = check_coverage(pixels, masks, counted)
-    pins = check_strokes(strokes, covers, counted)
-    is_unguided = (
-        masks is None and pins.max() < 0 and covers.all(where=True if counted is None else counted)
-    )
-    if goal.costs is None and count > 1 and is_unguided:
-        raise ValueError(
-            "objective='strokes' needs strokes, or coverage from masks or alpha, but no pixel is "
-            "marked or left out. Mark some, or choose an objective such as 'sharpest' or 'median'"
+    chosen = choose_backend(backend, origin, count * height * width)
+    # The alignment is written for the host, and a GPU has no long double.
+    place = Backend("numpy") if align or pixels[0].dtype.char == "g" else chosen
+    with chosen.activate():
+        require_memory(
+            place.xp,
+            (count * _BYTES_PER_PHOTO_PIXEL + _BYTES_PER_PIXEL) * height * width
+            + (count * (1 + align) + 1) * pixels[0].nbytes,
+            f"a montage of {count} photos of {height}×{width} pixels",
         )
-    if objective == "median" and count == 2 and pins.max() < 0 and _differ(pixels, covers):
+        pixels = list(map(place.asarray, pixels))
+        counted = check_mask(mask, pixels)
+        covers = check_coverage(pixels, masks, counted)
+        pins = check_strokes(strokes, covers, counted)
+        if count > 1 and pins.max() < 0:
+            _require_a_choice(objective, pixels, covers, counted, masks is not None)
+
+        with progress_bar("montage", count_steps((height, width)) + 2, progress) as advance:
+            stack = make_stack(pixels, covers, limits)
+            if align:
+                stack, costs = _aligned_with_costs(stack, goal, counted)
+                pins[pinned_outside(pins, stack.covers)] = -1
+            else:
+                costs = objective_costs(stack, goal)
+            finish_costs(costs, stack)
+            advance()
+            energy = Energy(stack, costs, pins, goal, multiplier)
+            labels = choose_labels(energy, chosen.name, advance)
+            total = energy.total(labels)
+            labels[~energy.covered] = -1
+            image = _composite(stack, labels)
+            if blend:
+                blend_seams(stack, labels, image)
+            advance()
+        image = np.moveaxis(image, -1, channel_axis or 0) if has_channels else image[..., 0]
+        return Montage(
+            image=origin.give_back(place.xp.ascontiguousarray(image)),
+            labels=origin.give_back(labels),
+            energy=total,
+            backend=chosen.name,
+        )
+
+
+def _require_a_choice(
+    objective: str, photos: list[Array], covers: Array, mask: Array | None, has_masks: bool
+) -> None:
+    """Raise if, with no strokes, nothing says which of several photos to take."""
+    if objective == "strokes" and not has_masks:
+        if (covers if mask is None else covers | ~mask).all():
+            raise ValueError(
+                "objective='strokes' needs strokes, or coverage from masks or alpha, but no pixel "
+                "is marked or left out. Mark some, or choose an objective such as 'sharpest' or "
+                "'median'"
+            )
+    elif objective == "median" and len(photos) == 2 and _differ(photos, covers):
         raise ValueError(
             "objective='median' cannot tell which of two photos shows the background: add a "
             "third photo, or mark what to keep with strokes"
         )
-
-    n_steps = count_steps((height, width)) + 2
-    with (
-        progress_bar("montage", n_steps, progress) as advance,
-        np.errstate(over="ignore", under="ignore"),
-    ):
-        stack = make_stack(pixels, covers, limits)
-        if align:
-            stack, costs = _aligned_with_costs(stack, goal, counted)
-            pins[pinned_outside(pins, stack.covers)] = -1
-        else:
-            costs = objective_costs(stack, goal)
-        finish_costs(costs, stack)
-        advance()
-        energy = Energy(stack, costs, pins, goal, multiplier)
-        labels = choose_labels(energy, backend, advance)
-        total = energy.total(labels)
-        labels[~energy.covered] = -1
-        image = _composite(stack, labels)
-        if blend:
-            blend_seams(stack, labels, image)
-        advance()
-    image = np.moveaxis(image, -1, channel_axis or 0) if has_channels else image[..., 0]
-    return Montage(
-        image=origin.give_back(np.ascontiguousarray(image)),
-        labels=origin.give_back(labels),
-        energy=total,
-        backend=backend,
-    )
 
 
 def _differ(pair: list[Array], covers: Array) -> bool:
@@ -217,7 +227,7 @@ def _aligned_with_costs(stack: Stack, goal: Objective, mask: Array | None) -> tu
 
 
 def _composite(stack: Stack, labels: Array) -> Array:
-    image = np.zeros(stack.photos[0].shape, stack.photos[0].dtype)
+    image = np.zeros_like(stack.photos[0], order="C")
     for label, photo in enumerate(stack.photos):
         np.copyto(image, photo, where=(labels == label)[..., None])
     return image

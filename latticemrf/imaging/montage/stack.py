@@ -1,4 +1,4 @@
-"""Check the photos, masks and strokes, and hold them on the host."""
+"""Check the photos, masks and strokes, and hold them where the work is done."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -82,7 +82,7 @@ class Stack:
 
 
 def check_photos(photos: ArrayLike, channel_axis: int | None) -> tuple[list[Array], Origin, bool]:
-    """Return host photos of shape ``(H, W, C)``, their origin, and whether they had channels."""
+    """Return photos of shape ``(H, W, C)``, their origin, and whether they had channels."""
     if hasattr(photos, "shape"):
         _require_stack(tuple(photos.shape))
     taken = [take_image(photo, f"photos[{k}]") for k, photo in _numbered(photos, "photos")]
@@ -91,7 +91,7 @@ def check_photos(photos: ArrayLike, channel_axis: int | None) -> tuple[list[Arra
     first, origin = taken[0]
     dtype, checked = first.dtype.newbyteorder("="), []
     for k, (photo, _) in enumerate(taken):
-        pixels = channels_last(arrays.to_host(photo), f"photos[{k}]", channel_axis)
+        pixels = channels_last(photo, f"photos[{k}]", channel_axis)
         if photo.shape != first.shape:
             raise ValueError(
                 f"photos must have the same size and channels, but photos[0] has shape "
@@ -123,7 +123,7 @@ def check_mask(mask: ArrayLike | None, photos: list[Array]) -> Array | None:
 def check_coverage(photos: list[Array], masks: ArrayLike | None, mask: Array | None) -> Array:
     """Return where each photo has pixels, by its own mask, the shared one and its alpha."""
     shape = photos[0].shape[:2]
-    covers = np.ones((len(photos), *shape), bool)
+    covers = arrays.namespace(photos[0]).ones((len(photos), *shape), bool)
     if getattr(masks, "shape", None) == shape:
         raise ValueError(
             f"masks must hold one mask for each of the {len(photos)} photos. "
@@ -137,7 +137,7 @@ def check_coverage(photos: list[Array], masks: ArrayLike | None, mask: Array | N
                 f"not {len(numbered)}"
             )
         for k, own in numbered:
-            covers[k] = _plane(own, f"masks[{k}]", shape) != 0
+            covers[k] = _plane(own, f"masks[{k}]", covers) != 0
     if mask is not None:
         covers &= mask
     for k, photo in enumerate(photos):
@@ -156,8 +156,8 @@ def check_coverage(photos: list[Array], masks: ArrayLike | None, mask: Array | N
 def check_strokes(strokes: ArrayLike | None, covers: Array, mask: Array | None) -> Array:
     """Return the label that each pixel is pinned to, or -1. Left-out pixels have none."""
     if strokes is None:
-        return np.full(covers.shape[1:], -1, np.int32)
-    marks, count = _plane(strokes, "strokes", covers.shape[1:]), len(covers)
+        return arrays.namespace(covers).full(covers.shape[1:], -1, np.int32)
+    marks, count = _plane(strokes, "strokes", covers), len(covers)
     if mask is not None:
         marks = marks * mask
     unknown = (marks < 0) | (marks > count)
@@ -173,7 +173,7 @@ def check_strokes(strokes: ArrayLike | None, covers: Array, mask: Array | None) 
 
 def pinned_outside(pins: Array, covers: Array) -> Array:
     """Return where a pixel is pinned to a photo that does not cover it."""
-    outside, marked = np.zeros(pins.shape, bool), pins >= 0
+    outside, marked = np.zeros_like(pins, bool), pins >= 0
     outside[marked] = ~covers[(pins[marked], *np.nonzero(marked))]
     return outside
 
@@ -215,8 +215,8 @@ def _numbered(images: ArrayLike, name: str) -> list[tuple[int, ArrayLike]]:
     return list(enumerate(images))
 
 
-def _plane(value: ArrayLike, name: str, shape: tuple[int, ...]) -> Array:
-    plane = arrays.to_host(arrays.take_in(value, name)[0])
+def _plane(value: ArrayLike, name: str, covers: Array) -> Array:
+    plane, shape = arrays.beside(arrays.take_in(value, name)[0], covers), covers.shape[1:]
     if plane.shape != shape:
         raise ValueError(f"{name} must have the photos' size, shape {shape}, not {plane.shape}")
     checks.require_finite(plane, name)
