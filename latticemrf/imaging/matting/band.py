@@ -3,6 +3,7 @@
 import numpy as np
 
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.cuda.scipy import scipy_for
 from latticemrf.imaging.matting.colour_model import ColourModel, Samples
 from latticemrf.imaging.matting.morphology import dilate, erode, near_outline
 
@@ -23,8 +24,6 @@ def first_band(samples: Samples, mask: Array, middle: Array, scale: int) -> Arra
 
     `middle` is the skeleton, which shows the colours of parts too thin to have a core.
     """
-    from scipy import ndimage  # slow to import
-
     core = erode(mask, _PURE_INSIDE * scale) | middle & erode(mask, 2)
     places = np.flatnonzero(near_outline(mask, SEARCH * scale))
     outside = ~dilate(mask, _PURE_OUTSIDE * scale)
@@ -33,8 +32,8 @@ def first_band(samples: Samples, mask: Array, middle: Array, scale: int) -> Arra
     for some in np.array_split(places, 1 + len(places) // _PIXELS_PER_PASS):
         mixed.put(some, _is_mixed(model, some, mask.take(some)))
     narrow = near_outline(mask, MASK_ERROR)
-    parts, n_parts = ndimage.label(narrow | dilate(mixed, _MARGIN))
-    is_joined = np.zeros(n_parts + 1, bool)
+    parts, n_parts = scipy_for(mask).label(narrow | dilate(mixed, _MARGIN))
+    is_joined = np.zeros_like(mask, shape=n_parts + 1)
     is_joined[parts[narrow]] = True
     return is_joined[parts]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, namespace
 from latticemrf.backends.memory import require_memory
 from latticemrf.imaging.matting import conjugate
 from latticemrf.imaging.matting.laplacian import CENTRE, laplacian_rows
@@ -21,28 +21,24 @@ def solve_band(
 
     `weights` and `targets` have a value for each pixel of the band, in raster order.
     """
-    from scipy import sparse  # slow to import
-
-    places = np.flatnonzero(band)
+    xp, places = namespace(band), np.flatnonzero(band)
     n = len(places)
     if not n:
         return
-    require_memory(np, _BYTES_PER_UNKNOWN * n, f"matting a band of {n:,} pixels")
-    numbers = np.full(band.shape, n, np.int32)
-    numbers.put(places, np.arange(n))
+    require_memory(xp, _BYTES_PER_UNKNOWN * n, f"matting a band of {n:,} pixels")
+    numbers = xp.full(band.shape, n, np.int32)
+    numbers.put(places, xp.arange(n, dtype=np.int32))
     entries = laplacian_rows(photo, band, numbers)
 
     start = alpha.take(places)
     residual = weights * (targets - start.astype(float))
-    columns = np.empty((25, n), np.int32)
+    columns = xp.empty((25, n), np.int32)
     for entry, (y, x) in enumerate(np.ndindex(5, 5)):
         # An entry that reaches past the photo's border is 0, so any pixel serves there.
-        neighbours = places + ((y - 2) * band.shape[1] + x - 2)
-        residual -= entries[entry] * alpha.take(neighbours, mode="clip")
-        columns[entry] = numbers.take(neighbours, mode="clip")
+        neighbours = (places + ((y - 2) * band.shape[1] + x - 2)).clip(0, band.size - 1)
+        residual -= entries[entry] * alpha.take(neighbours)
+        columns[entry] = numbers.take(neighbours)
     entries[CENTRE] += weights + _INERTIA
-    is_free = n > columns.T
-    starts = np.append(0, is_free.sum(axis=1).cumsum())
-    starts = starts.astype(np.min_scalar_type(-max(starts[-1] + 1, 1 << 16)))  # int32 if it fits
-    matrix = sparse.csr_array((entries.T[is_free], columns.T[is_free], starts), shape=(n, n))
-    alpha.put(places, (start + conjugate.solve(matrix, residual, tol, _MAX_ITER)).clip(0, 1))
+    matrix = conjugate.sparse_matrix(entries, columns, CENTRE)
+    solution = start + conjugate.solve(matrix, residual, tol, _MAX_ITER)
+    alpha.put(places, solution.clip(0, 1).astype(alpha.dtype))

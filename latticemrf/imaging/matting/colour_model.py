@@ -4,12 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, beside
+from latticemrf.backends.cuda.scipy import scipy_for
 from latticemrf.imaging.matting.photo import Photo
+from latticemrf.imaging.sums import group_sums
 
 _CELL = 8  # pixels along the side of a cell, which shares one model
 _NOISE = 3e-5  # the variance that every colour has at least
 _MIXES = np.array([0.1, 0.5, 0.9])  # the values of alpha at which a covariance is worked out
+_LARGEST_MOMENT = 4.0  # colours reach 1.5
 _UPPER = np.triu_indices(3)
 _SYMMETRIC = np.array([[0, 1, 2], [1, 3, 4], [2, 4, 5]])
 
@@ -32,7 +35,7 @@ class Samples:
         self._grid = tuple(-(-length // self._side) for length in extra.shape)
         self._cells, colours = self.cells_of(self.places), photo.colours(self.places)
         products = colours[_UPPER[0]] * colours[_UPPER[1]]
-        self._moments = np.vstack([np.ones(len(self.places)), colours, products])
+        self._moments = np.vstack([np.ones_like(colours[0]), colours, products])
 
     def cells_of(self, places: Array) -> Array:
         rows, columns = np.divmod(places, self.photo.pixels.shape[1])
@@ -40,11 +43,11 @@ class Samples:
 
     def gaussians(self, region: Array, reach: float, cells: Array) -> tuple[Array, Array]:
         """Return the mean and covariance of `region` within `reach` cells of each of `cells`."""
-        from scipy import ndimage  # slow to import
-
+        ndimage = scipy_for(region)
         n_cells = self._grid[0] * self._grid[1]
         bins = np.where(region.take(self.places), self._cells, n_cells)
-        sums = np.stack([np.bincount(bins, row, n_cells + 1)[:-1] for row in self._moments])
+        limit = _LARGEST_MOMENT * self._side**2
+        sums = np.stack([group_sums(bins, row, n_cells + 1, limit)[:-1] for row in self._moments])
         # Where the region has no pixel near, further ones count, then all, then the whole photo.
         near, far = (
             ndimage.gaussian_filter(sums.reshape(-1, *self._grid), sigma, truncate=3, axes=(1, 2))
@@ -70,10 +73,10 @@ class ColourModel:
         (f_mean, f_cov), (b_mean, b_cov) = (
             samples.gaussians(region, reach, np.flatnonzero(used)) for region in (fore, back)
         )
-        mix = _MIXES[:, None, None, None]
-        covariance = mix**2 * f_cov + (1 - mix) ** 2 * b_cov + _NOISE * np.eye(3)
-        whitening = np.linalg.inv(np.linalg.cholesky(covariance))
-        self._whitening = np.ascontiguousarray(whitening.reshape(-1, 9).T)
+        mix, noise = beside(_MIXES[:, None, None, None], fore), beside(_NOISE * np.eye(3), fore)
+        covariance = mix**2 * f_cov + (1 - mix) ** 2 * b_cov + noise
+        whitening = _inverse_cholesky(covariance)
+        self._whitening = whitening.reshape(-1, 9).T.copy()
         self._origin, self._axis = (
             np.einsum("mnij,nj->imn", whitening, colour).reshape(3, -1)
             for colour in (b_mean, f_mean - b_mean)
@@ -90,3 +93,17 @@ class ColourModel:
         precision = (axis**2).sum(axis=0) + 1e-9
         alpha = ((axis * offset).sum(axis=0) / precision).clip(0, 1)
         return Estimate(alpha, precision, ((offset - alpha * axis) ** 2).sum(axis=0))
+
+
+def _inverse_cholesky(covariance: Array) -> Array:
+    """Return the lower triangular W ``(..., 3, 3)`` with ``W covariance W' = I``."""
+    whitening = np.zeros_like(covariance)
+    for i in range(3):
+        row, variance = whitening[..., i, :], covariance[..., i, i].copy()
+        row[..., i] = 1
+        for j in range(i):
+            overlap: Array = sum(whitening[..., j, k] * covariance[..., k, i] for k in range(j + 1))
+            row -= overlap[..., None] * whitening[..., j, :]
+            variance -= overlap * overlap
+        row /= np.sqrt(variance)[..., None]
+    return whitening

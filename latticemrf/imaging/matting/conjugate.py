@@ -1,10 +1,43 @@
 """Conjugate gradients for a sparse system."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, on_gpu
+
+
+@dataclass(frozen=True)
+class _PaddedRows:
+    """A GPU's matrix. cuSPARSE does not promise the same sums in every run."""
+
+    entries: Array
+    columns: Array
+    on_diagonal: int
+
+    def diagonal(self) -> Array:
+        return self.entries[self.on_diagonal]
+
+    def __matmul__(self, vector: Array) -> Array:
+        return (self.entries * vector.take(self.columns)).sum(axis=0)
+
+
+def sparse_matrix(entries: Array, columns: Array, on_diagonal: int) -> Any:
+    """Return the matrix whose row i has ``entries[:, i]`` in ``columns[:, i]``, both ``(k, n)``.
+
+    A column of n stands for no entry. ``entries[on_diagonal]`` is the diagonal.
+    """
+    n = entries.shape[1]
+    if on_gpu(entries):
+        return _PaddedRows(entries * (columns < n), columns % n, on_diagonal)
+
+    from scipy import sparse  # slow to import
+
+    is_used = n > columns.T
+    starts = np.append(0, is_used.sum(axis=1).cumsum())
+    starts = starts.astype(np.min_scalar_type(-max(starts[-1] + 1, 1 << 16)))  # int32 if it fits
+    return sparse.csr_array((entries.T[is_used], columns.T[is_used], starts), shape=(n, n))
 
 
 def solve(matrix: Any, residual: Array, tol: float, max_iter: int) -> Array:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, namespace
 from latticemrf.backends.memory import require_memory
 from latticemrf.imaging.matting import conjugate
 from latticemrf.imaging.matting.morphology import dilate
@@ -22,21 +22,16 @@ def unmix(photo: Photo, alpha: Array, out: Array) -> None:
     F and B minimise ``sum (a F + (1 - a) B - I)^2 + sum w_pq (|F_p - F_q|^2 + |B_p - B_q|^2)``
     on those pixels and their pure neighbours. w grows with ``|a_p - a_q|``.
     """
-    from scipy import sparse  # slow to import
-
     soft = (alpha > 0) & (alpha < 1)
     places = np.flatnonzero(dilate(soft, 2))
     n = len(places)
     if not n:
         return
-    require_memory(np, _BYTES_PER_PIXEL * n, f"the colours of a band of {n:,} pixels")
+    require_memory(namespace(alpha), _BYTES_PER_PIXEL * n, f"the colours of a band of {n:,} pixels")
     shares, levels = alpha.take(places).astype(float), photo.levels(places)
-    smooth = _smoothing(places, shares, alpha.shape[1])
-    mixing = sparse.hstack([sparse.diags_array(shares), sparse.diags_array(1 - shares)])
-    matrix = (
-        mixing.T @ mixing + sparse.block_diag([smooth] * 2) + _INERTIA * sparse.eye_array(2 * n)
-    )
-    matrix = matrix.tocsr()
+    entries, columns = _smoothing(places, shares, alpha.shape[1])
+    smooth = conjugate.sparse_matrix(entries, columns, 0)
+    matrix = _normal_equations(entries, columns, shares)
     # The unknowns are the changes from F = B = I, which mix exactly but are not smooth.
     changes = np.stack(
         [
@@ -51,20 +46,29 @@ def unmix(photo: Photo, alpha: Array, out: Array) -> None:
     out[where] = _as_dtype(out[where] + 2 * changes.T[is_soft] * half_span, out.dtype)
 
 
-def _smoothing(places: Array, alpha: Array, width: int) -> Any:
-    """Return the Laplacian of the graph of four neighbours."""
-    from scipy import sparse
+def _smoothing(places: Array, alpha: Array, width: int) -> tuple[Array, Array]:
+    """Return the entries and columns of the Laplacian of four neighbours, its diagonal first."""
+    xp, n, x = namespace(places), len(places), places % width
+    entries, columns = xp.zeros((5, n)), xp.empty((5, n), np.int32)
+    columns[0] = xp.arange(n)
+    steps = (-width, True), (-1, x > 0), (1, x < width - 1), (width, True)
+    for row, (step, is_inside) in enumerate(steps, 1):
+        found = np.searchsorted(places, places + step) % n
+        is_joined = (places[found] == places + step) & is_inside
+        entries[row] = -(_SMOOTHNESS + _EDGE_SMOOTHNESS * abs(alpha - alpha[found])) * is_joined
+        columns[row] = np.where(is_joined, found, n)
+    entries[0] = -entries.sum(axis=0)
+    return entries, columns
 
-    ends = []
-    for step, has_next in ((1, places % width < width - 1), (width, True)):
-        found = np.searchsorted(places, places + step).clip(max=len(places) - 1)
-        first = np.flatnonzero((places[found] == places + step) & has_next)
-        ends.append([first, found[first]])
-    first, second = np.hstack(ends)
-    weights = _SMOOTHNESS + _EDGE_SMOOTHNESS * abs(alpha[first] - alpha[second])
-    upper = sparse.csr_array((weights, (first, second)), shape=(len(places),) * 2)
-    graph = upper + upper.T
-    return sparse.diags_array(graph.sum(axis=1)) - graph
+
+def _normal_equations(entries: Array, columns: Array, alpha: Array) -> Any:
+    """Return the matrix for F and then B: each is smoothed, and mixed with the other."""
+    n, mixed = len(alpha), alpha * (1 - alpha)
+    own = np.concatenate([np.tile(entries, 2), np.tile(mixed, 2)[None]])
+    own[0] += np.concatenate([alpha, 1 - alpha]) ** 2 + _INERTIA
+    fore = np.concatenate([np.where(columns < n, columns, 2 * n), columns[:1] + n])
+    back = np.concatenate([columns + n, columns[:1]])
+    return conjugate.sparse_matrix(own, np.concatenate([fore, back], axis=1), 0)
 
 
 def _as_dtype(values: Array, dtype: np.dtype[Any]) -> Array:

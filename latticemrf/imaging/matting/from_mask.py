@@ -23,7 +23,7 @@ _PURITY_WEIGHTS = (3e-3, 2e-2)  # one for each round
 
 def matte_mask(photo: Photo, mask: Array) -> Array:
     """Return float32 alpha. Only the box around the outline is worked on."""
-    alpha, area = mask.astype(np.float32), np.count_nonzero(mask)
+    alpha, area = mask.astype(np.float32), int(np.count_nonzero(mask))
     if 0 < area < mask.size:
         scale = max(1, round(math.sqrt(min(area, mask.size - area)) / _SIDE_PER_SCALE))
         window = bounds(near_outline(mask, 1), (SEARCH + 2 * MASK_ERROR) * scale)
@@ -38,7 +38,7 @@ def _matte_window(photo: Photo, mask: Array, scale: int) -> Array:
     for number, purity_weight in enumerate(_PURITY_WEIGHTS):
         if number:
             band = next_band(alpha)
-            np.rint(alpha, out=alpha, where=~band)
+            np.copyto(alpha, np.rint(alpha), where=~band)
         if band.any():
             prior = _prior(samples, band, alpha, middle, purity_weight)
             solve_band(photo, band, alpha, _TOL, *prior)

@@ -4,14 +4,15 @@ from itertools import product
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, namespace, on_gpu
 from latticemrf.imaging.matting.morphology import dilate
 from latticemrf.imaging.matting.photo import Photo
 
 EPSILON = 1e-7
 CENTRE = 12  # of a row's 5×5 entries
 _WINDOW = list(product((-1, 0, 1), repeat=2))
-_WINDOWS_PER_PASS = 1 << 13  # few enough to stay in the cache
+# Few enough to stay in a CPU's cache. On a GPU each pass costs some 400 launches.
+_WINDOWS_PER_PASS, _WINDOWS_PER_GPU_PASS = 1 << 13, 1 << 18
 
 
 def laplacian_rows(photo: Photo, band: Array, numbers: Array) -> Array:
@@ -19,13 +20,14 @@ def laplacian_rows(photo: Photo, band: Array, numbers: Array) -> Array:
 
     `numbers` counts the band's pixels in raster order, and is n elsewhere.
     """
-    inside = np.zeros_like(band)
+    xp, inside = namespace(band), np.zeros_like(band)
+    per_pass = _WINDOWS_PER_GPU_PASS if on_gpu(band) else _WINDOWS_PER_PASS
     inside[1:-1, 1:-1] = dilate(band, 1, square=True)[1:-1, 1:-1]
     centres = np.flatnonzero(inside)
-    steps = np.array([y * band.shape[1] + x for y, x in _WINDOW])
-    entries = np.zeros((25, np.count_nonzero(band) + 1))
-    for first in range(0, len(centres), _WINDOWS_PER_PASS):
-        some = centres[first : first + _WINDOWS_PER_PASS]
+    steps = xp.array([y * band.shape[1] + x for y, x in _WINDOW])
+    entries = xp.zeros((25, int(np.count_nonzero(band)) + 1))
+    for first in range(0, len(centres), per_pass):
+        some = centres[first : first + per_pass]
         places = steps[:, None] + some
         distinct, index = _distinct(places)
         whitened = _whiten(photo.colours(distinct).take(index, axis=1))
@@ -34,17 +36,17 @@ def laplacian_rows(photo: Photo, band: Array, numbers: Array) -> Array:
             terms[i] += 1
             rows = numbers.take(places[i]).astype(np.intp)
             for (v, u), term in zip(_WINDOW, terms, strict=True):
-                np.add.at(entries[CENTRE + 5 * (v - y) + u - x], rows, term)
+                xp.add.at(entries[CENTRE + 5 * (v - y) + u - x], rows, term)
     return entries[:, :-1]
 
 
 def _distinct(places: Array) -> tuple[Array, Array]:
     """Do what `np.unique` does with `return_inverse`, without sorting."""
-    least = places[0, 0]
-    used = np.zeros(places[-1, -1] + 1 - least, bool)
+    xp, least = namespace(places), int(places[0, 0])
+    used = xp.zeros(int(places[-1, -1]) + 1 - least, bool)
     used[places - least] = True
-    distinct, ranks = np.flatnonzero(used), np.empty(len(used), np.int32)
-    ranks[distinct] = np.arange(len(distinct))
+    distinct, ranks = np.flatnonzero(used), xp.empty(len(used), np.int32)
+    ranks[distinct] = xp.arange(len(distinct))
     return distinct + least, ranks[places - least]
 
 
@@ -53,7 +55,7 @@ def _whiten(colours: Array) -> Array:
 
     This is Gram-Schmidt on the centred channels, each extended by a row of ``sqrt(eps) * eye(3)``.
     """
-    columns = np.zeros((3, 12, colours.shape[2]))
+    columns = namespace(colours).zeros((3, 12, colours.shape[2]))
     columns[:, :9] = colours - colours.mean(axis=1, keepdims=True)
     for channel, column in enumerate(columns):
         column[9 + channel] = np.sqrt(EPSILON)

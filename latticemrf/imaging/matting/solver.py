@@ -1,11 +1,9 @@
 """Give an object soft edges."""
 
-import numpy as np
-
 from latticemrf.backends import checks
 from latticemrf.backends.arrays import ArrayLike
 from latticemrf.backends.progress import progress_bar
-from latticemrf.backends.selection import choose_backend
+from latticemrf.backends.public_calls import public
 from latticemrf.imaging.grey import channels_last
 from latticemrf.imaging.matting import inputs
 from latticemrf.imaging.matting.foreground import unmix
@@ -15,6 +13,7 @@ from latticemrf.imaging.matting.photo import Photo
 from latticemrf.imaging.value_range import check_data_range
 
 
+@public
 def matte(
     photo: ArrayLike,
     mask: ArrayLike | None = None,
@@ -58,7 +57,8 @@ def matte(
     progress : bool
         Whether to draw a progress bar.
     backend : {"cuda", "numba", "numpy"}, optional
-        Every backend runs the same sparse solver on the CPU, and compiles nothing.
+        By default the job runs where the photo is. The CPU's two backends are alike, and compile
+        nothing.
 
     Returns
     -------
@@ -100,19 +100,17 @@ def matte(
         raise ValueError(f"give mask or trimap{'' if mask is None else ', not both'}")
     return_foreground = checks.flag(return_foreground, "return_foreground")
     progress, given_range = checks.flag(progress, "progress"), check_data_range(data_range)
-    image, origin = inputs.take_photo(photo, channel_axis)
-    if backend is not None:  # choosing one would load Numba for nothing
-        choose_backend(backend, origin, 0)
+    image, origin, chosen = inputs.take_photo(photo, channel_axis, backend)
     pixels = channels_last(image, "photo", channel_axis)
     with (
-        np.errstate(over="ignore", under="ignore"),
+        chosen.activate(),
         progress_bar("matte", 1 + return_foreground, progress) as advance,
     ):
         scaled = Photo.of(pixels, given_range)
         if trimap is None:
-            alpha = matte_mask(scaled, inputs.take_object(mask, pixels.shape[:2]))
+            alpha = matte_mask(scaled, inputs.take_object(mask, pixels))
         else:
-            alpha = matte_trimap(scaled, *inputs.take_trimap(trimap, pixels.shape[:2]))
+            alpha = matte_trimap(scaled, *inputs.take_trimap(trimap, pixels))
         advance()
         if not return_foreground:
             return origin.give_back(alpha)
@@ -120,4 +118,4 @@ def matte(
         colours = channels_last(foreground, "photo", channel_axis)[..., : scaled.pixels.shape[2]]
         unmix(scaled, alpha, colours)
         advance()
-    return origin.give_back(alpha), origin.give_back(foreground)
+        return origin.give_back(alpha), origin.give_back(foreground)
