@@ -25,6 +25,9 @@ _SAMPLE_PIXELS = 150_000
 # A step of 1 moves the edges' weights by this much.
 _EDGE_UNIT = 0.5
 _LEAST_SAMPLE = 4  # in stacks
+# From this share on, the joint fit is taken whole. Its scores are small, so even a little of the
+# second stage's would shift them.
+_BEYOND_DOUBT = 0.95
 
 
 class Fit(NamedTuple):
@@ -140,7 +143,8 @@ class Training:
                 gains += [float(each.sum(dtype=np.float64)) for each in blocks if each.any()]
         if len(gains) < 2 or (mean := np.mean(gains)) <= 0:
             return 0.0
-        return max(0.0, float(1 - np.var(gains, ddof=1) / len(gains) / mean**2))
+        share = float(1 - np.var(gains, ddof=1) / len(gains) / mean**2)
+        return 1.0 if share > _BEYOND_DOUBT else max(share, 0.0)
 
 
 def _count_known(stacks: Sequence[Stack]) -> int:
