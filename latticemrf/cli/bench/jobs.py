@@ -20,7 +20,7 @@ class Job(Workload):
         rng, line = np.random.default_rng(0), np.linspace(-1, 1, side, dtype=np.float32)
         radius = np.hypot(line, line[:, None])
         ring = (radius > 0.3) & (radius < 0.7)
-        photo = np.where(ring[..., None], *np.float32([[0.4, 0.2, 0.1], [0.7, 0.8, 0.8]]))
+        photo = np.where(ring[..., None], [0.4, 0.2, 0.1], [0.7, 0.8, 0.8]).astype(np.float32)
         photo += 0.1 * rng.random(photo.shape, np.float32)
         seeds = np.zeros_like(ring, np.float32)
         seeds[side // 2, side // 4], seeds[0] = 2, 1

@@ -6,6 +6,7 @@ import numpy as np
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.public_calls import public
 from latticemrf.grid.call import Callback, check_stopping
 from latticemrf.grid.last_axis.reductions import reduce_last_axis
 from latticemrf.grid.model import GridMRF
@@ -13,6 +14,7 @@ from latticemrf.grid.packed.call import PackedCall, open_packed_call
 from latticemrf.grid.results import Marginals
 
 
+@public
 def mean_field(
     mrf: GridMRF,
     *,

@@ -2,13 +2,13 @@
 
 import math
 import sys
-import warnings
 from itertools import product
 
 import numpy as np
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike
+from latticemrf.backends.public_calls import warn
 from latticemrf.grid.last_axis.reductions import reduce_last_axis
 from latticemrf.imaging.grey import shape_of
 from latticemrf.imaging.masks import fill_left_out
@@ -28,11 +28,10 @@ def warn_of_lost_gradient(values: dict[str, ArrayLike]) -> None:
     torch = sys.modules.get("torch")
     for name, value in values.items():
         if torch and torch.is_tensor(value) and value.requires_grad and torch.is_grad_enabled():
-            warnings.warn(
+            warn(
                 f"{name} requires a gradient, but refine passes none back, so a loss on its result "
                 "trains nothing. To train through the CRF, use latticemrf.torch.DenseCRFLayer. "
-                "Otherwise call refine under torch.no_grad(), or on detached tensors",
-                stacklevel=3,
+                "Otherwise call refine under torch.no_grad(), or on detached tensors"
             )
             return
 

@@ -9,6 +9,7 @@ import numpy as np
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import ArrayLike
 from latticemrf.backends.memory import require_memory
+from latticemrf.backends.public_calls import public
 from latticemrf.backends.selection import choose_backend
 from latticemrf.grid.call import Callback, Loop, check_stopping
 from latticemrf.grid.neighbourhood import check_spacing
@@ -26,6 +27,7 @@ from latticemrf.imaging.refinement.options import (
 from latticemrf.imaging.value_range import check_data_range
 
 
+@public
 def refine(
     probabilities: ArrayLike,
     image: ArrayLike,

@@ -168,6 +168,11 @@ def test_a_read_only_or_full_disk_only_loses_the_cache(module, name, code, folde
     assert [in_a_new_process(), in_a_new_process()] == [False, False]
 
 
+def test_a_bad_thread_count_does_not_stop_the_compiler(monkeypatch):
+    monkeypatch.setenv("LATTICEMRF_NUM_THREADS", "many")
+    assert not in_a_new_process()
+
+
 def test_a_read_only_cache_is_read(folder, monkeypatch):
     in_a_new_process(SINGLE)
     (kept,), is_writable = folder.iterdir(), cache_folder.is_writable
