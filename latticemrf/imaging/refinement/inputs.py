@@ -1,14 +1,12 @@
 """Check the two arrays of `refine`, and bring their labels and channels to the last axis."""
 
 import math
-import sys
 from itertools import product
 
 import numpy as np
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike
-from latticemrf.backends.public_calls import warn
 from latticemrf.grid.last_axis.reductions import reduce_last_axis
 from latticemrf.imaging.grey import shape_of
 from latticemrf.imaging.masks import fill_left_out
@@ -21,19 +19,6 @@ _SLACK = 0.02
 _FARTHEST_LEVEL = 2.0**24
 _NUMBER_RULE = "it must be a number, or left out with mask="
 _VOLUME_CURE = "pass channel_axis=None if it is grey, or a spacing of three numbers"
-
-
-def warn_of_lost_gradient(values: dict[str, ArrayLike]) -> None:
-    """Warn if autograd is recording, and one of the caller's tensors expects a gradient."""
-    torch = sys.modules.get("torch")
-    for name, value in values.items():
-        if torch and torch.is_tensor(value) and value.requires_grad and torch.is_grad_enabled():
-            warn(
-                f"{name} requires a gradient, but refine passes none back, so a loss on its result "
-                "trains nothing. To train through the CRF, use latticemrf.torch.DenseCRFLayer. "
-                "Otherwise call refine under torch.no_grad(), or on detached tensors"
-            )
-            return
 
 
 def count_spatial_axes(

@@ -8,6 +8,7 @@ import numpy as np
 
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import ArrayLike
+from latticemrf.backends.gradients import warn_of_lost_gradient
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.public_calls import public
 from latticemrf.backends.selection import choose_backend
@@ -177,7 +178,7 @@ def refine(
     extra = check_extra_kernels(extra_kernels, shape, n_axes, sides, channel_axis)
     table = check_compatibility(compatibility, n_labels)
     tensors |= {f"extra_kernels[{k}]": each.get("features") for k, each in enumerate(extra_kernels)}
-    inputs.warn_of_lost_gradient(tensors)
+    warn_of_lost_gradient("refine", "DenseCRFLayer", **tensors)
 
     n_pixels = math.prod(shape)
     place = image_origin if origin.gpu is None else origin
