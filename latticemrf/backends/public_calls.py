@@ -4,7 +4,7 @@ import functools
 import inspect
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
@@ -41,7 +41,9 @@ def public(function: Public) -> Public:
                 try:
                     return function(*arguments, **options)
                 except MemoryError as error:
-                    if not (scope.chose_gpu and is_of_gpu(error)):
+                    given = *arguments, *options.values()
+                    is_used_up = any(isinstance(each, Iterator) for each in given)
+                    if is_used_up or not (scope.chose_gpu and is_of_gpu(error)):
                         raise
         raise AssertionError("the second attempt chooses no GPU")
 

@@ -113,6 +113,9 @@ def _sample(parts: Sequence[Part], reader: Reader) -> tuple[Array, Array | None,
         else:
             picked, counted = reader.fetch(_pick(pixels, index), _pick(mask, index))
             sample = picked[counted]
+        if arrays.on_gpu(sample) and sample.itemsize == 1:  # a histogram is fewer bytes to fetch
+            values, counts = np.unique(sample, return_counts=True)
+            sample = np.repeat(values.get(), counts.get())
         samples.append(_on_host(sample))
         n_values += pixels.size * sample.size / picked.size
     has_ends = len(ends) == 2 * len(parts)

@@ -63,6 +63,11 @@ def test_host_data_that_does_not_fit_the_gpu_runs_on_the_cpu(
     assert lm.mean_field(mrf).backend == "cuda"
 
 
+def test_a_call_that_has_used_up_an_iterator_is_not_tried_again(small_gpu):
+    with pytest.raises(MemoryError):
+        lm.photomontage(iter([UNARY, 1 - UNARY]), objective="median")
+
+
 @pytest.fixture
 def torch(emulated, monkeypatch):
     """A torch that has started CUDA, and a CuPy that knows its current stream and allocator."""
