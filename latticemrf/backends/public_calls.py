@@ -41,13 +41,17 @@ def public(function: Public) -> Public:
                 try:
                     return function(*arguments, **options)
                 except MemoryError as error:
-                    given = *arguments, *options.values()
-                    is_used_up = any(isinstance(each, Iterator) for each in given)
-                    if is_used_up or not (scope.chose_gpu and is_of_gpu(error)):
+                    may_retry = scope.chose_gpu and is_of_gpu(error)
+                    if not may_retry or _holds_iterator([*arguments, *options.values()]):
                         raise
         raise AssertionError("the second attempt chooses no GPU")
 
     return cast(Public, call)
+
+
+def _holds_iterator(value: Any) -> bool:
+    is_sequence = isinstance(value, list | tuple)
+    return any(map(_holds_iterator, value)) if is_sequence else isinstance(value, Iterator)
 
 
 def public_methods(cls: Public) -> Public:
@@ -65,7 +69,7 @@ def follow_torch(gpu: int) -> None:
     """Use torch's stream and memory on a GPU for the rest of the call."""
     if (scope := current.get()) is not None and gpu not in scope.followed:
         scope.followed.add(gpu)
-        scope.enter_context(sharing.beside_torch(gpu, then_wait=True))
+        scope.enter_context(sharing.beside_torch(gpu, linked=True))
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:

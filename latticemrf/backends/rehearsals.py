@@ -32,6 +32,9 @@ class _Team:
         self.is_worker = False
 
     def start(self, rehearsal: Rehearsal, cache: str) -> None:
+        if self.claims and not self.has_company():  # Ctrl-C leaves claims that nobody releases
+            rmtree(self.claims, ignore_errors=True)
+            self.claims = None
         self.claims = self.claims or Path(tempfile.mkdtemp(prefix="latticemrf-"))
         code = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as this; this.work()"
         self.workers[rehearsal] = worker = subprocess.Popen(

@@ -108,6 +108,7 @@ def test_a_model_of_cuda_tensors_is_solved_on_torchs_stream(emulated, torch, mon
     lm.mean_field(mrf, max_iter=1)
     assert seen == {(state.borrowed, True)}
     assert (state.stream, state.allocator) == (state.own, None)
+    state.borrowed.wait_event.assert_called_once_with(state.own.record())
     state.own.wait_event.assert_called_once_with(state.borrowed.record())
 
 

@@ -38,7 +38,7 @@ def types_reaching(module, name, call, monkeypatch):
 )
 def test_decoding(pairwise, form, monkeypatch):
     calls = (
-        lambda: rehearse_decoding(4, form, False),
+        lambda: rehearse_decoding(4, form, False, UNARY.dtype),
         lambda: lm.max_product(lm.GridMRF(UNARY, pairwise), backend="numba"),
     )
     rehearsed, real = (types_reaching(decoding, "_decode_rows", c, monkeypatch) for c in calls)

@@ -20,10 +20,20 @@ __device__ inline float pick_uniform(Words words, unsigned index) {
   return uniform_of(index & 1 ? odd : even);
 }
 
+// Halves the path on the way, since in an ordered phase it would be as long as the lattice is wide.
+__device__ inline unsigned root_of(unsigned* parents, unsigned site) {
+  while (true) {
+    unsigned parent = __ldcg(parents + site), above = __ldcg(parents + parent);
+    if (above == parent) return parent;
+    atomicCAS(parents + site, parent, above);
+    site = above;
+  }
+}
+
 // Hangs the later site under the earlier one. If it had a parent, that is joined in its place.
 // Parents only fall, so threads need no locks, and a cluster's root ends up as its first site.
 __device__ inline void join(unsigned* parents, unsigned first, unsigned second) {
-  while (first != second) {
+  while ((first = root_of(parents, first)) != (second = root_of(parents, second))) {
     unsigned earlier = min(first, second), later = max(first, second);
     first = atomicMin(parents + later, earlier);
     second = first == later ? first : earlier;
@@ -59,14 +69,11 @@ __global__ void bond_sites(LATTICE_PARAMETERS, const Value* labels, unsigned* pa
 // Also adds each site's costs to its root's. The costs are floats, so their sum in doubles is exact
 // in any order unless it is 2^29 times one of them, and then it differs only in the last bits.
 template <int DIRECTIONS>
-__global__ void find_roots(LATTICE_PARAMETERS, const unsigned* parents, unsigned* roots,
-                           double* sums) {
+__global__ void find_roots(LATTICE_PARAMETERS, unsigned* parents, unsigned* roots, double* sums) {
   unsigned n_sites = count_sites(shape);
-  unsigned item = thread_index() / n_sites, index = thread_index() - item * n_sites, root = index;
+  unsigned item = thread_index() / n_sites, index = thread_index() - item * n_sites;
   if (item >= shape.batch) return;
-  parents += Offset(item) * n_sites;
-  while (parents[root] != root) root = parents[root];
-  roots[thread_index()] = root;
+  unsigned root = roots[thread_index()] = root_of(parents + Offset(item) * n_sites, index);
   if (!sums) return;
   int planes = shape.form == BINARY ? 1 : shape.n_labels;
   Site site = site_at(shape, item, index);

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-import tempfile
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,9 @@ def cache_folders() -> list[Path]:
 def is_writable(folder: Path) -> bool:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        # Not with tempfile, which on Windows tries a refused folder almost for ever.
+        (trial := folder / f"{uuid.uuid4()}.tmp").touch()
+        trial.unlink()
     except OSError:
         return False
     return True

@@ -10,6 +10,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 from latticemrf.backends import IMPORT_TIME, rehearsals
 from latticemrf.backends.cpu.cache_folder import PACKAGE, Locator, cache_folders, is_writable
@@ -30,7 +31,7 @@ class SafeCache(FunctionCache):  # type: ignore[misc]
     def __init__(self, function: Any) -> None:
         super().__init__(function)
         # Were one of these renamed, Numba would name the files itself, and load stale code.
-        for name in ("_cache_file", "load_overload", "save_overload"):
+        for name in ("_cache_file", "load_overload", "_load_overload", "save_overload"):
             if not (name in vars(self) or hasattr(FunctionCache, name)):
                 raise AttributeError(f"Numba's cache has no {name}")
         # Taken on import, since the files can change while the process runs.
@@ -65,7 +66,9 @@ class SafeCache(FunctionCache):  # type: ignore[misc]
         with suppress(Exception):  # unpickling a damaged file can raise anything
             name = self._file_name(signature, context.codegen())
             self._cache_file = IndexDataCacheFile(str(folder), name, None)
-            return super().load_overload(signature, context)
+            # Not `load_overload`, which first imports all that only compiling needs.
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         return None
 
     def _file_name(self, signature: Any, codegen: Any) -> str:

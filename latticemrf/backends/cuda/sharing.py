@@ -17,20 +17,22 @@ def torch_stream(device: Any) -> Iterator[None]:
     if device.type != "cuda" or runtime.failure() is not None:
         yield
         return
-    with runtime.cupy().cuda.Device(device.index), beside_torch(device.index, then_wait=False):
+    with runtime.cupy().cuda.Device(device.index), beside_torch(device.index, linked=False):
         yield
 
 
 @contextmanager
-def beside_torch(gpu: int, *, then_wait: bool) -> Iterator[None]:
+def beside_torch(gpu: int, *, linked: bool) -> Iterator[None]:
     """Use torch's stream on a GPU, and its allocator. The current device does not change.
 
-    With `then_wait`, CuPy's own stream waits for that work, since a model may outlive the call.
+    If `linked`, that work waits for what CuPy's own stream holds, and the other way round after.
     """
     cupy, torch = runtime.cupy(), sys.modules["torch"]
     with cupy.cuda.Device(gpu):
         before = cupy.cuda.get_current_stream()
         stream = _borrow(cupy, gpu, torch.cuda.current_stream(gpu).cuda_stream)
+        if linked:
+            stream.wait_event(before.record())
         stream.use()
     try:
         with cupy.cuda.using_allocator(functools.partial(_allocate, cupy, torch)):
@@ -38,7 +40,7 @@ def beside_torch(gpu: int, *, then_wait: bool) -> Iterator[None]:
     finally:
         with cupy.cuda.Device(gpu):
             before.use()
-            if then_wait:
+            if linked:
                 before.wait_event(stream.record())
 
 

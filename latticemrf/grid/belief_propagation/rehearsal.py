@@ -9,10 +9,10 @@ from latticemrf.grid.packed.lattice import Form
 from latticemrf.grid.pairwise import Potts, TruncatedLinear
 
 
-def rehearse_decoding(connectivity: int, form: Form, repulsive: bool) -> None:
+def rehearse_decoding(connectivity: int, form: Form, repulsive: bool, dtype: np.dtype) -> None:
     weight, n_labels = -1.0 if repulsive else 1.0, 2 if form == Form.BINARY else 4
     simple = Potts(weight) if form <= Form.POTTS else TruncatedLinear(weight, 2)
-    unary = np.zeros((2,) * Neighbourhood.of(connectivity).n_axes + (n_labels,), np.float32)
+    unary = np.zeros((2,) * Neighbourhood.of(connectivity).n_axes + (n_labels,), dtype)
     mrf = GridMRF(unary, simple if form <= Form.LINEAR else np.tri(4), connectivity=connectivity)
     with open_packed_call(mrf, "numba", temperature=None, state_planes=connectivity) as call:
         lattice, steps = call.lattice, call.backend.steps("grid.belief_propagation")

@@ -194,7 +194,13 @@ def max_product(
         open_packed_call(
             mrf, backend, temperature=None, state_planes=planes, site_bytes=12, levels=levels
         ) as call,
-        rehearsed(rehearse_decoding, mrf.connectivity, call.lattice.form, call.lattice.repulsive),
+        rehearsed(
+            rehearse_decoding,
+            mrf.connectivity,
+            call.lattice.form,
+            call.lattice.repulsive,
+            call.terms.unary.dtype,
+        ),
     ):
         lattice, best = call.lattice, BestLabels(call)
         steps = call.backend.steps("grid.belief_propagation")

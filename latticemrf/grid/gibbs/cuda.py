@@ -27,6 +27,8 @@ POTTS_BATCH = 8  # BATCH in kernels/grid/gibbs/draws.cuh
 # One block runs all of an item's sweeps if each thread has at most this many turns in a sweep.
 # With more, two launches that fill the GPU should be quicker.
 MAX_TURNS = 16
+# A launch's steps times their planes. It must end well within a display driver's time limit.
+_PLANES_PER_LAUNCH = 1 << 15
 _WARP = 32
 # The shared memory that a sum over a block takes.
 _SUM_BYTES = 512
@@ -90,11 +92,10 @@ def draw_sweeps(
         steps = functools.partial(
             launch, lattice.batch * blocks_per_item, group.start, counts, parts, len(group)
         )
-        if fits_block:
-            steps(blocks_per_item, 0, n_colours * len(group))
-            return
-        for step in range(n_colours * len(group)):
-            steps(blocks_per_item, step, step + 1)
+        n_steps = n_colours * len(group)
+        stride = max(1, _PLANES_PER_LAUNCH // lattice.planes) if fits_block else 1
+        for step in range(0, n_steps, stride):
+            steps(blocks_per_item, step, min(step + stride, n_steps))
 
     if trace is None:
         run(sweeps, None)

@@ -60,5 +60,7 @@ EMULATOR_ATOMIC(atomicOr, old | value, decltype(T()) value)
 EMULATOR_ATOMIC(atomicXor, old ^ value, decltype(T()) value)
 EMULATOR_ATOMIC(atomicMin, value < old ? value : old, decltype(T()) value)
 EMULATOR_ATOMIC(atomicMax, value > old ? value : old, decltype(T()) value)
+// A load past the L1 cache may run beside atomics, and sees some value that they have stored.
+template <class T> T __ldcg(T* address) { return atomicOr(address, 0); }
 EMULATOR_ATOMIC(atomicCAS, old == match ? value : old, decltype(T()) match, decltype(T()) value)
 #undef EMULATOR_ATOMIC

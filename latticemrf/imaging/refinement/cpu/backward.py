@@ -4,12 +4,12 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array, aligned_zeros
 from latticemrf.backends.cpu.compiling import entry_point
-from latticemrf.backends.cpu.octets import OCTET, copy, read, spread, total, write
 from latticemrf.backends.cpu.short_loops import short_range
 from latticemrf.backends.cpu.threads import for_each_band
 from latticemrf.backends.memory import require_memory
 from latticemrf.imaging.refinement.cpu.filtering import FilterBuffers, blurred, pixel_rows
 from latticemrf.imaging.refinement.cpu.lattice import TiledPermutohedral
+from latticemrf.imaging.refinement.cpu.octets import OCTET, copy, read, spread, total, write
 
 
 def filter_backward(

@@ -10,8 +10,8 @@ from latticemrf.backends.cpu import lanes
 from latticemrf.backends.cpu.compiling import entry_point, inlined
 from latticemrf.backends.cpu.functions import decay
 from latticemrf.backends.cpu.lanes import N_LANES
-from latticemrf.backends.cpu.octets import copy
 from latticemrf.backends.cpu.short_loops import short_range
+from latticemrf.imaging.refinement.cpu.octets import copy
 from latticemrf.imaging.refinement.cpu.planes import add_slice, fetch, splat
 from latticemrf.imaging.refinement.cpu.update import GaussianTerm, Pass, measure_change
 from latticemrf.imaging.refinement.permutohedral import LEAST_PROBABILITY

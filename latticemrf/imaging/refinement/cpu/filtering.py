@@ -10,12 +10,12 @@ from functools import partial
 import numpy as np
 
 from latticemrf.backends.arrays import Array, aligned_zeros
-from latticemrf.backends.cpu import octets
 from latticemrf.backends.cpu.compiling import entry_point, inlined, subroutine
-from latticemrf.backends.cpu.octets import OCTET, read, spread, write
 from latticemrf.backends.cpu.short_loops import short_range
 from latticemrf.backends.cpu.threads import for_each_band
+from latticemrf.imaging.refinement.cpu import octets
 from latticemrf.imaging.refinement.cpu.lattice import GROUP, TILE_COLUMNS, TiledPermutohedral
+from latticemrf.imaging.refinement.cpu.octets import OCTET, read, spread, write
 
 _WIDE = 3 * OCTET
 

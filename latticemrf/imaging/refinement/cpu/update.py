@@ -13,7 +13,10 @@ from latticemrf.backends.cpu import lanes
 from latticemrf.backends.cpu.compiling import entry_point, inlined, subroutine
 from latticemrf.backends.cpu.functions import decay
 from latticemrf.backends.cpu.lanes import N_LANES
-from latticemrf.backends.cpu.octets import (
+from latticemrf.backends.cpu.short_loops import short_range
+from latticemrf.imaging.refinement.cpu.filtering import add_slice, clear, fetch, splat
+from latticemrf.imaging.refinement.cpu.lattice import TiledPermutohedral
+from latticemrf.imaging.refinement.cpu.octets import (
     OCTET,
     copy,
     largest,
@@ -23,9 +26,6 @@ from latticemrf.backends.cpu.octets import (
     where_above,
     write,
 )
-from latticemrf.backends.cpu.short_loops import short_range
-from latticemrf.imaging.refinement.cpu.filtering import add_slice, clear, fetch, splat
-from latticemrf.imaging.refinement.cpu.lattice import TiledPermutohedral
 from latticemrf.imaging.refinement.permutohedral import LEAST_PROBABILITY
 
 # Smaller values become 0 before their products can be subnormal, which is slow.
