@@ -15,7 +15,7 @@ from latticemrf.grid.call import Call, Callback, check_stopping, open_call, rela
 from latticemrf.grid.graph_cut.binary_cut import NotSubmodularError
 from latticemrf.grid.graph_cut.expansion import Expansion
 from latticemrf.grid.graph_cut.moves import Moves, pixel_bytes
-from latticemrf.grid.graph_cut.rehearsal import rehearse_cut
+from latticemrf.grid.graph_cut.rehearsal import rehearse_expansion
 from latticemrf.grid.graph_cut.solver import cut_once
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.results import Labeling
@@ -108,7 +108,7 @@ def minimize(
         if mrf.n_labels == 2:
             with suppress(NotSubmodularError):
                 return cut_once(call, moves, start, callback, progress)
-        stack.enter_context(rehearsed(rehearse_cut, mrf.connectivity, True))
+        stack.enter_context(rehearsed(rehearse_expansion, mrf.connectivity))
         search = _Search(call, Expansion(moves, start), tol, out_of_time)
 
         def iteration(n_iter: int, check: bool) -> Array | None:

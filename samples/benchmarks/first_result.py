@@ -1,6 +1,7 @@
 """Time a new process that does one job, with an empty cache of compiled code and a full one.
 
-The unit is a process that runs five iterations of OpenCV's grabCut on the same photo.
+The unit is a process that runs five iterations of OpenCV's grabCut on the same photo. Every time
+is the better of two.
 
     pip install ".[peers]"
     python samples/benchmarks/first_result.py [JOB ...]
@@ -38,12 +39,16 @@ def seconds(code: str, cache: str) -> float:
     return perf_counter() - start
 
 
+def cold_then_warm(code: str) -> list[float]:
+    with tempfile.TemporaryDirectory() as cache:
+        return [seconds(code, cache) for _ in range(2)]
+
+
 def main(chosen: list[str]) -> None:
     unit = min(seconds(PEER, "") for _ in range(2))
     print(f"grabCut takes {unit:.2f} s. Seconds and that unit's multiple: empty cache, then full")
     for name in chosen or JOBS:
-        with tempfile.TemporaryDirectory() as cache:
-            cold, warm = (seconds(START + JOBS[name], cache) for _ in range(2))
+        cold, warm = map(min, *(cold_then_warm(START + JOBS[name]) for _ in range(2)))
         print(f"  {name:20}{cold:6.1f}{cold / unit:6.2f}{warm:8.2f}{warm / unit:6.2f}")
 
 

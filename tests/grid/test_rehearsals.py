@@ -7,9 +7,9 @@ import latticemrf as lm
 from latticemrf.grid.belief_propagation.cpu import decoding
 from latticemrf.grid.belief_propagation.rehearsal import rehearse_decoding
 from latticemrf.grid.graph_cut.cpu import moves
-from latticemrf.grid.graph_cut.rehearsal import rehearse_cut
+from latticemrf.grid.graph_cut.rehearsal import rehearse_expansion, rehearse_flow
 from latticemrf.grid.packed.lattice import Form
-from latticemrf.maxflow.cpu import bands, hybrid
+from latticemrf.maxflow.cpu import hybrid
 
 UNARY = np.random.default_rng(0).random((5, 6, 7))
 
@@ -51,9 +51,6 @@ def test_decoding(pairwise, form, monkeypatch):
 def test_cuts(module, name, monkeypatch):
     mrf = lm.GridMRF(UNARY, lm.Potts(1), connectivity=8)
     real = types_reaching(module, name, lambda: lm.graph_cut(mrf, backend="numba"), monkeypatch)
-    assert types_reaching(module, name, lambda: rehearse_cut(8, True), monkeypatch) == real
+    assert types_reaching(module, name, lambda: rehearse_expansion(8), monkeypatch) == real
     if name == "search":
-        offsets = tuple(mrf._terms.neighbourhood.offsets)
-        assert (
-            types_reaching(module, name, lambda: bands.rehearse_flow(offsets), monkeypatch) == real
-        )
+        assert types_reaching(module, name, lambda: rehearse_flow(8), monkeypatch) == real

@@ -10,10 +10,11 @@ from latticemrf.grid.neighbourhood import Neighbourhood
 from latticemrf.grid.pairwise import Potts
 
 
-def rehearse_cut(connectivity: int, with_gains: bool) -> None:
+def rehearse_flow(connectivity: int) -> None:
+    Backend("numba").steps("grid.graph_cut").rehearse_flow(Neighbourhood.of(connectivity).offsets)
+
+
+def rehearse_expansion(connectivity: int) -> None:
     unary = np.zeros((2,) * (Neighbourhood.of(connectivity).n_axes + 1))
-    moves = Moves(GridMRF(unary, Potts(1.0), connectivity=connectivity)._terms, Backend("numba"))
-    if with_gains:
-        Expansion(moves).expand(1)
-    else:
-        moves.cut_at_one_scale(np.ones(1))
+    mrf = GridMRF(unary, Potts(1.0), connectivity=connectivity)
+    Expansion(Moves(mrf._terms, Backend("numba"))).expand(1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array, on_gpu
 from latticemrf.backends.rehearsals import rehearsed
-from latticemrf.grid.graph_cut.rehearsal import rehearse_cut
+from latticemrf.grid.graph_cut.rehearsal import rehearse_flow
 from latticemrf.imaging.masks import fill_left_out
 from latticemrf.imaging.segmentation.boundary import pyramid, sharpen
 from latticemrf.imaging.segmentation.colours import ByteImage
@@ -126,7 +126,7 @@ class Selection:
     def _outline_rehearsed(self) -> AbstractContextManager[None]:
         """A photo's outline is cut with more neighbours than its thumbnails."""
         is_compiled = len(self._cells) == 2 and not on_gpu(self.mask)
-        return rehearsed(rehearse_cut, 8, False) if is_compiled else nullcontext()
+        return rehearsed(rehearse_flow, 8) if is_compiled else nullcontext()
 
     def _start(self, coarse: Array, marks: Marks) -> None:
         found = sharpen(
