@@ -115,7 +115,7 @@ def _sample(parts: Sequence[Part], reader: Reader) -> tuple[Array, Array | None,
             sample = picked[counted]
         if arrays.on_gpu(sample) and sample.itemsize == 1:  # a histogram is fewer bytes to fetch
             values, counts = np.unique(sample, return_counts=True)
-            sample = np.repeat(values.get(), counts.get())
+            sample = np.repeat(arrays.to_host(values), arrays.to_host(counts))
         samples.append(_on_host(sample))
         n_values += pixels.size * sample.size / picked.size
     has_ends = len(ends) == 2 * len(parts)
