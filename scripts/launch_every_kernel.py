@@ -114,6 +114,8 @@ def calls() -> Iterator[Callable[[], Any]]:
     for shape in ((65, 255, 2), (65, 261, 2), (35, 131, 3)):
         large = lm.GridMRF(rng.random(shape, np.float32), lm.Potts(0.5))
         yield partial(lm.sample, large, n_sweeps=1, rng=0, backend="cuda")
+    long_rows = lm.GridMRF(rng.random((3, 131, 5), np.float32), lm.Potts(0.5))  # cut into segments
+    yield partial(lm.tree_reweighted, long_rows, max_iter=1, backend="cuda")
     for mrf in itertools.islice(models(), 3):
         for method in ("heat_bath", "cluster"):
             options = {"method": method, "temperature": [1, 2], "rng": 0, "backend": "cuda"}

@@ -147,11 +147,14 @@ __device__ void send(const AnyLattice& lattice, const Edge& edge, float (&values
 // thread keeps DEPTH labels of the running message in registers. `kind_index` is the kind's place
 // among the `n_kinds` in `sums` and `held`. With `totals` it bounds the chains, and changes no
 // message.
+//
+// A block takes one of `n_segments` parts of its chains, and starts from the message in `entering`.
+// With `lead_steps` it only finds that message, from so many steps before its segment.
 template <int DIRECTIONS, int DEPTH>
 __global__ void pass_messages(LATTICE_PARAMETERS, Blend blend, const float* __restrict__ unary,
-                              float* sums, float* held, double* totals, int direction,
-                              int kind_index, int n_kinds, int lanes, int n_steps,
-                              unsigned n_chains) {
+                              float* sums, float* held, double* totals, float* entering,
+                              int direction, int kind_index, int n_kinds, int lanes, int n_steps,
+                              unsigned n_chains, int n_segments, int lead_steps) {
   extern __shared__ __align__(16) unsigned char smem[];
   // With too many kinds for the registers, their sums are added to the cost as they arrive.
   constexpr int OTHERS = DIRECTIONS / 2 - 1, KEPT = OTHERS * DEPTH <= 48 ? OTHERS : 1;
@@ -159,11 +162,14 @@ __global__ void pass_messages(LATTICE_PARAMETERS, Blend blend, const float* __re
   int n_labels = shape.n_labels, lane = threadIdx.x & (lanes - 1);
   float* rows = reinterpret_cast<float*>(smem) + threadIdx.x / lanes * 2 * n_labels;
   bool backward = direction & 1;
-  unsigned team = thread_index() / lanes;
+  unsigned team = (blockIdx.x / n_segments * blockDim.x + threadIdx.x) / lanes;
+  int segment = blockIdx.x % n_segments, length = (n_steps + n_segments - 1) / n_segments;
+  int start = segment * length, stop = min(start + length, n_steps);
+  if (lead_steps) stop = start, start = max(start - lead_steps, 0);
   // A team past the last chain does no work, but must still take part in its warp's shuffles.
   bool active = team / n_chains < shape.batch;
   Site site = site_on_chain(lattice, direction, active ? team / n_chains : 0, team % n_chains,
-                            backward ? n_steps - 1 : 0);
+                            backward ? n_steps - 1 - start : start);
   Offset n_values = count_values(lattice);
   float* own_sums = sums + kind_index * n_values;
   float* own_held = totals ? own_sums : held + kind_index * n_values;
@@ -194,14 +200,22 @@ __global__ void pass_messages(LATTICE_PARAMETERS, Blend blend, const float* __re
     }
   };
   fetch();
+  auto for_entering = [&](auto move) {
+    Offset first = (Offset(team) * n_segments + segment) * n_labels + lane;
+#pragma unroll
+    for (int i = 0; i < DEPTH; ++i) {
+      if (active && lane + i * lanes < n_labels) move(message[i], entering[first + i * lanes]);
+    }
+  };
+  if (entering && !lead_steps) for_entering([](float& own, float& kept) { own = kept; });
   double total = 0.0;
-  for (int step = 0; step < n_steps; ++step) {
+  for (int step = start; step < stop; ++step) {
     Offset first = first_label(lattice, site) + lane;
     float smallest = HUGE_COST;
 #pragma unroll
     for (int i = 0; i < DEPTH; ++i) {
       bool exists = lane + i * lanes < n_labels;
-      if (exists && active && !totals) {
+      if (exists && active && !totals && !lead_steps) {
         own_held[first + i * lanes] = message[i];
         if (backward) own_sums[first + i * lanes] = message[i] + opposite[i];
       }
@@ -215,7 +229,7 @@ __global__ void pass_messages(LATTICE_PARAMETERS, Blend blend, const float* __re
     }
     Edge edge = coming;
     edge.anchor = edge.weight < 0.f ? blend.high_anchor : blend.low_anchor;
-    if (step + 1 < n_steps) {
+    if (step + 1 < stop) {
       site = next_on_chain(lattice, site, direction);
       fetch();
     }
@@ -225,6 +239,7 @@ __global__ void pass_messages(LATTICE_PARAMETERS, Blend blend, const float* __re
     for (int i = 0; i < DEPTH; ++i) message[i] -= smallest;
     if (step + 1 < n_steps) send(lattice, edge, message, rows, lane, lanes);
   }
+  if (lead_steps) for_entering([](float& own, float& kept) { kept = own; });
   if (totals && active && lane == 0) totals[team] = total;
 }
 

@@ -1,4 +1,11 @@
-"""Launches of kernels/grid/tree_reweighted/messages.cu, on the reference's arrays."""
+"""Launches of kernels/grid/tree_reweighted/messages.cu, on the reference's arrays.
+
+An image has too few chains to fill a GPU, so a sweep cuts them into segments. With K kinds of
+chain, a pixel passes on only 1 / K of the message that it gets. A few steps before a segment
+therefore give the message into it, up to rounding. A bound's pass forgets nothing, and is not cut.
+"""
+
+import math
 
 import numpy as np
 
@@ -7,6 +14,7 @@ from latticemrf.grid.packed.cuda.model import lattice_arguments, lattice_kernel
 from latticemrf.grid.packed.cuda.wavefronts import TILE, slice_lag, staggered_diagonals
 from latticemrf.grid.tree_reweighted import reference
 from latticemrf.grid.tree_reweighted.chains import (
+    FLOAT32_ERROR,
     Blend,
     bounding_blend,
     count_chains,
@@ -22,10 +30,14 @@ _WARP = 32
 _DEPTHS = (1, 2, 4, 8, 16)
 # A tile's block of 512 threads leaves each of them 128 registers.
 _ROUNDING_LANES = 16
+# As many blocks of one warp as a large GPU holds at once.
+_WANTED_BLOCKS = 4096
+# With fewer segments than this, the steps that are saved do not pay for one more launch.
+_LEAST_SEGMENTS = 4
 _PASS = lattice_kernel(
     "grid/tree_reweighted/messages",
     "pass_messages",
-    "struct float32* float32* float32* float64* int32 int32 int32 int32 int32 uint32",
+    f"struct float32* float32* float32* float64* float32* {'int32 ' * 5}uint32 int32 int32",
     [(depth,) for depth in _DEPTHS],
 )
 _ROUND = lattice_kernel(
@@ -76,13 +88,43 @@ def _pass_messages(chains: Chains, direction: int, blend: Blend, totals: Array |
     lattice, kind, lanes = chains.lattice, direction >> 1, _team_size(chains, _WARP)
     depth = next(depth for depth in _DEPTHS if depth * lanes >= lattice.n_labels)
     teams = _WARP // lanes
-    state = np.array([tuple(blend)], _BLEND), chains.costs, chains.sums, chains.held, totals
-    place = direction, chains.kinds.index(kind), len(chains.kinds), lanes
-    n_chains = count_chains(lattice, kind)
-    _PASS.launch(
+    n_chains, n_steps = count_chains(lattice, kind), count_steps(lattice, kind)
+    blocks, lead_steps = -(-lattice.batch * n_chains // teams), _steps_to_forget(chains)
+    n_segments, entering = _count_segments(n_steps, lead_steps, blocks), None
+    if totals is None and n_segments > 1:
+        entering = lattice.xp.empty(
+            (lattice.batch, n_chains, n_segments, lattice.n_labels), np.float32
+        )
+    state = (
+        np.array([tuple(blend)], _BLEND),
+        chains.costs,
+        chains.sums,
+        chains.held,
+        totals,
+        entering,
+    )
+    place = direction, chains.kinds.index(kind), len(chains.kinds), lanes, n_steps, n_chains
+    launch = _PASS.prepare(
         (lattice.n_directions, depth),
-        -(-lattice.batch * n_chains // teams),
         (_WARP,),
-        [*lattice_arguments(lattice), *state, *place, count_steps(lattice, kind), n_chains],
+        [*lattice_arguments(lattice), *state, *place],
         teams * 2 * 4 * lattice.n_labels,
     )
+    if entering is None:
+        launch(blocks, 1, 0)
+    else:
+        launch(blocks * n_segments, n_segments, lead_steps)
+        launch(blocks * n_segments, n_segments, 0)
+
+
+def _steps_to_forget(chains: Chains) -> float:
+    """Count the steps that shrink the largest message to float32's rounding of it, and of 1."""
+    if len(chains.kinds) == 1:
+        return math.inf
+    return math.ceil(math.log(max(chains.lattice.strength, 1) / FLOAT32_ERROR, len(chains.kinds)))
+
+
+def _count_segments(n_steps: int, lead_steps: float, blocks: int) -> int:
+    """Cut a chain into parts that are no shorter than their lead, and of which none is empty."""
+    most = min(-(-_WANTED_BLOCKS // blocks), int(n_steps / lead_steps))
+    return 1 if most < _LEAST_SEGMENTS else -(-n_steps // -(-n_steps // most))

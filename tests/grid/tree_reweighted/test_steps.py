@@ -11,6 +11,7 @@ from latticemrf.backends import arrays
 from latticemrf.backends.cpu import threads
 from latticemrf.backends.cuda import loader
 from latticemrf.grid.call import open_call
+from latticemrf.grid.tree_reweighted import cuda as tree_cuda
 from latticemrf.grid.tree_reweighted.chains import with_label_planes
 from latticemrf.grid.tree_reweighted.cpu import decoding as tree_decoding
 from latticemrf.grid.tree_reweighted.cpu import messages as tree_reweighted
@@ -132,6 +133,45 @@ def test_steps_agree_for_any_number_of_labels(form, n_labels, options, fast_back
     case = make_case(form, (2, 3), n_labels, integers=True, **options)
     case.unary += np.random.default_rng(0).integers(0, 40, case.unary.shape)
     assert_agrees(case, fast_backend, 1)
+
+
+def swept_messages(mrf, backend):
+    with open_call(mrf, backend) as unpacked:
+        call = TreeMessages.pack_call(unpacked)
+        steps = call.backend.steps("grid.tree_reweighted")
+        chains = steps.open_chains(with_label_planes(call.lattice))
+        for kind in chains.kinds * 2:
+            steps.sweep_chains(chains, kind)
+    return np.stack([arrays.to_host(chains.held), arrays.to_host(chains.sums)])
+
+
+@pytest.mark.parametrize(
+    ("form", "shape", "n_labels", "options"),
+    [
+        ("potts", (2, 3, 131), 2, {"weights": "mixed"}),
+        ("linear", (151, 2), 37, {"limit": 9, "strength": 40}),
+        ("table", (61, 59), 3, {"connectivity": 8, "forbidden": True}),
+        ("potts", (70, 2, 3), 3, {"connectivity": 6, "strength": 5}),
+        ("potts", (2, 31, 3), 2, {"connectivity": 26, "weights": "mixed"}),
+    ],
+    ids=str,
+)
+def test_chains_in_segments_give_the_messages_of_whole_ones(
+    cupy, monkeypatch, form, shape, n_labels, options
+):
+    mrf, found = make_case(form, shape, n_labels, **options).mrf(), []
+    count = tree_cuda._count_segments
+    monkeypatch.setattr(
+        tree_cuda, "_count_segments", lambda *a: found.append(count(*a)) or found[-1]
+    )
+    messages, expected = (swept_messages(mrf, backend) for backend in ("cuda", "numpy"))
+    assert max(found) >= 4
+    assert_allclose(messages, expected, rtol=1e-5, atol=2e-6 * expected.max())
+
+
+@pytest.mark.parametrize(("blocks", "least"), [(750, 4096), (47, 1500)])
+def test_the_rows_of_a_stereo_pair_fill_more_of_a_gpu(blocks, least):
+    assert blocks * tree_cuda._count_segments(900, 26, blocks) >= least
 
 
 @pytest.mark.parametrize(
