@@ -14,6 +14,7 @@ import numpy as np
 
 from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
+from latticemrf.grid.subsampling import spread_places
 from latticemrf.grid.white_level import white_level
 
 # Pixels ``(..., C)``, and a mask ``(...)`` of those that count or None for all.
@@ -21,7 +22,6 @@ Part = tuple[Array, Array | None]
 
 _SAMPLE_PIXELS = 1 << 14
 _BAND_VALUES = 1 << 22
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
 _GAP = 1 / 3  # of the content's span
 # A drawing's few flat values have wide gaps of their own.
 _DRAWING_VALUES, _DRAWING_GAP = 16, 32
@@ -123,15 +123,13 @@ def _sample(parts: Sequence[Part], reader: Reader) -> tuple[Array, Array | None,
 
 
 def _sample_index(shape: tuple[int, ...], n_pixels: float) -> dict[int, Array]:
-    """Return places along the long axes, evenly spread but jittered so as to miss no stripes."""
+    """Return places along the axes that are too long to take whole."""
     index = {}
     for done, axis in enumerate(np.argsort(shape).tolist()):
         count = min(shape[axis], math.ceil(max(n_pixels, 1) ** (1 / (len(shape) - done))))
         n_pixels /= count
         if count < shape[axis]:
-            steps = np.arange(count)
-            places = (steps + steps * _GOLDEN_RATIO % 1) * (shape[axis] / count)
-            index[axis] = np.unique(places.astype(np.intp))
+            index[axis] = np.unique(spread_places(count, shape[axis]))
     return index
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from latticemrf.backends import arrays, checks
 from latticemrf.backends.arrays import Array, ArrayLike, Origin
 from latticemrf.backends.pieces import Piece, assemble, part, pieces, planes_first
+from latticemrf.grid.last_axis.reductions import reduce_last_axis
 from latticemrf.grid.neighbourhood import Neighbourhood, require_even_sides, with_edge_kinds
 from latticemrf.grid.pairwise import EdgeTables, Potts, Seam, Truncated, TruncatedLinear
 
@@ -172,14 +173,13 @@ def _check_unary(unary: Array) -> Array:
 
 def require_valid_unary(unary: Array, site: str = "pixel") -> None:
     """Raise about NaN, -inf, or a pixel with no label left."""
-    xp = arrays.namespace(unary)
     if not float(unary.min()) > -math.inf:
         rule = "a cost is a number, or +inf to forbid a label"
         checks.refuse_where(~(unary > -math.inf), unary, "unary", rule)
     if float(unary.max()) == math.inf:
         rows, size = unary.shape[:-2], math.prod(unary.shape[-2:])
         all_forbidden = assemble(
-            lambda piece: xp.isinf(unary[piece]).all(axis=-1), unary, rows, size
+            lambda piece: reduce_last_axis(unary[piece], "min") == math.inf, unary, rows, size
         )
         pixel = arrays.first_index(all_forbidden)
         if pixel is not None:

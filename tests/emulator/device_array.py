@@ -38,6 +38,8 @@ class ndarray:
     nbytes = property(lambda self: self._host.nbytes)
     strides = property(lambda self: self._host.strides)
     T = property(lambda self: wrap(self._host.T))
+    real = property(lambda self: wrap(self._host.real))
+    imag = property(lambda self: wrap(self._host.imag))
     mT = property(lambda self: wrap(self._host.mT))
     device = property(lambda self: Device(home(self._host)))
 
@@ -92,6 +94,9 @@ class ndarray:
 
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> "ndarray":
         return FUNCTIONS["clip"](self, min, max, out)
+
+    def conj(self) -> "ndarray":
+        return compute(np.conjugate, [], self._host)
 
     def sort(self, axis: int = -1) -> None:
         compute(np.ndarray.sort, [], self._host, axis)

@@ -23,6 +23,7 @@ HOST = np.random.default_rng(0).random((2, 5, 7), np.float32)
         ("uniform_filter", 3, {"mode": "nearest", "axes": (-2, -1)}),
         ("gaussian_filter", 0.6, {"mode": "nearest"}),
         ("gaussian_filter", 3.0, {"truncate": 3, "axes": (1, 2)}),
+        ("gaussian_filter", [0.5, 1, 2], {"mode": "constant"}),
         ("minimum_filter", 3, {"mode": "constant"}),
         ("grey_closing", 3, {}),
     ],
@@ -36,6 +37,15 @@ def test_filters_are_scipys_and_are_counted(name, size, options):
     assert_allclose(found.get(), getattr(scipy.ndimage, name)(HOST, size, **options), atol=1e-6)
     with pytest.raises(TypeError, match="Unsupported type"):
         getattr(ndimage, name)(HOST, size, **options)
+
+
+def test_interpolation_is_scipys():
+    matrix, options = np.array([[1.1, 0.2], [-0.1, 0.9]]), {"order": 1, "cval": np.nan}
+    found = ndimage.affine_transform(*map(cupy.asarray, (HOST[0], matrix)), (0.33, 0.55), **options)
+    expected = scipy.ndimage.affine_transform(HOST[0], matrix, (0.33, 0.55), **options)
+    assert_allclose(found.get(), expected, atol=1e-6)
+    row, places = cupy.asarray([1.0, 3.0, np.nan]), cupy.asarray([[-0.1, 0.5, 1.0, 1.1]])
+    assert_allclose(ndimage.map_coordinates(row, places, **options).get(), [np.nan, 2, 3, np.nan])
 
 
 def test_pieces_wait_for_their_count_and_their_boxes():

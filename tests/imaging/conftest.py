@@ -1,11 +1,13 @@
 """A GPU on which whole jobs are quick to test."""
 
 import copy
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import latticemrf as lm
+from latticemrf.imaging.denoising.methods import VOLUME_METHOD
 from tests.emulator import fake_cupy
 from tests.emulator.counters import Transfers, counters
 from tests.emulator.device_array import unwrap, wrap
@@ -42,7 +44,11 @@ def device(cupy, monkeypatch):
     monkeypatch.setattr(cuda, "convolve", convolve)
     for module in ("binarizing.solver", "segmentation.cuts", "montage.labeling"):
         monkeypatch.setattr(f"latticemrf.imaging.{module}.graph_cut", on_the_host(lm.graph_cut))
+    name = "latticemrf.imaging.classifying.hidden_mrf.mean_field"
+    monkeypatch.setattr(name, on_the_host(lm.mean_field))
     for module in ("potts", "volumes"):
         name = f"latticemrf.imaging.denoising.{module}.sum_product"
         monkeypatch.setattr(name, on_the_host(lm.sum_product))
+    method = replace(VOLUME_METHOD, solver=on_the_host(lm.sum_product))
+    monkeypatch.setattr("latticemrf.imaging.denoising.label_volumes.VOLUME_METHOD", method)
     return cupy

@@ -10,6 +10,7 @@ import numpy as np
 from latticemrf.backends.arrays import Array, namespace, to_host
 from latticemrf.backends.cuda.scipy import scipy_for
 from latticemrf.imaging.binarizing.page import smoothed
+from latticemrf.imaging.windows import widened
 
 # With paper at 1: the palest panel, and the level below which a panel is itself ink.
 _PALEST, _SOLID = 0.86, 0.29
@@ -70,7 +71,7 @@ def _flat_regions(smooth: Array) -> Iterator[tuple[tuple[slice, ...], Array, flo
         ndimage.find_objects(regions), counts[flat].tolist(), level[flat].tolist(), strict=True
     )
     for number, (tight, count, median) in enumerate(found, 1):
-        box = tuple(slice(max(side.start - _RIM, 0), side.stop + _RIM) for side in tight)
+        box = widened(tight, _RIM)
         if regions[tight].size >= _LEAST_AREA and regions[box].size <= _PIXELS_PER_SAMPLE * count:
             yield box, regions[box] == number, median
 

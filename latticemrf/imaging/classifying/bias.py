@@ -1,5 +1,7 @@
 """A smooth gain that multiplies the signal, as a polynomial (after Van Leemput et al. 1999)."""
 
+import math
+
 import numpy as np
 from numpy.polynomial import legendre
 
@@ -13,7 +15,7 @@ _LEAST_GAIN = 0.05
 class BiasBasis:
     """Products of Legendre polynomials on a grid, and their values at a sample of its pixels.
 
-    A field is kept as its excess: the gain minus 1.
+    A field is kept as its excess: the gain minus 1. Its coefficients are on the host.
     """
 
     def __init__(self, shape: tuple[int, ...], index: Array) -> None:
@@ -21,7 +23,10 @@ class BiasBasis:
         degrees = np.indices((DEGREE + 1,) * len(shape)).reshape(len(shape), -1)
         self._degrees = np.hstack([degrees[:, degrees.sum(axis=0) == n] for n in range(DEGREE + 1)])
         factors = zip(self._by_axis, np.unravel_index(index, shape), self._degrees, strict=True)
-        self._terms = np.prod([each[at].T[degree] for each, at, degree in factors], axis=0)
+        self._terms: Array = math.prod(
+            arrays.beside(polynomials.T[degrees], index).take(places, axis=1)
+            for polynomials, places, degrees in factors
+        )
 
     def fit(self, excess: Array, precisions: Array, weights: Array, degree: int = DEGREE) -> Array:
         """Return coefficients by least squares, for a gain whose mean under `weights` is 1.
@@ -29,14 +34,16 @@ class BiasBasis:
         Each pixel of the sample suggests an `excess`, which it gives times its precision.
         """
         terms = self._terms[: np.count_nonzero(self._degrees.sum(axis=0) <= degree)]
-        normal = (terms * (precisions * weights)) @ terms.T
-        coefficients = np.linalg.lstsq(normal, terms @ (excess * weights), rcond=1e-7)[0]
-        mean = np.average(coefficients @ terms, weights=weights)
+        normal = arrays.to_host((terms * (precisions * weights)) @ terms.T)
+        target, totals = arrays.to_host(terms @ np.stack([excess * weights, weights], axis=1)).T
+        coefficients = np.linalg.lstsq(normal, target, rcond=1e-7)[0]
+        mean = coefficients @ totals / totals[0]  # the first term is 1
         coefficients[0] -= mean
         return coefficients / max(1 + mean, _LEAST_GAIN)
 
     def at_sample(self, coefficients: Array) -> Array:
-        return np.maximum(coefficients @ self._terms[: len(coefficients)], _LEAST_GAIN - 1)
+        terms = self._terms[: len(coefficients)]
+        return np.maximum(arrays.beside(coefficients, terms) @ terms, _LEAST_GAIN - 1)
 
     def everywhere(self, coefficients: Array, like: Array) -> Array:
         """Return the float32 excess on the whole grid, on the device of `like`."""

@@ -11,8 +11,9 @@ from latticemrf.backends.blas import one_blas_thread
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.progress import progress_bar
 from latticemrf.backends.public_calls import public
-from latticemrf.backends.selection import choose_backend
+from latticemrf.backends.selection import Backend, choose_backend
 from latticemrf.grid.call import check_stopping
+from latticemrf.grid.last_axis.reductions import reduce_last_axis
 from latticemrf.grid.neighbourhood import check_spacing
 from latticemrf.imaging import masks
 from latticemrf.imaging.classifying.features import to_features
@@ -20,8 +21,8 @@ from latticemrf.imaging.classifying.gaussians import fit_means
 from latticemrf.imaging.classifying.hidden_mrf import HiddenMRF
 from latticemrf.imaging.grey import LUMA, channels_last, count_spatial_axes
 from latticemrf.imaging.options import check_smoothness
-from latticemrf.imaging.segmentation.sizes import Window, bounds
 from latticemrf.imaging.value_range import DataRange, check_data_range
+from latticemrf.imaging.windows import Window, bounds
 
 _MAX_CLASSES = 255
 _BYTES_PER_PIXEL, _BYTES_PER_CLASS, _BYTES_PER_CHANNEL = 64, 32, 12
@@ -112,7 +113,7 @@ def segment_classes(
     progress : bool
         Whether to draw a progress bar.
     backend : {"cuda", "numba", "numpy"}, optional
-        Where the rounds run. The first guess is always made on the CPU.
+        The default is the fastest that works.
 
     Returns
     -------
@@ -157,10 +158,11 @@ def segment_classes(
     image, origin = masks.take_image(image, "image")
     n_axes = count_spatial_axes(image, "image", channel_axis, spacing=spacing, layers=[mask])
     sides = check_spacing(spacing, n_axes)
-    pixels, counted, shape, window = _take_pixels(image, mask, channel_axis, n_axes, n_classes)
-    chosen = choose_backend(backend, origin, math.prod(pixels.shape[:-1]) * n_classes)
+    shape = channels_last(image, "image", channel_axis, n_axes=n_axes).shape[:-1]
+    chosen = choose_backend(backend, origin, math.prod(shape) * n_classes)
 
     with chosen.activate(), one_blas_thread():
+        pixels, counted, window = _take_pixels(image, mask, channel_axis, shape, n_classes, chosen)
         features = to_features(pixels, counted, given_range)
         if has_bias:
             _require_signal(pixels, features.usual, given_range)
@@ -175,15 +177,15 @@ def segment_classes(
 
         def in_place(values: Array, outside: int) -> ArrayLike:
             whole = chosen.xp.full((*shape, *values.shape[n_axes:]), outside, values.dtype)
-            kept = None if counted is None else chosen.asarray(counted)
-            whole[window] = masks.fill_left_out(values, kept, outside)
+            whole[window] = masks.fill_left_out(values, counted, outside)
             return origin.give_back(whole)
 
         means = _means_of(pixels, model, given_range)
         order = np.argsort(_brightness(means), kind="stable")
-        probabilities, excess = model.probabilities[..., chosen.asarray(order)], model.excess()
+        probabilities = model.probabilities.take(chosen.asarray(order), axis=-1)
+        labels, excess = reduce_last_axis(-probabilities, "argmin"), model.excess()
         return Classification(
-            labels=in_place(probabilities.argmax(axis=-1).astype(np.int32) + 1, 0),
+            labels=in_place(labels.astype(np.int32) + 1, 0),
             probabilities=in_place(probabilities, 0),
             means=origin.give_back(means[order] if image.ndim > n_axes else means[order, 0]),
             bias_field=None if excess is None else in_place(1 + excess, 1),
@@ -194,26 +196,32 @@ def segment_classes(
 
 
 def _take_pixels(
-    image: Array, mask: ArrayLike | None, channel_axis: int | None, n_axes: int, n_classes: int
-) -> tuple[Array, Array | None, tuple[int, ...], Window]:
-    """Return the pixels ``(..., C)`` and the mask around that mask, the full shape, and where."""
-    *shape, n_channels = channels_last(image, "image", channel_axis, n_axes=n_axes).shape
+    image: Array,
+    mask: ArrayLike | None,
+    channel_axis: int | None,
+    shape: tuple[int, ...],
+    n_classes: int,
+    backend: Backend,
+) -> tuple[Array, Array | None, Window]:
+    """Return the pixels ``(..., C)`` and the mask, on the backend and cut to the mask's window."""
     purpose = f"finding {n_classes} classes in {'×'.join(map(str, shape))} pixels"
-    require_memory(np, 4 * (n_classes + 2) * math.prod(shape), purpose)  # the result
-    image = arrays.to_host(image)
-    counted = masks.take_mask(mask, tuple(shape), image)
-    window = (np.s_[:],) * n_axes if counted is None else bounds(counted)
-    pixels = channels_last(image, "image", channel_axis, n_axes=n_axes)[window]
+    require_memory(backend.xp, 4 * (n_classes + 2) * math.prod(shape), purpose)  # the result
+    image = backend.asarray(image)
+    counted = masks.take_mask(mask, shape, image)
+    window = (np.s_[:],) * len(shape) if counted is None else bounds(counted)
+    pixels = channels_last(image, "image", channel_axis, n_axes=len(shape))[window]
+    n_channels = pixels.shape[-1]
     per_pixel = _BYTES_PER_PIXEL + _BYTES_PER_CLASS * n_classes + _BYTES_PER_CHANNEL * n_channels
-    require_memory(np, per_pixel * math.prod(pixels.shape[:-1]), purpose)
+    require_memory(backend.xp, per_pixel * math.prod(pixels.shape[:-1]), purpose)
     masks.require_finite_inside(image, "image", counted, channel_axis)
-    return pixels, None if counted is None else counted[window], tuple(shape), window
+    return pixels, None if counted is None else counted[window], window
 
 
 def _require_signal(pixels: Array, usual: Array, data_range: DataRange | None) -> None:
     """Raise if 0 cannot be black, as in CT or in a standardised image. Noise may dip below it."""
     if data_range is None:
-        low, high = np.quantile(pixels[usual].astype(np.float32), (0.1, 0.99))
+        shares = arrays.beside(np.array([0.1, 0.99]), pixels)
+        low, high = np.quantile(pixels[usual].astype(np.float32), shares).tolist()
         if low < -high / 4:
             raise ValueError(
                 f"a bias field multiplies the height above black, but a tenth of image lies below "
@@ -226,7 +234,7 @@ def _means_of(pixels: Array, model: HiddenMRF, data_range: DataRange | None) -> 
     sample = pixels[np.unravel_index(model.index, pixels.shape[:-1])].astype(np.float64).T
     sample = sample.clip(*data_range) if data_range else sample
     black = np.full(len(sample), data_range[0] if data_range else 0.0)
-    unit = abs(sample).max()  # the sums may overflow
+    unit = float(abs(sample).max())  # the sums may overflow
     return unit * fit_means(sample / unit, model.masses, model.excess_at_sample(), black / unit)
 
 

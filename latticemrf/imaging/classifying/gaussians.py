@@ -1,4 +1,7 @@
-"""One Gaussian for each class. Under a bias field, its mean moves away from black by the gain."""
+"""One Gaussian for each class. Under a bias field, its mean moves away from black by the gain.
+
+The parameters are on the host. Sums over pixels are taken where the pixels are.
+"""
 
 import math
 from dataclasses import dataclass
@@ -42,7 +45,10 @@ class Gaussians:
     def suggested_excess(self, values: Array, shares: Array) -> tuple[Array, Array]:
         """Return the excess gain that each pixel suggests times its precision, and that."""
         signals = (self.whiteners @ (self.means - self.black)[..., None])[..., 0]
-        residuals = self.whiteners @ (values - self.means[..., None])
+        signals, whiteners, means = (
+            arrays.beside(each, values) for each in (signals, self.whiteners, self.means)
+        )
+        residuals = whiteners @ (values - means[..., None])
         along = (signals[..., None] * residuals).sum(axis=1)
         return (shares * along).sum(axis=0), np.square(signals).sum(axis=1) @ shares
 
@@ -50,15 +56,18 @@ class Gaussians:
 def fit_means(values: Array, masses: Array, excess: Array, black: Array) -> Array:
     """Return the means ``(L, C)`` of `values` ``(C, N)``, of which class l holds ``masses[l]``."""
     masses = (masses + 1e-30) * (1 + excess)  # a class that has died takes the mean of all
-    return masses @ (values + excess * black[:, None]).T / (masses @ (1 + excess))[:, None]
+    sums = masses @ (values + excess * arrays.beside(black[:, None], values)).T
+    return arrays.to_host(sums / (masses @ (1 + excess))[:, None])
 
 
 def fit_gaussians(values: Array, masses: Array, excess: Array, black: Array) -> Gaussians:
     """Fit each class, with a variance that is tied to the others' unless it clearly differs."""
-    means, totals = fit_means(values, masses, excess, black), masses.sum(axis=1) + 1e-30
-    residuals = values - means[..., None] - (means - black)[..., None] * excess
-    own = (residuals * masses[:, None]) @ residuals.swapaxes(1, 2) / totals[:, None, None]
-    own += _LEAST_VARIANCE * np.eye(len(values))
+    means = fit_means(values, masses, excess, black)
+    centres, signals = arrays.beside(np.stack([means, means - black])[..., None], values)
+    residuals, totals = values - centres - signals * excess, arrays.to_host(masses.sum(axis=1))
+    scatter = arrays.to_host((residuals * masses[:, None]) @ residuals.swapaxes(1, 2))
+    totals = totals + 1e-30
+    own = scatter / totals[:, None, None] + _LEAST_VARIANCE * np.eye(len(values))
     pooled = np.linalg.inv(np.linalg.cholesky(np.average(own, axis=0, weights=totals)))
     ratios, axes = np.linalg.eigh(pooled @ own @ pooled.T)
     ratios **= np.clip(2 - 2 * math.log(_TIED_RATIO) / abs(np.log(ratios)).clip(1e-9), 0, 1)

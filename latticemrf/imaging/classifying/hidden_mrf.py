@@ -10,8 +10,9 @@ from latticemrf.grid.mean_field.solver import mean_field
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.neighbourhood import Neighbourhood
 from latticemrf.grid.pairwise import Potts
+from latticemrf.grid.subsampling import spread_choice
 from latticemrf.imaging.classifying.bias import BiasBasis
-from latticemrf.imaging.classifying.features import Features, spread_choice
+from latticemrf.imaging.classifying.features import Features
 from latticemrf.imaging.classifying.gaussians import Gaussians, fit_gaussians
 from latticemrf.imaging.classifying.potts_weight import PottsEstimate, probabilities_at
 from latticemrf.imaging.classifying.start import first_guess
@@ -26,7 +27,7 @@ _OUTLIER_COST = 0.5
 
 
 class HiddenMRF:
-    """The model of one image, and its `probabilities` ``(..., L)`` on the backend.
+    """The model of an image that is on the backend, and its `probabilities` ``(..., L)``.
 
     The sample is the pixels at the flat `index`, of which each class holds `masses` ``(L, N)``.
     """
@@ -44,18 +45,18 @@ class HiddenMRF:
         self.index, self._counts = _sample_each_class(labels, n_classes, features.usual)
         self._sample = features.values.reshape(len(self._black), -1)[:, self.index]
         self._basis = BiasBasis(labels.shape, self.index) if has_bias else None
-        self._values = backend.asarray(features.values)
-        self._outliers = backend.asarray(np.flatnonzero(features.counted & ~features.usual))
+        self._values = features.values
+        self._outliers = np.flatnonzero(features.counted & ~features.usual)
 
         self._neighbourhood = neighbourhood = Neighbourhood.of(_CONNECTIVITY[labels.ndim])
         self._weights = [
-            backend.asarray(edges * np.float32(1 / neighbourhood.edge_length(kind, spacing)))
+            edges * np.float32(1 / neighbourhood.edge_length(kind, spacing))
             for kind, edges in enumerate(edges_within(features.counted, neighbourhood) or [])
         ]
         self._estimate = PottsEstimate(
             self.index, self._counts, features.counted, neighbourhood, spacing
         )
-        self.probabilities = backend.asarray(np.eye(n_classes, dtype=np.float32).take(labels, 0))
+        self.probabilities = backend.xp.eye(n_classes, dtype=np.float32).take(labels, 0)
         self._shares = probabilities_at(self.probabilities, self.index)
         self.potts_weight, self._is_fresh = _MEAN_FIELD_SHARE * self._estimate.weight, True
 
@@ -66,7 +67,7 @@ class HiddenMRF:
     def excess_at_sample(self) -> Array:
         """Return the bias field's gain minus 1."""
         if self._basis is None:
-            return np.zeros(len(self.index))
+            return np.zeros_like(self._counts)
         return self._basis.at_sample(self._bias)
 
     def excess(self) -> Array | None:
@@ -121,5 +122,5 @@ def _sample_each_class(labels: Array, n_classes: int, usual: Array) -> tuple[Arr
     for label in range(n_classes):
         members = np.flatnonzero((labels == label) & usual)
         index.append(spread_choice(members, _SAMPLE_PIXELS // n_classes))
-        counts.append(np.full(len(index[-1]), len(members) / max(len(index[-1]), 1)))
+        counts.append(np.full_like(index[-1], len(members) / max(len(index[-1]), 1), np.float64))
     return np.concatenate(index), np.concatenate(counts)

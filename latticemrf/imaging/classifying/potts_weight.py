@@ -28,11 +28,17 @@ class PottsEstimate:
         spacing: tuple[float, ...] | None,
     ) -> None:
         shape, offsets = counted.shape, np.array(neighbourhood.offsets)
-        places = np.transpose(np.unravel_index(index, shape)) + offsets[:, None]
-        neighbours = np.ravel_multi_index(tuple(np.moveaxis(places, -1, 0)), shape, mode="clip")
-        exists = ((places >= 0) & (places < shape)).all(axis=-1) & counted.take(neighbours)
+        steps = arrays.beside(offsets.T[..., None], index)
+        neighbours: Array = 0
+        is_inside: Array = True
+        for places, side in zip(
+            np.stack(np.unravel_index(index, shape))[:, None] + steps, shape, strict=True
+        ):
+            neighbours = neighbours * side + places.clip(0, side - 1)
+            is_inside = is_inside & (places >= 0) & (places < side)
+        exists = is_inside & counted.take(neighbours)
         lengths = np.repeat([neighbourhood.edge_length(k, spacing) for k in neighbourhood.kinds], 2)
-        self._edges = (exists / lengths[:, None]).astype(np.float32)
+        self._edges = (exists / arrays.beside(lengths[:, None], index)).astype(np.float32)
         self._index, self._counts = np.vstack([index, neighbours]), counts
         total = float((1 / lengths).sum())
         self.weight, self._largest = _FIRST_TOTAL / total, _LARGEST_TOTAL / total
@@ -50,15 +56,16 @@ class PottsEstimate:
             expected = (prior * votes).sum(axis=0)
             slope = self._counts @ ((posterior * votes).sum(axis=0) - expected)
             curvature = self._counts @ (prior * np.square(votes - expected)).sum(axis=0)
-            step = np.clip(slope / max(curvature, 1e-9), -_LONGEST_STEP, _LONGEST_STEP)
+            step = np.clip(
+                float(slope / np.maximum(curvature, 1e-9)), -_LONGEST_STEP, _LONGEST_STEP
+            )
             self.weight = float(np.clip(self.weight + step, 0, self._largest))
 
 
 def probabilities_at(probabilities: Array, index: Array) -> Array:
-    """Return ``(L, *index.shape)`` on the host, from ``(..., L)``."""
-    rows = probabilities.reshape(-1, probabilities.shape[-1])
-    picked = arrays.to_host(rows.take(arrays.beside(index, rows), axis=0))
-    return np.ascontiguousarray(np.moveaxis(picked, -1, 0))
+    """Return ``(L, *index.shape)``, from ``(..., L)``."""
+    picked = probabilities.reshape(-1, probabilities.shape[-1]).take(index, axis=0)
+    return arrays.namespace(picked).ascontiguousarray(np.moveaxis(picked, -1, 0))
 
 
 def _softmax(scores: Array) -> Array:

@@ -1,4 +1,7 @@
-"""The first guess: k-means on a copy that is blurred as much as its noise asks for."""
+"""The first guess: k-means on a copy that is blurred as much as its noise asks for.
+
+Its many small steps run on the host, on a sample.
+"""
 
 import math
 from dataclasses import replace
@@ -6,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, to_host
+from latticemrf.backends.cuda.scipy import scipy_for
+from latticemrf.grid.subsampling import spread_choice
 from latticemrf.imaging.classifying.bias import DEGREE, BiasBasis
-from latticemrf.imaging.classifying.features import Features, spread_choice
+from latticemrf.imaging.classifying.features import Features
 from latticemrf.imaging.classifying.gaussians import Gaussians, fit_gaussians, fit_means
 
 _SAMPLE_PIXELS = 1 << 13
@@ -36,11 +41,12 @@ def first_guess(
     values = _blurred(features, n_classes, spacing)
     # The extremes stand for an object that is too small for the sample.
     ends = [usual[pick(each.take(usual))] for each in values for pick in (np.argmin, np.argmax)]
-    index = np.append(spread_choice(usual, _SAMPLE_PIXELS), ends)
-    basis, rng = BiasBasis(shape, index) if has_bias else None, np.random.default_rng(0)
+    index = np.sort(np.append(spread_choice(usual, _SAMPLE_PIXELS), np.stack(ends)))
+    basis = BiasBasis(shape, _sorted_to_host(index)) if has_bias else None
+    rng = np.random.default_rng(0)
 
     def sample_of(image: Array) -> Array:
-        return np.stack([channel.take(index) for channel in image]).astype(np.float64)
+        return to_host(image.reshape(len(image), -1).take(index, axis=1)).astype(np.float64)
 
     sharp = sample_of(features.values)
 
@@ -69,6 +75,12 @@ def first_guess(
     return found.classes.costs(values, excess).argmin(axis=0), found.bias
 
 
+def _sorted_to_host(index: Array) -> Array:
+    """Fetch the gaps between places, which take fewer bytes than the places."""
+    gaps = np.diff(index, prepend=0)
+    return to_host(gaps.astype(np.min_scalar_type(int(gaps.max())))).cumsum(dtype=np.intp)
+
+
 def _scatter(sharp: Array, clusters: _Clusters) -> float:
     """Sum the squared residuals without the blur, which would reward a class for its own ramps."""
     black, excess = clusters.classes.black, clusters.excess
@@ -85,17 +97,15 @@ def _log_likelihood(sample: Array, clusters: _Clusters) -> float:
 
 def _blurred(features: Features, n_classes: int, spacing: tuple[float, ...] | None) -> Array:
     """Average enough pixels that the noise is small beside the steps between classes."""
-    from scipy import ndimage
-
     n_averaged, usual = features.noise_ratio * (2 * n_classes) ** 2, features.usual
     if n_averaged <= 1:
         return features.values
     # A Gaussian of width s averages 2 sqrt(pi) s pixels along an axis, and never more than it has.
     widths = np.geomspace(0.1, _WIDEST_BLUR, 100)[:, None] / (spacing or np.ones(usual.ndim))
     counts = (2 * math.sqrt(math.pi) * widths).clip(1, usual.shape).prod(axis=1)
-    width = widths[abs(counts - n_averaged).argmin()]
+    width = widths[abs(counts - n_averaged).argmin()].tolist()
     shares, *sums = (
-        ndimage.gaussian_filter(plane, width, mode="constant", truncate=3)
+        scipy_for(plane).gaussian_filter(plane, width, mode="constant", truncate=3)
         for plane in (usual.astype(np.float32), *(features.values * usual))
     )
     return np.where(usual, np.stack(sums) / np.maximum(shares, 1e-9), features.values)

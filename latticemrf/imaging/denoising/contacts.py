@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, to_host
 from latticemrf.grid.neighbourhood import SIX_NEIGHBOURS
 
 # A table's messages take time in the square of the classes.
@@ -15,14 +15,14 @@ _LEAST_COST, _MOST_COST = 0.5, 2.5
 
 @dataclass(frozen=True)
 class Contacts:
-    """The `costs` between sorted `classes`. Their mean over the volume's borders is about 1."""
+    """The `costs` between sorted `classes`, on the host. Their mean over all borders is about 1."""
 
     classes: Array
     costs: Array
 
     @classmethod
     def of(cls, parts: Sequence[tuple[Array, Array]]) -> "Contacts | None":
-        """Count neighbours in host volumes of labels, each with a mask. None stands for Potts.
+        """Count neighbours in volumes of labels, each with a mask. None stands for Potts.
 
         The cost is ``-log(n_ab / sqrt(n_aa n_bb))``, which gives these counts on a tree.
         """
@@ -30,17 +30,18 @@ class Contacts:
         n = len(classes)
         if not 2 < n <= _MOST_CLASSES:
             return None
-        counts = np.ones(n * n)
+        counts: Array = 1
         for labels, mask in parts:
             ranks = np.searchsorted(classes, labels)
             for kind in SIX_NEIGHBOURS.kinds:
                 first, second = SIX_NEIGHBOURS.edge_ends(ranks, kind)
                 inside = np.logical_and(*SIX_NEIGHBOURS.edge_ends(mask, kind))
                 counts += np.bincount((first * n + second)[inside], minlength=n * n)
-        pairs, differ = counts.reshape(n, n) + counts.reshape(n, n).T, 1 - np.eye(n)
+        counts = to_host(counts).reshape(n, n)
+        pairs, differ = counts + counts.T, 1 - np.eye(n)
         costs = np.maximum(np.log(np.outer(pairs.diagonal(), pairs.diagonal()) / pairs**2) / 2, 0.1)
         costs /= np.average(costs, weights=pairs * differ)
-        return cls(classes, costs.clip(_LEAST_COST, _MOST_COST) * differ)
+        return cls(to_host(classes), costs.clip(_LEAST_COST, _MOST_COST) * differ)
 
     def table(self, classes: Array, n_labels: int) -> Array | None:
         """Return the costs of labels that begin with the host `classes`. A new one costs 1."""

@@ -18,6 +18,7 @@ from latticemrf.imaging.denoising.specks import measure_noise
 from latticemrf.imaging.denoising.tiles import Region, representative_tiles
 from latticemrf.imaging.denoising.volumes import CLUMP_WEIGHT, predictive_smoothness, volume_model
 from latticemrf.imaging.grey import LEFT_OUT
+from latticemrf.imaging.windows import widened, within
 
 # Voxels times classes, at about 50 bytes each: in one block, and in all that choose the weight.
 _BLOCK_COSTS, _SAMPLE_COSTS = 1 << 22, 1 << 21
@@ -43,9 +44,7 @@ def clean_volume(
     n_alike = count_neighbours(labels, TWENTY_SIX_NEIGHBOURS, operator.eq, mask)
     # Ranked by how flat they are, the tiles do not depend on the classes' numbers.
     regions = representative_tiles(xp.where(counted, n_alike, np.uint16(LEFT_OUT))).regions
-    tiles, usual = (
-        np.stack([arrays.to_host(each[region]) for region in regions]) for each in (labels, counted)
-    )
+    tiles, usual = (np.stack([each[region] for region in regions]) for each in (labels, counted))
     noise, cleaned = measure_noise(tiles, usual), labels.copy()
     if not noise.rate:
         return cleaned
@@ -63,16 +62,14 @@ def clean_volume(
         unary, last = unary_of(block), len(block.classes) - 1
         table = contacts and contacts.table(arrays.to_host(block.classes), unary.shape[-1])
         mrf = volume_model(unary, smoothness, spacing, table)
-        found = VOLUME_METHOD.labels(mrf, None, False, backend)[_within(block)]
+        found = VOLUME_METHOD.labels(mrf, None, False, backend)[within(block.core, block.seen)]
         return xp.where(found > last, labels[block.core], block.classes[xp.minimum(found, last)])
 
     smoothness, contacts = CLUMP_WEIGHT, None
     if not noise.is_clumped:
         sample = _sample(labels, is_joined, regions)
-        unaries = [arrays.to_host(unary_of(block)) for block in sample]
-        smoothness = predictive_smoothness(unaries, spacing, progress, backend)
-        solved = ((solve(block, smoothness, None), counted[block.core]) for block in sample)
-        contacts = Contacts.of([(arrays.to_host(a), arrays.to_host(b)) for a, b in solved])
+        smoothness = predictive_smoothness(list(map(unary_of, sample)), spacing, progress, backend)
+        contacts = Contacts.of([(solve(b, smoothness, None), counted[b.core]) for b in sample])
 
     whole = tuple(slice(0, side) for side in labels.shape)
     cover = list(_blocks(labels, is_joined, whole, _BLOCK_COSTS, _HALO))
@@ -93,7 +90,7 @@ def _sample(labels: Array, is_joined: Array, regions: list[Region]) -> list[_Blo
 def _unary(labels: Array, counted: Array, classes: Array, cost: np.float32) -> Array:
     """Charge `cost` for a change. One last label stands for all that are not among `classes`."""
     xp, is_own = arrays.namespace(labels), labels[..., None] == classes
-    is_other = counted & ~is_own.any(axis=-1)
+    is_other = counted & ~np.isin(labels, classes)
     if len(classes) < 2 or bool(is_other.any()):
         is_own = xp.concatenate([is_own, is_other[..., None]], axis=-1)
     return (counted[..., None] & ~is_own) * cost
@@ -103,7 +100,7 @@ def _blocks(
     labels: Array, is_joined: Array, core: Region, most: int, halo: int
 ) -> Iterator[_Block]:
     """Halve a region until each part, with its halo, has at most so many costs."""
-    seen = tuple(slice(max(span.start - halo, 0), span.stop + halo) for span in core)
+    seen = widened(core, halo)
     block = _Block(core, seen, arrays.namespace(labels).unique(labels[seen][is_joined[seen]]))
     axis = int(np.argmax(labels[core].shape))
     span, side = core[axis], labels[core].shape[axis]
@@ -119,8 +116,3 @@ def _blocks(
 
 def _n_costs(labels: Array, block: _Block) -> int:
     return int(labels[block.seen].size) * (len(block.classes) + 1)
-
-
-def _within(block: _Block) -> Region:
-    spans = zip(block.core, block.seen, strict=True)
-    return tuple(slice(core.start - seen.start, core.stop - seen.start) for core, seen in spans)

@@ -15,7 +15,7 @@ from latticemrf.imaging import masks
 from latticemrf.imaging.denoising.label_volumes import clean_volume
 from latticemrf.imaging.denoising.network import ARCHITECTURE, Network, agreement, count_neighbours
 from latticemrf.imaging.denoising.restoration import volume_spacing
-from latticemrf.imaging.network.solver import Region
+from latticemrf.imaging.windows import bounds, widened, within
 
 # A class can gain pixels this far from its bounding box, and is judged on a wider view.
 _GROWTH, _CONTEXT = 4, 24
@@ -133,14 +133,13 @@ def _likeliest_classes(network: Network, labels: Array, mask: Array | None) -> A
     cleaned, best = labels.copy(), xp.full(labels.shape, _LEAST_LOG_ODDS, np.float32)
     agreeing, is_joined = agreement(labels, mask), _joined(labels, mask)
     for label in arrays.to_host(xp.unique(labels[is_joined])):
-        members = is_joined & (labels == label)
-        rows, columns = (np.flatnonzero(arrays.to_host(members.any(axis))) for axis in (1, 0))
-        seen, grown = (_box(rows, columns, margin) for margin in (_CONTEXT, _GROWTH))
+        box = bounds(is_joined & (labels == label))
+        seen, grown = (widened(box, margin) for margin in (_CONTEXT, _GROWTH))
         evidence = xp.where(labels[seen] == label, np.float32(1), np.float32(-1))
         if mask is not None:
             evidence *= mask[seen]
         log_odds = network.log_odds(evidence, agreeing[seen])
-        log_odds = log_odds[_box(rows - seen[0].start, columns - seen[1].start, _GROWTH)]
+        log_odds = log_odds[within(grown, seen)]
         cleaned[grown] = xp.where(log_odds > best[grown], label, cleaned[grown])
         best[grown] = xp.maximum(log_odds, best[grown])
     return cleaned
@@ -152,8 +151,3 @@ def _joined(labels: Array, mask: Array | None) -> Array:
     The rest are not allowed to stretch their class's box, so thousands of objects stay quick.
     """
     return count_neighbours(labels, EIGHT_NEIGHBOURS, operator.eq, mask) >= 2
-
-
-def _box(rows: Array, columns: Array, margin: int) -> Region:
-    across, down = (slice(max(at[0] - margin, 0), at[-1] + 1 + margin) for at in (columns, rows))
-    return down, across

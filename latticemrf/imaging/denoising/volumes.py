@@ -13,6 +13,7 @@ from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
 from latticemrf.backends.progress import progress_bar
 from latticemrf.grid.belief_propagation.solver import sum_product
+from latticemrf.grid.last_axis.reductions import reduce_last_axis
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.neighbourhood import SIX_NEIGHBOURS
 from latticemrf.grid.pairwise import Potts
@@ -58,7 +59,7 @@ def predictive_smoothness(
         mrf = volume_model(unary * ~is_hidden[..., None], weight, spacing)
         found = sum_product(mrf, **VOLUME_METHOD.options, backend=backend)
         chances = found.probabilities[is_hidden] * np.exp(-unary[is_hidden])
-        return float(np.log(chances.sum(axis=-1, dtype=np.float64)).sum())
+        return float(np.log(reduce_last_axis(chances.astype(np.float64), "sum")).sum())
 
     best, best_score = _WEIGHTS[0], -math.inf
     with progress_bar("smoothness", len(_WEIGHTS), progress) as advance:

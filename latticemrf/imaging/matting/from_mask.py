@@ -10,7 +10,7 @@ from latticemrf.imaging.matting.closed_form import solve_band
 from latticemrf.imaging.matting.colour_model import ColourModel, Samples
 from latticemrf.imaging.matting.morphology import dilate, erode, near_outline, skeleton
 from latticemrf.imaging.matting.photo import Photo
-from latticemrf.imaging.segmentation.sizes import bounds
+from latticemrf.imaging.windows import bounds
 
 _SIDE_PER_SCALE = 400  # a larger object has hair and blur that span more pixels
 _TOL = 7e-4

@@ -6,7 +6,7 @@ from latticemrf.backends.arrays import Array
 from latticemrf.imaging.matting.closed_form import solve_band
 from latticemrf.imaging.matting.morphology import erode
 from latticemrf.imaging.matting.photo import Photo
-from latticemrf.imaging.segmentation.sizes import bounds
+from latticemrf.imaging.windows import bounds
 
 _TOL = 2e-5
 _WIDE = 16  # unknown pixels this far from a known one converge slowly without a good start

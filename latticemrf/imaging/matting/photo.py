@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from latticemrf.backends.arrays import Array
-from latticemrf.imaging.segmentation.sizes import Window
 from latticemrf.imaging.value_range import DataRange, find_range
+from latticemrf.imaging.windows import Window
 
 _OVERSHOOT = 0.5  # values further beyond black or white are outliers, and are clipped
 

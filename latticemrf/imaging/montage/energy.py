@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array, namespace, on_gpu
+from latticemrf.backends.arrays import Array, namespace
 from latticemrf.grid.neighbourhood import FOUR_NEIGHBOURS
 from latticemrf.imaging.montage.objectives import Objective
 from latticemrf.imaging.montage.stack import Region, Stack
-from latticemrf.imaging.montage.windows import SIDE, for_each_window
+from latticemrf.imaging.montage.windows import for_each_window, window_side
 from latticemrf.imaging.sums import squared_norms, sum_in_order
 
 # Photos differ by at least this much, so that seams stay short where the photos are the same.
@@ -64,11 +64,11 @@ class Energy:
         def of_window(window: Region) -> float:
             return self._window_energy(labels[window], window)
 
-        return math.fsum(for_each_window(of_window, labels.shape, 1, threaded=not on_gpu(labels)))
+        return math.fsum(for_each_window(of_window, labels, 1))
 
     def _window_energy(self, labels: Array, window: Region) -> float:
         """Sum the costs of a window's pixels, without its overlap, and of their edges."""
-        own = np.s_[:SIDE, :SIDE]
+        own = (slice(window_side(labels)),) * 2
         total = at_labels(self.costs[:, *window], labels)[own].sum(dtype=float)
         if labels.min() == labels.max():
             return float(total)

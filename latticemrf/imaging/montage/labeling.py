@@ -14,7 +14,7 @@ from latticemrf.grid.pairwise import Seam
 from latticemrf.imaging.montage.energy import Energy, at_labels, forbid_labels
 from latticemrf.imaging.montage.stack import Region
 from latticemrf.imaging.montage.windows import count_windows, for_each_window
-from latticemrf.imaging.segmentation.sizes import bounds
+from latticemrf.imaging.windows import bounds
 
 # The most pixels that are solved at once.
 MAX_PIXELS = 1 << 17
@@ -26,9 +26,9 @@ _COARSE_PASSES = 3
 _TOLERANCE = 1e-3
 
 
-def count_steps(shape: tuple[int, int]) -> int:
+def count_steps(photo: Array) -> int:
     """Return how often `choose_labels` reports progress."""
-    return 1 + (count_windows(shape) if math.prod(shape) > MAX_PIXELS else 0)
+    return 1 + (count_windows(photo) if math.prod(photo.shape[:2]) > MAX_PIXELS else 0)
 
 
 def choose_labels(energy: Energy, backend: str, advance: Callable[[], None]) -> Array:
@@ -56,8 +56,7 @@ def choose_labels(energy: Energy, backend: str, advance: Callable[[], None]) -> 
         _recut_window(energy, labels, window, _LEEWAY * shrink, backend)
         advance()
 
-    # The current GPU is set per thread, so CUDA cuts stay on this one.
-    for_each_window(recut, labels.shape, _OVERLAP, threaded=backend != "cuda")
+    for_each_window(recut, labels, _OVERLAP, threaded=backend != "cuda")
     return labels
 
 

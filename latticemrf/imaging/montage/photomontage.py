@@ -118,8 +118,7 @@ def photomontage(
     progress : bool
         Whether to draw a progress bar.
     backend : {"cuda", "numba", "numpy"}, optional
-        Where the job runs. The default is the fastest that works. With `align`, only the cuts run
-        on a GPU.
+        Where the job runs. The default is the fastest that works.
 
     Returns
     -------
@@ -151,8 +150,7 @@ def photomontage(
     pixels, origin, has_channels = check_photos(photos, channel_axis)
     count, (height, width) = len(pixels), pixels[0].shape[:2]
     chosen = choose_backend(backend, origin, count * height * width)
-    # The alignment is written for the host, and a GPU has no long double.
-    place = Backend("numpy") if align or pixels[0].dtype.char == "g" else chosen
+    place = Backend("numpy") if pixels[0].dtype.char == "g" else chosen  # a GPU has no long double
     with chosen.activate():
         require_memory(
             place.xp,
@@ -167,7 +165,7 @@ def photomontage(
         if count > 1 and pins.max() < 0:
             _require_a_choice(objective, pixels, covers, counted, masks is not None)
 
-        with progress_bar("montage", count_steps((height, width)) + 2, progress) as advance:
+        with progress_bar("montage", count_steps(pixels[0]) + 2, progress) as advance:
             stack = make_stack(pixels, covers, limits)
             if align:
                 stack, costs = _aligned_with_costs(stack, goal, counted)

@@ -13,16 +13,10 @@ from latticemrf.imaging.segmentation.colours import ByteImage
 from latticemrf.imaging.segmentation.cuts import Cutter, outline_weights
 from latticemrf.imaging.segmentation.marks import UNMARKED, Marks
 from latticemrf.imaging.segmentation.mixture import Mixtures, fit_mixtures, monomials, spread_sample
-from latticemrf.imaging.segmentation.sizes import (
-    Shape,
-    Window,
-    box_mask,
-    cell_of,
-    cells_at,
-    resample,
-)
+from latticemrf.imaging.segmentation.sizes import Shape, box_mask, cell_of, cells_at, resample
 from latticemrf.imaging.segmentation.thumbnail import narrowed
 from latticemrf.imaging.segmentation.tiles import tile_rows_over
+from latticemrf.imaging.windows import Window
 
 # By the number of axes. A volume takes smaller steps, which keeps the band that is cut thin.
 _MAX_ZOOM = {2: 5.0, 3: 2.5}

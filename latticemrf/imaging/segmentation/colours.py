@@ -8,18 +8,17 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array, beside, namespace, to_host
 from latticemrf.imaging.masks import fill_left_out
-from latticemrf.imaging.segmentation.mixture import spread_choice
+from latticemrf.imaging.segmentation.mixture import fixed_choice
 from latticemrf.imaging.segmentation.sizes import (
     Shape,
     Spacing,
-    Window,
     cell_spacing,
-    mask_to_host,
     resize,
     thumbnail_shape,
 )
 from latticemrf.imaging.segmentation.tone_curve import ToneCurve, fit_tone_curve
 from latticemrf.imaging.value_range import DataRange, find_range
+from latticemrf.imaging.windows import Window, mask_to_host
 
 _MAX_CHANNELS = 6
 _SAMPLE_PIXELS = 1 << 16
@@ -151,7 +150,7 @@ def to_byte_image(
 
 
 def _sample(image: Array, index: Array) -> Array:
-    return to_host(image[np.unravel_index(spread_choice(index), image.shape[:-1])])
+    return to_host(image[np.unravel_index(fixed_choice(index), image.shape[:-1])])
 
 
 def _places(shape: Shape, mask: Array | None) -> tuple[Array, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 from latticemrf.backends.arrays import Array
 from latticemrf.imaging.segmentation.colours import ByteImage
 from latticemrf.imaging.segmentation.cuts import Cutter, RepeatedCut
-from latticemrf.imaging.segmentation.sizes import Window, bounds, box_mask, profiles, resize
+from latticemrf.imaging.segmentation.sizes import box_mask, resize
 from latticemrf.imaging.segmentation.thumbnail import (
     Thumbnail,
     blur,
@@ -18,6 +18,7 @@ from latticemrf.imaging.segmentation.thumbnail import (
     number_pieces,
     texture_of,
 )
+from latticemrf.imaging.windows import Window, bounds, profiles
 
 _THUMBNAIL_PIXELS = (20_000, 12_000, 7_000)
 _N_COMPONENTS = 5

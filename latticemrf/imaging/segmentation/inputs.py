@@ -16,7 +16,8 @@ from latticemrf.grid.neighbourhood import check_spacing
 from latticemrf.imaging import masks
 from latticemrf.imaging.grey import channels_last, count_spatial_axes
 from latticemrf.imaging.segmentation.marks import Strokes
-from latticemrf.imaging.segmentation.sizes import Shape, Spacing, Window, cell_spacing
+from latticemrf.imaging.segmentation.sizes import Shape, Spacing, cell_spacing
+from latticemrf.imaging.windows import Window
 
 # The 8-bit image, the marks, and a few planes of labels and masks.
 _BYTES_PER_PIXEL = 24

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from latticemrf.backends.arrays import Array, beside, namespace
+from latticemrf.grid.subsampling import spread_places
 
 _N_SAMPLES = 1024
 _EM_STEPS = 3
 # An outlier is rare, and uniform over each channel's 100 units. Costs omit log sqrt(2 pi).
 _COST_OF_OUTLIER = 6.0
 _COST_OF_ANY_VALUE = math.log(100 / math.sqrt(2 * math.pi))
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
 def monomials(colours: Array) -> Array:
@@ -24,12 +24,12 @@ def monomials(colours: Array) -> Array:
 
 def spread_sample(mask: Array) -> Array:
     """Return a fixed number of flat indices from all over a mask that is not empty."""
-    return spread_choice(np.flatnonzero(mask))
+    return fixed_choice(np.flatnonzero(mask))
 
 
-def spread_choice(index: Array) -> Array:
+def fixed_choice(index: Array) -> Array:
     """Return a fixed number of entries from all along `index`."""
-    return index[beside((_sample_places() * len(index)).astype(np.intp), index)]
+    return index[beside(spread_places(_N_SAMPLES, len(index)), index)]
 
 
 @dataclass(frozen=True)
@@ -73,13 +73,6 @@ def fit_mixtures(colours: Array, n_components: int, min_variance: float) -> Mixt
             _, responsibilities = _relative_densities((coefficients @ terms).astype(np.float32))
             responsibilities /= responsibilities.sum(axis=1, keepdims=True)
     return Mixtures(coefficients, n_channels * _COST_OF_ANY_VALUE + _COST_OF_OUTLIER)
-
-
-@functools.cache
-def _sample_places() -> Array:
-    """Return numbers from 0 to 1, evenly spread but jittered so as not to fall in columns."""
-    steps = np.arange(_N_SAMPLES)
-    return (steps + steps * _GOLDEN_RATIO % 1) / _N_SAMPLES
 
 
 @functools.cache

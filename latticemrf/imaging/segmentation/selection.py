@@ -19,16 +19,9 @@ from latticemrf.imaging.segmentation.cuts import Cutter
 from latticemrf.imaging.segmentation.from_box import find_in_box, overview_of
 from latticemrf.imaging.segmentation.from_strokes import find_stroked_object
 from latticemrf.imaging.segmentation.marks import UNMARKED, Marks, Strokes
-from latticemrf.imaging.segmentation.sizes import (
-    Shape,
-    Window,
-    bounds,
-    box_mask,
-    cells_at,
-    mask_to_host,
-    resample,
-)
+from latticemrf.imaging.segmentation.sizes import Shape, box_mask, cells_at, resample
 from latticemrf.imaging.segmentation.thumbnail import Thumbnail
+from latticemrf.imaging.windows import Window, bounds, mask_to_host, within
 
 _CONTEXT = 0.3  # the margin on each side of the box, as a share of its size
 _THUMBNAIL_PIXELS = 24_000
@@ -180,7 +173,7 @@ class Selection:
         window, coarse = windows[-1], (settled | mistake)[cells] == label
         marked = self._marked[window]
         marks = Marks.at(marked != UNMARKED, marked[marked != UNMARKED], 2)
-        box = _overlap(self._box, window) if self._has_box else None
+        box = within(self._box, window) if self._has_box else None
         found = sharpen(levels, coarse, marks, self._cutter, box, redone[cells])
 
         changes = (found == label) & (self.mask[self._region][window] != label)
@@ -211,12 +204,4 @@ def _scaled(window: Window, shape: Shape, new_shape: Shape) -> Window:
     return tuple(
         slice(round(side.start * new / old), round(min(side.stop, old) * new / old))
         for side, old, new in zip(window, shape, new_shape, strict=True)
-    )
-
-
-def _overlap(box: Window, window: Window) -> Window:
-    """Return the part of `box` in `window`, counted from the window's corner."""
-    return tuple(
-        slice(max(side.start - frame.start, 0), side.stop - frame.start)
-        for side, frame in zip(box, window, strict=True)
     )

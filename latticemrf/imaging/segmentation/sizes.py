@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array, beside, namespace, on_gpu, to_host
+from latticemrf.backends.arrays import Array, beside, on_gpu
 from latticemrf.imaging.resizing import resize_plane
+from latticemrf.imaging.windows import Window
 
 Shape = tuple[int, ...]
-Window = tuple[slice, ...]
 # A pixel's side along each axis. None is a photo's square pixels, and a volume always has one.
 Spacing = tuple[float, ...] | None
 
@@ -45,14 +45,6 @@ def resize(plane: Array, shape: Shape, *, bilinear: bool = False) -> Array:
     return resize_plane(plane, shape, "bilinear" if bilinear else "box")
 
 
-def mask_to_host(mask: Array) -> Array:
-    """Return a mask on the host. It leaves a GPU with eight pixels in each byte."""
-    if not on_gpu(mask):
-        return mask
-    packed = to_host(namespace(mask).packbits(mask.ravel()))
-    return np.unpackbits(packed, count=mask.size).view(bool).reshape(mask.shape)
-
-
 def thumbnail_shape(shape: Shape, spacing: Spacing, n_pixels: float) -> Shape:
     """Shrink a photo to about `n_pixels`, if it has more, and a volume to a multiple of that.
 
@@ -83,22 +75,6 @@ def cell_spacing(spacing: Spacing, full: Shape, shape: Shape) -> Spacing:
         return None
     sides = np.multiply(spacing, full) / shape
     return tuple((sides / np.sort(sides)[-2]).tolist())
-
-
-def bounds(mask: Array, margin: int = 0) -> Window:
-    """Return the window around a mask that is not empty, as far as it lies in the image."""
-    return tuple(
-        slice(max(int(index[0]) - margin, 0), min(int(index[-1]) + 1 + margin, len(profile)))
-        for profile in profiles(mask)
-        for index in [np.flatnonzero(profile)]
-    )
-
-
-def profiles(mask: Array) -> list[Array]:
-    """Return, on the host and for each axis, the places along it that the mask reaches."""
-    axes = range(mask.ndim)
-    others = (tuple(other for other in axes if other != axis) for axis in axes)
-    return [mask_to_host(mask.any(axis=each)) for each in others]
 
 
 def box_mask(box: Window, full: Shape, shape: Shape, xp: Any = np) -> Array:

@@ -32,6 +32,32 @@ def test_denoise_agrees_with_the_host(device, name):
     assert_array_equal(found, lm.denoise(noisy, **options, backend="numba"))
 
 
+def speckled(shape, n_classes=4):
+    """Return a class map of smooth regions, and the same with a tenth of its labels redrawn."""
+    rng = np.random.default_rng(0)
+    clean = 7 * ndimage.gaussian_filter(
+        rng.normal(size=(n_classes, *shape)), (0, *[6] * len(shape))
+    ).argmax(axis=0)
+    noisy = np.where(rng.random(shape) < 0.1, 7 * rng.integers(0, n_classes, shape), clean)
+    return clean.astype(np.uint8), noisy.astype(np.uint8)
+
+
+@pytest.mark.parametrize("shape", [(48, 64), (12, 16, 20)])
+def test_denoise_labels_agrees_with_the_host(device, shape):
+    noisy, mask = speckled(shape)[1], pictures.gaussian(shape, 1) < 2
+    found = lm.denoise_labels(device.asarray(noisy), mask=device.asarray(mask)).get()
+    assert_array_equal(found, lm.denoise_labels(noisy, mask=mask, backend="numba"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", [(SIDE, SIDE), (64, 128, 128)])
+def test_a_class_map_stays_on_the_device(device, shape):
+    clean, noisy = speckled(shape)
+    found, n_bytes = downloaded(lm.denoise_labels, device.asarray(noisy))
+    assert pictures.wrong(found.get(), clean) < pictures.wrong(noisy, clean) / 2
+    assert n_bytes <= noisy.nbytes / 10
+
+
 def test_a_class_map_is_recognised_on_the_device(cupy):
     with pytest.raises(ClassMapError, match="5 of its values"):
         lm.denoise(cupy.asarray(pictures.cells(5, 64)))

@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 import latticemrf as lm
 from latticemrf.imaging.segmentation import sizes
 from latticemrf.imaging.segmentation.tiles import tile_rows_over
+from latticemrf.imaging.windows import bounds
 from tests.imaging.segmentation.test_segmentation import iou
 
 
@@ -25,7 +26,7 @@ class Scan:
         middle[row - 1 : row + 1, abs(x.ravel()) < 0.15] = 1
         middle[row // 2 :, 1] = middle[-2] = 2
         middle[1] = 3
-        window = sizes.bounds(self.egg, 2)
+        window = bounds(self.egg, 2)
         self.box = [side.start for side in window] + [side.stop for side in window]
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, beside, to_host
 from latticemrf.imaging.montage.alignment.pyramid import sample
 from latticemrf.imaging.montage.alignment.similarity import Similarity, grid_points
 
@@ -59,7 +59,7 @@ def refine(reference: list[Array], pyramid: list[Array], start: int, warp: Simil
     # A faint pull towards the start settles what the photos leave open, as along stripes.
     radius = math.hypot(*pyramid[0].shape)
     prior = 1e-6 * np.diag([radius**2, radius**2, 1, 1])
-    pooled = _Equations(prior[None], (prior @ as_vector(warp))[None])
+    pooled = _Equations(*(beside(a[None], pyramid[0]) for a in (prior, prior @ as_vector(warp))))
     for level in reversed(range(start + 1)):
         coarser, (points, tiles) = pooled, _choose_tiles(reference[level])
         for _ in range(_MAX_STEPS):
@@ -68,13 +68,13 @@ def refine(reference: list[Array], pyramid: list[Array], start: int, warp: Simil
                 tiles, moved, points.mean(axis=(1, 2)), warp, 2**level
             )
             pooled = _Equations(*map(np.concatenate, zip(coarser, equations, strict=True)))
-            solution = np.linalg.solve(pooled.information.sum(axis=0), pooled.target.sum(axis=0))
+            solution = np.linalg.solve(*(to_host(each.sum(axis=0)) for each in pooled))
             before, warp = warp, from_vector(solution)
             if abs(warp.factor - 1) > _MAX_DISTORTION:
                 return Fit(before, prior, 0.0, 0.0)
             if warp.distance(before, pyramid[0].shape) < _TOLERANCE * 2**level:
                 break
-        share = share * math.sqrt(_SAMPLES_PER_TILE / max(share.sum(), 1e-9))
+        share = share * math.sqrt(_SAMPLES_PER_TILE / max(float(share.sum()), 1e-9))
         fisher_z = np.arctanh(correlation.clip(-0.999, 0.999))
         significance = max(significance, float((share * fisher_z).sum()))
         agreement = max(agreement, float((share * correlation).sum()))
@@ -86,14 +86,18 @@ def refine(reference: list[Array], pyramid: list[Array], start: int, warp: Simil
 def _choose_tiles(level: Array) -> tuple[Array, Array]:
     """Return the points and values of evenly spread tiles with detail, and a rim of one pixel."""
     tops, lefts = (
-        np.linspace(1, side - _SIDE - 3, max((side - 4) // _SIDE, 1)).round().astype(int)
+        beside(
+            np.linspace(1, side - _SIDE - 3, max((side - 4) // _SIDE, 1)).round().astype(int), level
+        )
         for side in level.shape
     )
-    windows = np.lib.stride_tricks.sliding_window_view(level, (_SIDE + 2, _SIDE + 2))
-    tiles = windows[np.ix_(tops, lefts)].reshape(-1, _SIDE + 2, _SIDE + 2)
+    within = beside(np.arange(_SIDE + 2), level)
+    bands = level.take(tops[:, None] + within, axis=0)
+    tiles = bands.take(lefts[:, None] + within, axis=2).swapaxes(1, 2)
+    tiles = tiles.reshape(-1, _SIDE + 2, _SIDE + 2)
     kept = np.flatnonzero((np.square(tiles) > _FLAT_ENERGY).any(axis=(1, 2)))
-    kept = kept[np.linspace(0, len(kept) - 1, min(len(kept), _MAX_TILES)).astype(int)]
-    within = np.arange(_SIDE + 2)
+    chosen = np.linspace(0, len(kept) - 1, min(len(kept), _MAX_TILES)).astype(int)
+    kept = kept[beside(chosen, kept)]
     corners = grid_points(tops, lefts).ravel()[kept]
     return corners[:, None, None] + grid_points(within, within), tiles[kept]
 
@@ -118,12 +122,16 @@ def _match(
 
     # How far each parameter moves each tile, along x and y of this level.
     motion = np.stack([centres, np.full_like(centres, 1 / pixel_size)], axis=1) / warp.factor
-    motion = (motion[:, :, None] * [1, 1j]).reshape(-1, 4)
+    motion = np.stack([motion, 1j * motion], axis=2).reshape(-1, 4)
     jacobian = np.stack([motion.real, motion.imag], axis=1)
     weighted = weight[:, None, None] * np.einsum("nai,nab->nib", jacobian, gram[:, :2])
     information = np.einsum("nia,naj->nij", weighted[..., :2], jacobian)
-    target = weighted[..., 2] + np.einsum("nij,j->ni", information, as_vector(warp))
+    target = weighted[..., 2] + _applied(information, warp)
     return _Equations(information, target), correlation, share
+
+
+def _applied(information: Array, warp: Similarity) -> Array:
+    return np.einsum("nij,j->ni", information, beside(as_vector(warp), information))
 
 
 def _derivatives(tiles: Array) -> Array:
@@ -142,7 +150,7 @@ def _unit_energy(derivatives: Array) -> Array:
 
 def _covariance(equations: _Equations, warp: Similarity) -> Array:
     """Add the scatter between tiles, as in a sandwich estimator, to the noise within them."""
-    scores = equations.target - np.einsum("nij,j->ni", equations.information, as_vector(warp))
-    inverse = np.linalg.inv(equations.information.sum(axis=0))
-    scatter = np.einsum("ni,nj->ij", scores, scores)
+    scores = equations.target - _applied(equations.information, warp)
+    inverse = np.linalg.inv(to_host(equations.information.sum(axis=0)))
+    scatter = to_host(np.einsum("ni,nj->ij", scores, scores))
     return inverse @ scatter @ inverse + inverse / _SAMPLES_PER_TILE

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array
+from latticemrf.backends.arrays import Array, beside
+from latticemrf.backends.cuda.scipy import scipy_for
 from latticemrf.imaging.montage.alignment.similarity import Similarity
 from latticemrf.imaging.montage.objectives import brightness
 from latticemrf.imaging.montage.stack import Stack
@@ -39,28 +40,24 @@ def detail_pyramid(stack: Stack, label: int, shrink: int) -> list[Array]:
 
 def sample(level: Array, points: Array) -> Array:
     """Interpolate a level at complex points."""
-    from scipy import ndimage
-
-    return ndimage.map_coordinates(level, [points.imag, points.real], order=1, cval=np.nan)
+    coordinates = np.stack([points.imag, points.real])
+    return scipy_for(level).map_coordinates(level, coordinates, order=1, cval=np.nan)
 
 
 def warp_level(level: Array, warp: Similarity) -> Array:
     """Return a level in the first photo's frame."""
-    from scipy import ndimage
-
     if warp == Similarity():
         return level
     cosine, sine = warp.factor.real, warp.factor.imag
-    matrix, offset = [[cosine, sine], [-sine, cosine]], (warp.shift.imag, warp.shift.real)
-    return ndimage.affine_transform(level, matrix, offset, order=1, cval=np.nan)
+    matrix = beside(np.array([[cosine, sine], [-sine, cosine]], float), level)
+    offset = warp.shift.imag, warp.shift.real
+    return scipy_for(level).affine_transform(level, matrix, offset, order=1, cval=np.nan)
 
 
 def _smooth(total: Array, weight: Array, sigma: float) -> tuple[Array, Array]:
     """Return the weighted mean under a Gaussian, and the weight that it rests on."""
-    from scipy import ndimage
-
     total, support = (
-        ndimage.gaussian_filter(plane, sigma, mode="constant", truncate=3)
+        scipy_for(plane).gaussian_filter(plane, sigma, mode="constant", truncate=3)
         for plane in (total, weight)
     )
     return total / np.maximum(support, 1e-6), support

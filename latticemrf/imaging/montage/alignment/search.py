@@ -5,6 +5,7 @@ import cmath
 import numpy as np
 
 from latticemrf.backends.arrays import Array
+from latticemrf.backends.cuda.scipy import scipy_for
 from latticemrf.imaging.montage.alignment.pyramid import warp_level
 from latticemrf.imaging.montage.alignment.similarity import Similarity, centre_of
 
@@ -39,25 +40,27 @@ def rough_warps(
 
 def _ranked_warps(reference: Array, detail: Array, factors: list[complex]) -> list[Similarity]:
     """Give each factor its best shift, and return the warps from best to worst."""
-    from scipy import fft
+    from scipy.fft import next_fast_len
 
-    shape = np.array([fft.next_fast_len(side, real=True) for side in detail.shape])
+    fft = scipy_for(detail, "fft")
+    shape = tuple(next_fast_len(side, real=True) for side in detail.shape)
     spectrum = fft.rfft2(_even_contrast(reference), shape).conj()
     scores = {}
     for factor in factors:
         about_centre = Similarity(factor).rescaled(1, centre_of(detail.shape))
         moved = _even_contrast(warp_level(detail, about_centre))
         correlation = fft.irfft2(spectrum * fft.rfft2(moved, shape), shape)
-        peak = np.unravel_index(correlation.argmax(), correlation.shape)
-        down, right = (peak + shape // 2) % shape - shape // 2
+        peak, half = np.unravel_index(int(correlation.argmax()), shape), np.array(shape) // 2
+        down, right = (peak + half) % shape - half
         norm = max(float(np.square(moved).sum()), 1e-9) ** 0.5
-        scores[Similarity(factor, about_centre(complex(right, down)))] = correlation[peak] / norm
+        warp = Similarity(factor, about_centre(complex(right, down)))
+        scores[warp] = float(correlation[peak]) / norm
     return sorted(scores, key=lambda warp: -scores[warp])
 
 
 def _even_contrast(detail: Array) -> Array:
     """Divide by the local contrast, so that a match counts by its area and no passer-by wins."""
-    from scipy import ndimage
-
     detail = np.where(np.isnan(detail), 0, detail)
-    return detail / (ndimage.uniform_filter(abs(detail), _CONTRAST_SIDE) + _LEAST_CONTRAST)
+    return detail / (
+        scipy_for(detail).uniform_filter(abs(detail), _CONTRAST_SIDE) + _LEAST_CONTRAST
+    )

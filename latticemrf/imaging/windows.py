@@ -1,0 +1,43 @@
+"""Windows of an image or a volume, as a slice along each axis."""
+
+import numpy as np
+
+from latticemrf.backends.arrays import Array, namespace, on_gpu, to_host
+
+Window = tuple[slice, ...]
+
+
+def widened(window: Window, margin: int) -> Window:
+    return tuple(slice(max(span.start - margin, 0), span.stop + margin) for span in window)
+
+
+def within(window: Window, frame: Window) -> Window:
+    """Return where `window` lies in an array that holds `frame`."""
+    spans = zip(window, frame, strict=True)
+    return tuple(
+        slice(max(part.start - whole.start, 0), part.stop - whole.start) for part, whole in spans
+    )
+
+
+def bounds(mask: Array, margin: int = 0) -> Window:
+    """Return the window around a mask that is not empty, as far as it lies in the image."""
+    return tuple(
+        slice(max(int(index[0]) - margin, 0), min(int(index[-1]) + 1 + margin, len(profile)))
+        for profile in profiles(mask)
+        for index in [np.flatnonzero(profile)]
+    )
+
+
+def profiles(mask: Array) -> list[Array]:
+    """Return, on the host and for each axis, the places along it that the mask reaches."""
+    axes = range(mask.ndim)
+    others = (tuple(other for other in axes if other != axis) for axis in axes)
+    return [mask_to_host(mask.any(axis=each)) for each in others]
+
+
+def mask_to_host(mask: Array) -> Array:
+    """Return a mask on the host. It leaves a GPU with eight pixels in each byte."""
+    if not on_gpu(mask):
+        return mask
+    packed = to_host(namespace(mask).packbits(mask.ravel()))
+    return np.unpackbits(packed, count=mask.size).view(bool).reshape(mask.shape)
