@@ -46,7 +46,10 @@ def grids(put, path):
 
 def images(put, path):
     photo = put(PHOTO)
-    yield lm.denoise(photo)
+    yield lm.denoise(photo), lm.denoise_labels(put(HALVES))
+    copies = put(np.repeat(PHOTO[..., :1], 5, axis=2))  # which are looked at to rule out a volume
+    yield lm.segment_classes(copies, 2, max_iter=1)
+    yield lm.segment_classes(photo, 2, mask=put(SEEDS == 0), bias_field=True, max_iter=1)
     yield lm.refine(put(np.eye(2)[HALVES]), photo, compatibility=put(1 - np.eye(2)), max_iter=1)
 
 

@@ -88,7 +88,9 @@ def count_spatial_axes(
             f"have {image.shape[2]} channels"
         )
     # A few copies of one picture lose nothing by being merged.
-    if image.shape[2] >= _SHORTEST_SIDE or (image != image[..., :1]).any():
+    with arrays.device_of(image):
+        is_ambiguous = image.shape[2] >= _SHORTEST_SIDE or bool((image != image[..., :1]).any())
+    if is_ambiguous:
         raise ValueError(
             f"{name} has shape {image.shape}, so it may be a volume: pass channel_axis=None if it "
             f"is one, or channel_axis=2 if it does have {image.shape[2]:,} channels"

@@ -21,18 +21,17 @@ def within(window: Window, frame: Window) -> Window:
 
 def bounds(mask: Array, margin: int = 0) -> Window:
     """Return the window around a mask that is not empty, as far as it lies in the image."""
-    return tuple(
-        slice(max(int(index[0]) - margin, 0), min(int(index[-1]) + 1 + margin, len(profile)))
-        for profile in profiles(mask)
-        for index in [np.flatnonzero(profile)]
-    )
+    rims = [ordered.argmax() for along in profiles(mask) for ordered in (along, along[::-1])]
+    before, after = np.maximum(to_host(np.stack(rims)) - margin, 0).reshape(-1, 2).T.tolist()
+    spans = zip(before, after, mask.shape, strict=True)
+    return tuple(slice(start, side - rim) for start, rim, side in spans)
 
 
 def profiles(mask: Array) -> list[Array]:
-    """Return, on the host and for each axis, the places along it that the mask reaches."""
+    """Return, for each axis, the places along it that the mask reaches."""
     axes = range(mask.ndim)
     others = (tuple(other for other in axes if other != axis) for axis in axes)
-    return [mask_to_host(mask.any(axis=each)) for each in others]
+    return [mask.any(axis=each) for each in others]
 
 
 def mask_to_host(mask: Array) -> Array:

@@ -11,7 +11,7 @@ from latticemrf.backends.blas import one_blas_thread
 from latticemrf.backends.memory import require_memory
 from latticemrf.backends.progress import progress_bar
 from latticemrf.backends.public_calls import public
-from latticemrf.backends.selection import Backend, choose_backend
+from latticemrf.backends.selection import choose_backend
 from latticemrf.grid.call import check_stopping
 from latticemrf.grid.last_axis.reductions import reduce_last_axis
 from latticemrf.grid.neighbourhood import check_spacing
@@ -158,11 +158,17 @@ def segment_classes(
     image, origin = masks.take_image(image, "image")
     n_axes = count_spatial_axes(image, "image", channel_axis, spacing=spacing, layers=[mask])
     sides = check_spacing(spacing, n_axes)
-    shape = channels_last(image, "image", channel_axis, n_axes=n_axes).shape[:-1]
-    chosen = choose_backend(backend, origin, math.prod(shape) * n_classes)
+    pixels, counted, shape, window = _take_pixels(image, mask, channel_axis, n_axes, n_classes)
+    n_pixels = math.prod(pixels.shape[:-1])
+    chosen = choose_backend(backend, origin, n_pixels * n_classes)
 
     with chosen.activate(), one_blas_thread():
-        pixels, counted, window = _take_pixels(image, mask, channel_axis, shape, n_classes, chosen)
+        n_bytes = (_BYTES_PER_PIXEL + _BYTES_PER_CLASS * n_classes) * n_pixels
+        n_bytes += (_BYTES_PER_CHANNEL + pixels.itemsize) * pixels.size
+        require_memory(chosen.xp, n_bytes, _purpose(shape, n_classes))
+        with arrays.device_of(pixels):
+            pixels = chosen.asarray(pixels)
+            counted = None if counted is None else chosen.asarray(counted)
         features = to_features(pixels, counted, given_range)
         if has_bias:
             _require_signal(pixels, features.usual, given_range)
@@ -196,25 +202,22 @@ def segment_classes(
 
 
 def _take_pixels(
-    image: Array,
-    mask: ArrayLike | None,
-    channel_axis: int | None,
-    shape: tuple[int, ...],
-    n_classes: int,
-    backend: Backend,
-) -> tuple[Array, Array | None, Window]:
-    """Return the pixels ``(..., C)`` and the mask, on the backend and cut to the mask's window."""
-    purpose = f"finding {n_classes} classes in {'×'.join(map(str, shape))} pixels"
-    require_memory(backend.xp, 4 * (n_classes + 2) * math.prod(shape), purpose)  # the result
-    image = backend.asarray(image)
-    counted = masks.take_mask(mask, shape, image)
-    window = (np.s_[:],) * len(shape) if counted is None else bounds(counted)
-    pixels = channels_last(image, "image", channel_axis, n_axes=len(shape))[window]
-    n_channels = pixels.shape[-1]
-    per_pixel = _BYTES_PER_PIXEL + _BYTES_PER_CLASS * n_classes + _BYTES_PER_CHANNEL * n_channels
-    require_memory(backend.xp, per_pixel * math.prod(pixels.shape[:-1]), purpose)
-    masks.require_finite_inside(image, "image", counted, channel_axis)
-    return pixels, None if counted is None else counted[window], window
+    image: Array, mask: ArrayLike | None, channel_axis: int | None, n_axes: int, n_classes: int
+) -> tuple[Array, Array | None, tuple[int, ...], Window]:
+    """Return the pixels ``(..., C)`` and the mask around that mask, the full shape, and where."""
+    pixels = channels_last(image, "image", channel_axis, n_axes=n_axes)
+    shape = pixels.shape[:-1]
+    with arrays.device_of(image):
+        n_bytes = 4 * (n_classes + 2) * math.prod(shape)  # the result
+        require_memory(arrays.namespace(image), n_bytes, _purpose(shape, n_classes))
+        counted = masks.take_mask(mask, shape, image)
+        masks.require_finite_inside(image, "image", counted, channel_axis)
+        window = (np.s_[:],) * n_axes if counted is None else bounds(counted)
+    return pixels[window], None if counted is None else counted[window], shape, window
+
+
+def _purpose(shape: tuple[int, ...], n_classes: int) -> str:
+    return f"finding {n_classes} classes in {'×'.join(map(str, shape))} pixels"
 
 
 def _require_signal(pixels: Array, usual: Array, data_range: DataRange | None) -> None:

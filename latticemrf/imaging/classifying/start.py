@@ -41,9 +41,10 @@ def first_guess(
     values = _blurred(features, n_classes, spacing)
     # The extremes stand for an object that is too small for the sample.
     ends = [usual[pick(each.take(usual))] for each in values for pick in (np.argmin, np.argmax)]
-    index = np.sort(np.append(spread_choice(usual, _SAMPLE_PIXELS), np.stack(ends)))
-    basis = BiasBasis(shape, _sorted_to_host(index)) if has_bias else None
-    rng = np.random.default_rng(0)
+    spread, extremes = spread_choice(usual, _SAMPLE_PIXELS), np.stack(ends)
+    index, basis, rng = np.append(spread, extremes), None, np.random.default_rng(0)
+    if has_bias:
+        basis = BiasBasis(shape, np.append(_sorted_to_host(spread), to_host(extremes)))
 
     def sample_of(image: Array) -> Array:
         return to_host(image.reshape(len(image), -1).take(index, axis=1)).astype(np.float64)

@@ -45,6 +45,14 @@ def test_a_megapixel_of_bytes_stays_on_the_device(device, bias_field):
 
 
 @pytest.mark.parametrize("cupy", ["emulated"], indirect=True)
+def test_only_the_window_of_a_mask_is_uploaded(device, monkeypatch):
+    image, mask = np.pad(NOISY, 300), np.pad(TRUTH, 300)
+    transfers = large_transfers(monkeypatch, image.size)
+    assert dice(lm.segment_classes(image, 3, mask=mask, backend="cuda").labels, mask) > 0.97
+    assert transfers == ["down", "down"]
+
+
+@pytest.mark.parametrize("cupy", ["emulated"], indirect=True)
 def test_host_arrays_make_one_round_trip(device, monkeypatch):
     image = blobs((300, 300))[1]
     transfers = large_transfers(monkeypatch, 4 * image.size)

@@ -58,6 +58,13 @@ def test_a_class_map_stays_on_the_device(device, shape):
     assert n_bytes <= noisy.nbytes / 10
 
 
+def test_many_objects_send_few_bytes_each(device):
+    objects = np.arange(256, dtype=np.uint16).reshape(16, 16).repeat(20, axis=0).repeat(20, axis=1)
+    found, n_bytes = downloaded(lm.denoise_labels, device.asarray(objects))
+    assert_array_equal(found.get(), objects)
+    assert n_bytes <= objects.nbytes / 10
+
+
 def test_a_class_map_is_recognised_on_the_device(cupy):
     with pytest.raises(ClassMapError, match="5 of its values"):
         lm.denoise(cupy.asarray(pictures.cells(5, 64)))
