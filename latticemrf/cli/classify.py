@@ -21,7 +21,7 @@ from latticemrf.cli.options import (
     check_backend,
 )
 from latticemrf.cli.output import ARRAY_SUFFIX, Target, check_output, write_array, write_image
-from latticemrf.cli.reading import finite_pixels, read_quietly, read_same_size
+from latticemrf.cli.reading import finite_pixels, read_same_size
 from latticemrf.cli.terminal import say, wants_progress
 from latticemrf.cli.volumes import SpacingOption, VolumeOption
 from latticemrf.imaging.options import check_smoothness
@@ -105,7 +105,7 @@ def classify(
             convert_volume(source, target)
             return
         check_output(target, palette=wants_labels, array=not wants_labels)
-        picture = read_quietly(source)
+        picture = volumes.read_unless_stack(source)
         counted = [finite_pixels(picture)]
         if masks is not None:
             layer = read_same_size(masks.of(source), picture).colours

@@ -39,7 +39,7 @@ from latticemrf.cli.predictions import (
     read_volume_labels,
     read_volume_probabilities,
 )
-from latticemrf.cli.reading import finite_pixels, read_quietly
+from latticemrf.cli.reading import finite_pixels
 from latticemrf.cli.terminal import wants_progress
 from latticemrf.cli.volumes import SpacingOption, VolumeOption
 from latticemrf.io.metadata import Metadata
@@ -178,7 +178,7 @@ def refine(
         if volumes.is_volume(source, volume, spacing):
             convert_volume(source, target)
             return
-        photo, path = read_quietly(source), predictions.of(source)
+        photo, path = volumes.read_unless_stack(source), predictions.of(source)
         if labels:
             prediction = read_labels(path, photo, certainty, unlabelled)
         else:

@@ -21,7 +21,7 @@ from latticemrf.cli.options import (
     check_backend,
 )
 from latticemrf.cli.output import Target, write_image
-from latticemrf.cli.reading import finite_pixels, read_quietly
+from latticemrf.cli.reading import finite_pixels
 from latticemrf.cli.roles import NO_OBJECT, Box, choose_object
 from latticemrf.cli.strokes import Strokes, read_strokes
 from latticemrf.cli.terminal import say, wants_progress
@@ -144,7 +144,7 @@ class _Job:
     options: dict[str, Any]
 
     def run(self, source: Path, target: Target) -> None:
-        photo = read_quietly(source)
+        photo = volumes.read_unless_stack(source)
         shape = photo.colours.shape[:2]
         box = self.boxes.of(source, shape) if isinstance(self.boxes, Boxes) else self.boxes
         if box is not None:

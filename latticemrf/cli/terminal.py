@@ -12,6 +12,8 @@ _STDERR = 2
 _FLAGS = {
     "data_range=(black, white)": "--data-range BLACK WHITE",
     "channel_axis=None": "--volume",
+    "noisy may be a class map": "the input may be a class map",
+    "denoise_labels, or the command's --labels": "--labels",
     ", or left out with mask=": "",  # the commands leave out a photo's NaN pixels themselves
 }
 

@@ -9,9 +9,10 @@ import typer
 from numpy.typing import NDArray
 
 from latticemrf.cli.output import Target, write_volume
-from latticemrf.cli.reading import quietly
+from latticemrf.cli.reading import quietly, read_quietly
 from latticemrf.grid.neighbourhood import check_spacing
 from latticemrf.io import formats
+from latticemrf.io.picture import Picture
 from latticemrf.io.volumes import files
 from latticemrf.io.volumes.volume import Volume
 
@@ -48,6 +49,20 @@ def is_volume(source: Path, volume: bool, spacing: Spacing | None) -> bool:
     if spacing is not None:
         raise ValueError(f"{source}: --spacing is for volumes. Add --volume if this is one")
     return False
+
+
+def read_unless_stack(path: Path) -> Picture:
+    """Read an input that was given without ``--volume``, and name that flag if it has pages."""
+    from latticemrf.io.decoding import count_pages  # slow to import, and `--help` does not need it
+
+    with quietly():
+        n_pages = count_pages(path)
+    if n_pages > 1:
+        raise ValueError(
+            f"cannot read {path}: it has {n_pages} pages. Add --volume if they are the slices of "
+            "a volume, or save each as a file of its own"
+        )
+    return read_quietly(path)
 
 
 def read_volume(path: Path, spacing: Spacing | None = None) -> Volume:

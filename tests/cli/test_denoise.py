@@ -213,3 +213,14 @@ def test_permissions_are_ordinary_or_kept(run):
 def test_a_terminal_gets_progress(run, monkeypatch):
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     assert "denoising" in run("denoise", "in.png", "-o", "out.png").err
+
+
+def test_the_warning_about_a_class_map_names_nothing_of_the_library(run):
+    classes = np.tile(np.repeat(np.arange(4, dtype=np.uint8), 16), (64, 1))
+    Image.fromarray(classes).save("a.png")
+    result = run("denoise", "a.png", "-o", "b.png", "--noise", "0.1")
+    assert result.status == 0
+    assert result.err == (
+        "latticemrf: warning: the input may be a class map, but was given two levels. "
+        "Clean a class map with --labels\n"
+    )

@@ -98,6 +98,16 @@ def test_the_other_commands_refuse_pages(run, arguments):
     assert_refused(run, [*arguments, "a.tif", "-o", "o.tif"], "2 pages")
 
 
+@pytest.mark.parametrize(
+    "arguments",
+    [("segment", *BOX), ("refine", "--labels", "mask.png"), ("classify", "--classes", "2")],
+)
+def test_a_command_that_takes_volumes_says_so_when_it_refuses_pages(run, arguments):
+    save((PHOTO, {}), (PHOTO, {}))
+    Image.fromarray(DISC).save("mask.png")
+    assert_refused(run, [*arguments, "a.tif", "-o", "o.tif"], "2 pages. Add --volume")
+
+
 @pytest.mark.parametrize("shift", [0, 20, 1000])
 def test_a_file_cut_short_loses_no_page_in_silence(run, shift):
     save(*[(PHOTO, {})] * 3)
