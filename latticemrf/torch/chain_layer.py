@@ -145,7 +145,7 @@ class ChainCRFLayer(torch.nn.Module):
 
         Returns
         -------
-        Tensor of shape (), or (B,) with ``reduction="none"``
+        Tensor of shape (), or (B,) if reduction is "none"
         """
         if not isinstance(reduction, str) or reduction not in _REDUCTIONS:
             raise ValueError(f"reduction must be one of {_REDUCTIONS}, not {reduction!r}")

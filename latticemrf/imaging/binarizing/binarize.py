@@ -45,7 +45,7 @@ def binarize(
         White, or black and white. By default they are found from the values.
     channel_axis : int or None
         The axis of the channels, if `scan` has three axes. The last of two or four is alpha,
-        and what is transparent is paper.
+        and what is transparent is paper. More than four need `channel_axis=2` or a `mask`.
     progress : bool
         Whether to draw a progress bar.
     backend : {"cuda", "numba", "numpy"}, optional
@@ -74,7 +74,12 @@ def binarize(
 
     progress, data_range = checks.flag(progress, "progress"), check_data_range(data_range)
     image, origin = masks.take_image(scan, "scan")
-    height, width, _ = channels_last(image, "scan", channel_axis).shape
+    height, width, n_channels = channels_last(image, "scan", channel_axis).shape
+    if n_channels > 4 and channel_axis == -1 and mask is None:
+        raise ValueError(
+            f"scan has shape {image.shape}, so it may be a stack of pages: binarize them one at a "
+            f"time, or pass channel_axis=2 if it does have {n_channels:,} channels"
+        )
     chosen = choose_backend(backend, origin, 16 * height * width)
     with chosen.activate():
         size = f"a scan of {height}×{width} pixels"

@@ -16,7 +16,7 @@ from latticemrf.io.volumes.volume import Volume
 try:
     import nibabel
 except ImportError as error:
-    raise ImportError("NIfTI files need nibabel: pip install 'latticemrf[nifti]'") from error
+    raise ImportError("NIfTI files need the nifti extra: pip install nibabel") from error
 
 _UNITS = {
     "m": "meter",

@@ -140,6 +140,14 @@ def test_tiny_scans_keep_their_shape(shape):
     assert lm.binarize(np.random.default_rng(0).random(shape)).shape == shape[:2]
 
 
+def test_a_stack_of_pages_is_not_taken_for_channels():
+    with pytest.raises(ValueError, match="may be a stack of pages"):
+        lm.binarize(np.stack([SCAN] * 6))
+    bands = np.dstack([SCAN] * 6)
+    for settled in ({"channel_axis": 2}, {"mask": np.ones(SCAN.shape)}):
+        assert_array_equal(lm.binarize(bands, **settled), lm.binarize(SCAN))
+
+
 def test_dtype_and_channels_do_not_matter():
     expected = lm.binarize(SCAN)
     for twin in (SCAN / 255, SCAN.astype(">u2") * 257, np.dstack([SCAN] * 3)):
