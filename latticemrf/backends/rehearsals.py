@@ -31,24 +31,28 @@ class _Team:
         self.claims: Path | None = None
         self.is_worker = False
 
-    def start(self, rehearsal: Rehearsal, cache: str) -> None:
+    def start(self, rehearsals: list[Rehearsal], cache: str) -> None:
         if self.claims and not self.has_company():  # Ctrl-C leaves claims that nobody releases
             rmtree(self.claims, ignore_errors=True)
             self.claims = None
         self.claims = self.claims or Path(tempfile.mkdtemp(prefix="latticemrf-"))
         code = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as this; this.work()"
-        self.workers[rehearsal] = worker = subprocess.Popen(
+        worker = subprocess.Popen(
             [sys.executable, "-c", code, self.claims, *map(str, sys.path)],
             env=os.environ | {"NUMBA_CACHE_DIR": cache, "LATTICEMRF_BACKEND": "numba"},
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
+        self.workers |= dict.fromkeys(rehearsals, worker)
         with worker.stdin as pipe:  # type: ignore[union-attr]
-            pickle.dump(rehearsal, pipe)
+            pickle.dump(rehearsals, pipe)
+
+    def count_busy(self) -> int:
+        return len({worker for worker in self.workers.values() if worker.poll() is None})
 
     def has_company(self) -> bool:
-        return self.is_worker or any(worker.poll() is None for worker in self.workers.values())
+        return self.is_worker or self.count_busy() > 0
 
     def disband(self) -> None:
         for worker in self.workers.values():
@@ -75,14 +79,15 @@ def rehearsed(function: Callable[..., object], *arguments: Hashable) -> Iterator
             _team.expected.remove((function, arguments))
 
 
-def start_rehearsals(cache: str) -> None:
-    """Start those that are expected, with `cache` as their NUMBA_CACHE_DIR."""
+def start_rehearsals(cache: str, n_cores: int) -> None:
+    """Share those that are expected among the idle cores, with `cache` as their NUMBA_CACHE_DIR."""
     # In a frozen or embedding program, the executable is that program.
     is_python = Path(sys.executable or "").name.lower().startswith("python")
-    for rehearsal in list(_team.expected) if is_python and not _team.is_worker else ():
-        if rehearsal not in _team.workers:
-            with suppress(OSError):
-                _team.start(rehearsal, cache)
+    n_idle = n_cores - 1 - _team.count_busy() if is_python and not _team.is_worker else 0
+    waiting = [each for each in dict.fromkeys(_team.expected.copy()) if each not in _team.workers]
+    for first in range(min(n_idle, len(waiting))):
+        with suppress(OSError):
+            _team.start(waiting[first::n_idle], cache)
 
 
 def claim_or_wait(name: str) -> None:
@@ -106,7 +111,7 @@ def release(name: str) -> None:
 
 
 def work() -> None:
-    """Run the rehearsal that standard input holds."""
+    """Run the rehearsals that standard input holds."""
     _team.claims, _team.is_worker = Path(sys.argv[1]), True
-    function, arguments = pickle.load(sys.stdin.buffer)
-    function(*arguments)
+    for function, arguments in pickle.load(sys.stdin.buffer):
+        function(*arguments)

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from latticemrf.backends import rehearsals
 from latticemrf.backends.cpu.threads import thread_count
 
 STEPS = """
@@ -70,3 +71,15 @@ def test_a_failed_rehearsal_only_loses_time(tmp_path):
 @pytest.mark.slow
 def test_one_thread_starts_no_process(tmp_path):
     assert run(tmp_path, threads="1") == "6 False []"
+
+
+@pytest.mark.parametrize(
+    ("n_cores", "expected"), [(1, []), (2, ["abc"]), (3, ["ac", "b"]), (8, ["a", "b", "c"])]
+)
+def test_rehearsals_are_shared_among_the_other_cores(monkeypatch, n_cores, expected):
+    team, started = rehearsals._Team(), []
+    team.expected = [(print, (name,)) for name in "abca"]
+    team.start = lambda share, cache: started.append("".join(name for _, (name,) in share))
+    monkeypatch.setattr(rehearsals, "_team", team)
+    rehearsals.start_rehearsals("cache", n_cores)
+    assert started == expected

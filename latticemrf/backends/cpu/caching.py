@@ -44,8 +44,8 @@ class SafeCache(FunctionCache):  # type: ignore[misc]
                 return compiled
         _say_that_compiling_starts()
         with suppress(ValueError):  # a bad LATTICEMRF_NUM_THREADS is no fault of Numba's
-            if thread_count() > 1 and is_writable(folders[-1]):
-                rehearsals.start_rehearsals(numba.config.CACHE_DIR)
+            if is_writable(folders[-1]):
+                rehearsals.start_rehearsals(numba.config.CACHE_DIR, thread_count())
         name = self._file_name(signature, context.codegen())
         rehearsals.claim_or_wait(name)
         if compiled := self._load(folders[-1], signature, context):

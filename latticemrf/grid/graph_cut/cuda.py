@@ -9,10 +9,16 @@ from latticemrf.backends.cuda.launcher import Kernel
 from latticemrf.grid.energy.cuda import pixels
 from latticemrf.grid.energy.cuda.exact_costs import ExactCosts, cost_arguments, cost_kernel
 from latticemrf.grid.graph_cut.move_model import Changes, Cut, MoveModel
-from latticemrf.grid.graph_cut.reference import JudgedCut, KeptFlow, keep_network, rehearse_flow
+from latticemrf.grid.graph_cut.reference import (
+    JudgedCut,
+    KeptFlow,
+    keep_network,
+    rehearse_flow,
+    rehearse_move,
+)
 from latticemrf.maxflow.cuda import min_cut, push_and_relabel, sink_side
 
-__all__ = ["cut_again", "cut_move", "keep_network", "move_gains", "rehearse_flow"]
+__all__ = ["cut_again", "cut_move", "keep_network", "move_gains", "rehearse_flow", "rehearse_move"]
 
 _LABELINGS = "struct int32* struct int32*"
 _BUILD = cost_kernel(

@@ -9,7 +9,7 @@ from latticemrf.backends.arrays import Array, beside, namespace, sum_items, to_h
 from latticemrf.grid.graph_cut.move_model import Changes, Cut, MoveModel
 from latticemrf.maxflow.reference import min_cut
 
-__all__ = ["cut_again", "cut_move", "keep_network", "move_gains", "rehearse_flow"]
+__all__ = ["cut_again", "cut_move", "keep_network", "move_gains", "rehearse_flow", "rehearse_move"]
 
 
 class KeptFlow(NamedTuple):
@@ -80,6 +80,10 @@ def move_gains(model: MoveModel, current: Array, proposal: Array, switched: Arra
 
 def rehearse_flow(offsets: tuple[tuple[int, ...], ...]) -> None:
     """Compile the maximum flow between these neighbours, on a backend where that takes long."""
+
+
+def rehearse_move(model: MoveModel) -> None:
+    """Compile the steps of a move, and its maximum flow last."""
 
 
 def coupling(neither: Array, only_head: Array, only_tail: Array, both: Array) -> Array:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from latticemrf.backends.selection import Backend
-from latticemrf.grid.graph_cut.expansion import Expansion
 from latticemrf.grid.graph_cut.moves import Moves
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.neighbourhood import Neighbourhood
@@ -17,4 +16,5 @@ def rehearse_flow(connectivity: int) -> None:
 def rehearse_expansion(connectivity: int) -> None:
     unary = np.zeros((2,) * (Neighbourhood.of(connectivity).n_axes + 1))
     mrf = GridMRF(unary, Potts(1.0), connectivity=connectivity)
-    Expansion(Moves(mrf._terms, Backend("numba"))).expand(1)
+    moves = Moves(mrf._terms, Backend("numba"))
+    moves.steps.rehearse_move(moves.model)

@@ -1,6 +1,7 @@
 """An object's mask at full size, and the corrections that are made to it."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import reduce
 from operator import and_
@@ -71,7 +72,7 @@ class Selection:
         first, overview = self._levels[0], overview_of(self._levels[0])
         if on_gpu(first.pixels):  # spares a second copy to the host
             self._thumbnail_source = overview
-        with self._outline_rehearsed():
+        with self._flows_rehearsed():
             box = self._box_within(first.shape)
             found = find_in_box(first, overview, box, self._cutter.on_host)
         no_strokes = (self._cutter.backend.xp.zeros(0, int),) * 2
@@ -79,7 +80,7 @@ class Selection:
 
     def start_from_strokes(self, strokes: Strokes) -> None:
         marks = Marks.of(strokes, self._image.shape)
-        with self._outline_rehearsed():
+        with self._flows_rehearsed():
             found = find_stroked_object(self._get_thumbnail(), marks, self._cutter.on_host)
         self._start(found, marks)
 
@@ -116,10 +117,14 @@ class Selection:
             self._finder = MistakeFinder(self._get_thumbnail(), self._cutter.on_host)
         return self._finder
 
-    def _outline_rehearsed(self) -> AbstractContextManager[None]:
-        """A photo's outline is cut with more neighbours than its thumbnails."""
+    @contextmanager
+    def _flows_rehearsed(self) -> Iterator[None]:
+        """A photo's thumbnails are cut with four neighbours, and then its outline with eight."""
         is_compiled = len(self._cells) == 2 and not on_gpu(self.mask)
-        return rehearsed(rehearse_flow, 8) if is_compiled else nullcontext()
+        with ExitStack() as stack:
+            for connectivity in (4, 8) if is_compiled else ():
+                stack.enter_context(rehearsed(rehearse_flow, connectivity))
+            yield
 
     def _start(self, coarse: Array, marks: Marks) -> None:
         found = sharpen(

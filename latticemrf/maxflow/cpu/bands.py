@@ -108,6 +108,8 @@ def rehearse_flow(offsets: tuple[tuple[int, ...], ...]) -> None:
     layout = GridLayout((1,) * (1 + len(offsets[0])), offsets)
     network = new_network(layout)
     network.nodes[:] = 0
+    # The search comes first, since the process that waits for it can plant the trees meanwhile.
+    advance(network, new_cursors(1)[0], np.empty(1, np.int32), 0, 0, SINK)
     maximise_flow(network, layout, nearly_done=False)
 
 

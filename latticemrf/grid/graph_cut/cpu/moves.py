@@ -96,6 +96,14 @@ def move_gains(model: MoveModel, current: Array, proposal: Array, switched: Arra
     return gains.sum(axis=1)
 
 
+def rehearse_move(model: MoveModel) -> None:
+    labels = model.constant(0)
+    move = MoveNetwork(model, labels, labels, np.ones(1))
+    move.build(as_cost_arrays(model), 0, move.pixels)
+    move_gains(model, labels, labels, move.read().switched)
+    rehearse_flow(tuple(move.layout.offsets))
+
+
 def _by_row(shape: tuple[int, ...]) -> tuple[int, int, int]:
     return shape[0], math.prod(shape[1:-1]), shape[-1]
 
