@@ -127,7 +127,7 @@ def main() -> None:
     for solver in OPTIONS:
         cells = []
         for problem in problems:
-            problem.call(solver, 64, given.backend)()  # compiles
+            problem.call(solver, given.side, given.backend)()  # a small model may run other steps
             peak = measure(problem.call(solver, given.side, given.backend)) / given.side**2
             cells.append(f"{peak:.0f} ({peak / problem.expected_bytes(solver):.2f})")
         print(f"| `{solver}` |", " | ".join(cells), "|", flush=True)

@@ -110,7 +110,9 @@ def _filter(
     index = index.clip((_LOBES - 1) * stride, flat.shape[1] - 1 - _LOBES * stride)
     total = namespace(planes).zeros((len(planes), *places.shape), planes.dtype)
     for tap, by_phase in zip(_TAPS.tolist(), weights, strict=True):
-        total += flat.take(index + tap * stride, axis=1) * by_phase.take(phases)
+        term = flat.take(index + tap * stride, axis=1)
+        term *= by_phase.take(phases)
+        total += term
     return total
 
 
