@@ -92,22 +92,14 @@ def _pass_messages(chains: Chains, direction: int, blend: Blend, totals: Array |
     blocks, lead_steps = -(-lattice.batch * n_chains // teams), _steps_to_forget(chains)
     n_segments, entering = _count_segments(n_steps, lead_steps, blocks), None
     if totals is None and n_segments > 1:
-        entering = lattice.xp.empty(
-            (lattice.batch, n_chains, n_segments, lattice.n_labels), np.float32
-        )
-    state = (
-        np.array([tuple(blend)], _BLEND),
-        chains.costs,
-        chains.sums,
-        chains.held,
-        totals,
-        entering,
-    )
+        shape = lattice.batch, n_chains, n_segments, lattice.n_labels
+        entering = lattice.xp.empty(shape, np.float32)
+    state = np.array([tuple(blend)], _BLEND), chains.costs, chains.sums, chains.held, totals
     place = direction, chains.kinds.index(kind), len(chains.kinds), lanes, n_steps, n_chains
     launch = _PASS.prepare(
         (lattice.n_directions, depth),
         (_WARP,),
-        [*lattice_arguments(lattice), *state, *place],
+        [*lattice_arguments(lattice), *state, entering, *place],
         teams * 2 * 4 * lattice.n_labels,
     )
     if entering is None:
@@ -126,5 +118,5 @@ def _steps_to_forget(chains: Chains) -> float:
 
 def _count_segments(n_steps: int, lead_steps: float, blocks: int) -> int:
     """Cut a chain into parts that are no shorter than their lead, and of which none is empty."""
-    most = min(-(-_WANTED_BLOCKS // blocks), int(n_steps / lead_steps))
-    return 1 if most < _LEAST_SEGMENTS else -(-n_steps // -(-n_steps // most))
+    most = min(math.ceil(_WANTED_BLOCKS / blocks), int(n_steps / lead_steps))
+    return 1 if most < _LEAST_SEGMENTS else math.ceil(n_steps / math.ceil(n_steps / most))

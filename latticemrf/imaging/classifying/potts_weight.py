@@ -28,12 +28,11 @@ class PottsEstimate:
         spacing: tuple[float, ...] | None,
     ) -> None:
         shape, offsets = counted.shape, np.array(neighbourhood.offsets)
-        steps = arrays.beside(offsets.T[..., None], index)
+        centres = np.stack(np.unravel_index(index, shape))[:, None]
+        by_axis = centres + arrays.beside(offsets.T[..., None], index)
         neighbours: Array = 0
         is_inside: Array = True
-        for places, side in zip(
-            np.stack(np.unravel_index(index, shape))[:, None] + steps, shape, strict=True
-        ):
+        for places, side in zip(by_axis, shape, strict=True):
             neighbours = neighbours * side + places.clip(0, side - 1)
             is_inside = is_inside & (places >= 0) & (places < side)
         exists = is_inside & counted.take(neighbours)
@@ -56,9 +55,8 @@ class PottsEstimate:
             expected = (prior * votes).sum(axis=0)
             slope = self._counts @ ((posterior * votes).sum(axis=0) - expected)
             curvature = self._counts @ (prior * np.square(votes - expected)).sum(axis=0)
-            step = np.clip(
-                float(slope / np.maximum(curvature, 1e-9)), -_LONGEST_STEP, _LONGEST_STEP
-            )
+            newton = float(slope / np.maximum(curvature, 1e-9))
+            step = np.clip(newton, -_LONGEST_STEP, _LONGEST_STEP)
             self.weight = float(np.clip(self.weight + step, 0, self._largest))
 
 
