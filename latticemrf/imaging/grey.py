@@ -21,7 +21,7 @@ _LUMA = (*LUMA, -1e-6)
 _MAX_COLOUR_PIXELS = 1 << 18
 # An axis this long is more likely a side than a list of channels.
 _SHORTEST_SIDE = 16
-_MAX_COLOUR_CHANNELS = 4
+MAX_COLOUR_CHANNELS = 4
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def count_spatial_axes(
     stated = (shape_of(spacing, "spacing"), shape_of(box, "box"))
     if stated[0] == (3,) or stated[1] == (6,):
         return 3
-    if image.shape[2] <= _MAX_COLOUR_CHANNELS or stated != (None, None):
+    if image.shape[2] <= MAX_COLOUR_CHANNELS or stated != (None, None):
         return 2
     shapes = [shape_of(layer, "a mask") for layer in layers if layer is not None]
     if shapes:
@@ -106,7 +106,7 @@ def shape_of(value: ArrayLike | None, name: str) -> tuple[int, ...] | None:
 
 
 def _seems_channels_first(shape: tuple[int, ...]) -> bool:
-    return shape[0] <= _MAX_COLOUR_CHANNELS and min(shape[1:]) >= _SHORTEST_SIDE
+    return shape[0] <= MAX_COLOUR_CHANNELS and min(shape[1:]) >= _SHORTEST_SIDE
 
 
 def channels_last(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array, namespace, on_gpu, to_host
+from latticemrf.backends.arrays import Array, to_host
 
 Window = tuple[slice, ...]
 
@@ -32,11 +32,3 @@ def profiles(mask: Array) -> list[Array]:
     axes = range(mask.ndim)
     others = (tuple(other for other in axes if other != axis) for axis in axes)
     return [mask.any(axis=each) for each in others]
-
-
-def mask_to_host(mask: Array) -> Array:
-    """Return a mask on the host. It leaves a GPU with eight pixels in each byte."""
-    if not on_gpu(mask):
-        return mask
-    packed = to_host(namespace(mask).packbits(mask.ravel()))
-    return np.unpackbits(packed, count=mask.size).view(bool).reshape(mask.shape)

@@ -19,9 +19,10 @@ from latticemrf.grid.graph_cut.binary_cut import binary_cut, check_couplings, ed
 from latticemrf.grid.graph_cut.move_model import FINAL_FLOW, Cut, max_arc
 from latticemrf.grid.graph_cut.moves import Moves
 from latticemrf.grid.terms import Terms
+from latticemrf.imaging.windows import Window
 from latticemrf.tiled.lazy import warn
 from latticemrf.tiled.models import cropped
-from latticemrf.tiled.tiling import Region, Tile
+from latticemrf.tiled.tiling import Tile
 
 # At the largest coupling's scale, a cost this many times smaller keeps only about six bits.
 _WIDEST_RANGE = 2.0**20
@@ -49,7 +50,7 @@ def _median_size(costs: Array) -> float:
 
 
 def certified_cut(
-    terms: Terms, tile: Tile, core: Region, largest: float, backend: Backend
+    terms: Terms, tile: Tile, core: Window, largest: float, backend: Backend
 ) -> tuple[Array, Array] | None:
     """Return a tile's labels and where they are proved, or None if nothing can be.
 

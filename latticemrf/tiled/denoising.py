@@ -22,10 +22,11 @@ from latticemrf.imaging.denoising.restoration import (
 )
 from latticemrf.imaging.grey import channels_last, count_spatial_axes, to_grey
 from latticemrf.imaging.value_range import check_data_range
+from latticemrf.imaging.windows import within
 from latticemrf.tiled import solvers
 from latticemrf.tiled.lazy import Lazy, LazyAccess, bounded, empty_like, in_chunks, take_lazily
 from latticemrf.tiled.solving import solve
-from latticemrf.tiled.tiling import Tile, Tiling, within
+from latticemrf.tiled.tiling import Tile, Tiling
 
 # Shorter tiles would be largely halo, and longer ones would take more than 0.3 GB.
 _TILE_SIDES = {2: (1024, 2048), 3: (64, 128)}  # by the number of spatial axes

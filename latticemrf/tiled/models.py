@@ -12,8 +12,9 @@ from latticemrf.backends.arrays import Array
 from latticemrf.grid.model import GridMRF
 from latticemrf.grid.pairwise import Seam
 from latticemrf.grid.terms import Terms
+from latticemrf.imaging.windows import Window, within
 from latticemrf.tiled.lazy import warn
-from latticemrf.tiled.tiling import Region, Tile, size_of, within
+from latticemrf.tiled.tiling import Tile, size_of
 
 Build: TypeAlias = Callable[..., GridMRF]
 
@@ -100,7 +101,7 @@ def _sharpest_pixel(terms: Terms) -> tuple[int, ...]:
         return tuple(map(int, np.unravel_index(int(plane.argmin()), plane.shape)))
 
 
-def cropped(terms: Terms, region: Region) -> Terms:
+def cropped(terms: Terms, region: Window) -> Terms:
     sides = size_of(region)
 
     def crop(array: Array, shape: tuple[int, ...]) -> Array:

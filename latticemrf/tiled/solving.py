@@ -18,12 +18,13 @@ from latticemrf.backends.philox import draw_key
 from latticemrf.backends.selection import Backend, choose_backend
 from latticemrf.grid.graph_cut.solver import graph_cut
 from latticemrf.grid.terms import Terms
+from latticemrf.imaging.windows import within
 from latticemrf.tiled import solvers
 from latticemrf.tiled.cuts import certified_cut, largest_coupling
 from latticemrf.tiled.lazy import Lazy, empty_like, in_chunks, take_lazily
 from latticemrf.tiled.models import Build, as_model, is_local, is_unchanged, terms_of, tile_terms
 from latticemrf.tiled.solvers import Solver
-from latticemrf.tiled.tiling import Tile, Tiling, within
+from latticemrf.tiled.tiling import Tile, Tiling
 
 # The default halo of solvers in which a cost can affect pixels at any distance.
 _HALOS = {2: 32, 3: 16}  # by the number of spatial axes

@@ -5,16 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import accumulate
-from typing import Any, TypeAlias
+from typing import Any
 
 import dask.array as da
 import numpy as np
 
 from latticemrf.backends.arrays import Array
 from latticemrf.grid.gibbs.site_keys import CORNER_STEPS
+from latticemrf.imaging.windows import Window, within
 from latticemrf.tiled.lazy import Lazy, Sides, bounded, in_chunks
-
-Region: TypeAlias = tuple[slice, ...]
 
 
 @dataclass(frozen=True)
@@ -22,9 +21,9 @@ class Tile:
     """Three nested regions of an image of the given `shape`, in its coordinates."""
 
     shape: tuple[int, ...]
-    core: Region  # whose results are kept
-    solved: Region  # with the halo
-    seen: Region  # with the margin too
+    core: Window  # whose results are kept
+    solved: Window  # with the halo
+    seen: Window  # with the margin too
 
     @property
     def is_whole(self) -> bool:
@@ -45,16 +44,8 @@ class Tile:
         return f"the tile [{', '.join(spans)}]"
 
 
-def size_of(region: Region) -> tuple[int, ...]:
+def size_of(region: Window) -> tuple[int, ...]:
     return tuple(span.stop - span.start for span in region)
-
-
-def within(inner: Region, outer: Region) -> Region:
-    """Return `inner` in the coordinates of `outer`."""
-    return tuple(
-        slice(span.start - frame.start, span.stop - frame.start)
-        for span, frame in zip(inner, outer, strict=True)
-    )
 
 
 class Tiling:

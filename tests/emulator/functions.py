@@ -89,7 +89,7 @@ SIGNATURES = {
     "put_along_axis": "@arr @indices ~values axis",
     "quantile": "@a ~q axis * method keepdims",
     "ravel": "@a order",
-    "ravel_multi_index": "+multi_index dims",
+    "ravel_multi_index": "+multi_index dims mode",
     "repeat": "@a repeats axis",
     "reshape": "@a newshape order",
     "roll": "@a shift axis",

@@ -7,8 +7,7 @@ import numpy as np
 
 from latticemrf.backends.arrays import Array, to_host
 from latticemrf.backends.selection import Backend
-
-_GOLDEN_RATIO = (5**0.5 - 1) / 2
+from latticemrf.grid.subsampling import GOLDEN_RATIO
 
 
 class BinaryMoves(Protocol):
@@ -41,7 +40,7 @@ class Expansion:
         self.floor, self._largest_arcs = moves.extremes(cheapest)
         self.excess = self._measure_excess()
         # Labels that lie far apart come first. A rough labeling is then found in a few moves.
-        self.order = sorted(range(moves.n_labels), key=lambda a: (0.5 + a * _GOLDEN_RATIO) % 1)
+        self.order = sorted(range(moves.n_labels), key=lambda a: (0.5 + a * GOLDEN_RATIO) % 1)
         self._flows: dict[int, Array] = {}
         self._settled: set[int] = set()  # labels whose move is known to change nothing
 

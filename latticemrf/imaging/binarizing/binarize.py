@@ -9,7 +9,7 @@ from latticemrf.backends.pieces import pieces
 from latticemrf.backends.public_calls import public
 from latticemrf.backends.selection import choose_backend
 from latticemrf.imaging import masks
-from latticemrf.imaging.grey import LUMA, channels_last
+from latticemrf.imaging.grey import LUMA, MAX_COLOUR_CHANNELS, channels_last
 from latticemrf.imaging.value_range import DataRange, check_data_range, find_range
 
 _BYTES_PER_PIXEL = 90
@@ -75,7 +75,7 @@ def binarize(
     progress, data_range = checks.flag(progress, "progress"), check_data_range(data_range)
     image, origin = masks.take_image(scan, "scan")
     height, width, n_channels = channels_last(image, "scan", channel_axis).shape
-    if n_channels > 4 and channel_axis == -1 and mask is None:
+    if n_channels > MAX_COLOUR_CHANNELS and channel_axis == -1 and mask is None:
         raise ValueError(
             f"scan has shape {image.shape}, so it may be a stack of pages: binarize them one at a "
             f"time, or pass channel_axis=2 if it does have {n_channels:,} channels"

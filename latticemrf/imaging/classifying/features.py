@@ -1,6 +1,5 @@
 """Bring an image's values into units in which its noise is about 1."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,9 +68,9 @@ def to_features(pixels: Array, mask: Array | None, data_range: DataRange | None)
 def _neighbouring_pairs(usual: Array) -> Array:
     """Return the flat indices ``(2, N)`` of some pixels, and of the next along the longest axis."""
     here = spread_choice(np.flatnonzero(usual), _SAMPLE_PIXELS)
-    axis = int(np.argmax(usual.shape))
-    side, stride = usual.shape[axis], math.prod(usual.shape[axis + 1 :])
-    following = here + stride * (here // stride % side < side - 1)
+    place, axis = list(np.unravel_index(here, usual.shape)), int(np.argmax(usual.shape))
+    place[axis] = place[axis] + 1
+    following = namespace(here).ravel_multi_index(place, usual.shape, mode="clip")
     return np.stack([here, np.where(usual.take(following), following, here)])
 
 

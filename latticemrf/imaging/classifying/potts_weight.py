@@ -29,13 +29,10 @@ class PottsEstimate:
     ) -> None:
         shape, offsets = counted.shape, np.array(neighbourhood.offsets)
         centres = np.stack(np.unravel_index(index, shape))[:, None]
-        by_axis = centres + arrays.beside(offsets.T[..., None], index)
-        neighbours: Array = 0
-        is_inside: Array = True
-        for places, side in zip(by_axis, shape, strict=True):
-            neighbours = neighbours * side + places.clip(0, side - 1)
-            is_inside = is_inside & (places >= 0) & (places < side)
-        exists = is_inside & counted.take(neighbours)
+        places = centres + arrays.beside(offsets.T[..., None], index)
+        neighbours = arrays.namespace(index).ravel_multi_index(tuple(places), shape, mode="clip")
+        sides = arrays.beside(np.reshape(shape, (-1, 1, 1)), index)
+        exists = ((places >= 0) & (places < sides)).all(axis=0) & counted.take(neighbours)
         lengths = np.repeat([neighbourhood.edge_length(k, spacing) for k in neighbourhood.kinds], 2)
         self._edges = (exists / arrays.beside(lengths[:, None], index)).astype(np.float32)
         self._index, self._counts = np.vstack([index, neighbours]), counts

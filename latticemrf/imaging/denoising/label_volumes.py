@@ -15,10 +15,10 @@ from latticemrf.imaging.denoising.contacts import Contacts
 from latticemrf.imaging.denoising.methods import VOLUME_METHOD
 from latticemrf.imaging.denoising.network import count_neighbours
 from latticemrf.imaging.denoising.specks import measure_noise
-from latticemrf.imaging.denoising.tiles import Region, representative_tiles
+from latticemrf.imaging.denoising.tiles import representative_tiles
 from latticemrf.imaging.denoising.volumes import CLUMP_WEIGHT, predictive_smoothness, volume_model
 from latticemrf.imaging.grey import LEFT_OUT
-from latticemrf.imaging.windows import widened, within
+from latticemrf.imaging.windows import Window, widened, within
 
 # Voxels times classes, at about 50 bytes each: in one block, and in all that choose the weight.
 _BLOCK_COSTS, _SAMPLE_COSTS = 1 << 22, 1 << 21
@@ -30,8 +30,8 @@ _MOST_CONFUSED = 8
 class _Block(NamedTuple):
     """The voxels of `core` are judged on those of `seen`, where the `classes` have regions."""
 
-    core: Region
-    seen: Region
+    core: Window
+    seen: Window
     classes: Array
 
 
@@ -80,7 +80,7 @@ def clean_volume(
     return cleaned
 
 
-def _sample(labels: Array, is_joined: Array, regions: list[Region]) -> list[_Block]:
+def _sample(labels: Array, is_joined: Array, regions: list[Window]) -> list[_Block]:
     """Return blocks of the regions, evenly picked, that have about `_SAMPLE_COSTS` in all."""
     parts = [block for at in regions for block in _blocks(labels, is_joined, at, _SAMPLE_COSTS, 0)]
     step = math.ceil(sum(_n_costs(labels, block) for block in parts) / _SAMPLE_COSTS)
@@ -97,7 +97,7 @@ def _unary(labels: Array, counted: Array, classes: Array, cost: np.float32) -> A
 
 
 def _blocks(
-    labels: Array, is_joined: Array, core: Region, most: int, halo: int
+    labels: Array, is_joined: Array, core: Window, most: int, halo: int
 ) -> Iterator[_Block]:
     """Halve a region until each part, with its halo, has at most so many costs."""
     seen = widened(core, halo)

@@ -10,12 +10,11 @@ from latticemrf.backends import arrays
 from latticemrf.backends.arrays import Array
 from latticemrf.imaging.access import IN_MEMORY, Access
 from latticemrf.imaging.grey import N_SHADES
+from latticemrf.imaging.windows import Window
 
 MAX_PIXELS = 1 << 18
 # By the number of spatial axes.
 _TILE_SHAPES = {2: (64, 64), 3: (16, 32, 32)}
-
-Region = tuple[slice, ...]
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Tiles:
     """
 
     shades: Array
-    regions: list[Region]
+    regions: list[Window]
     shares: Array  # of the image, on the host
 
     @cached_property
@@ -85,7 +84,7 @@ def _tile_shape(sides: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(shape)
 
 
-def _fetch_tiles(shades: Array, regions: list[Region], shares: Array, access: Access) -> Tiles:
+def _fetch_tiles(shades: Array, regions: list[Window], shares: Array, access: Access) -> Tiles:
     parts = access.fetch(*(shades[region] for region in regions))
     tiles = arrays.namespace(parts[0]).stack(parts).reshape(-1, *parts[0].shape[-2:])
     return Tiles(tiles, regions, np.repeat(shares, len(tiles) // len(regions)))

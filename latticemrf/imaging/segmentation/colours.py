@@ -13,12 +13,13 @@ from latticemrf.imaging.segmentation.sizes import (
     Shape,
     Spacing,
     cell_spacing,
+    mask_to_host,
     resize,
     thumbnail_shape,
 )
 from latticemrf.imaging.segmentation.tone_curve import ToneCurve, fit_tone_curve
 from latticemrf.imaging.value_range import DataRange, find_range
-from latticemrf.imaging.windows import Window, mask_to_host
+from latticemrf.imaging.windows import Window
 
 _MAX_CHANNELS = 6
 _SAMPLE_PIXELS = 1 << 16

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from latticemrf.backends.arrays import Array, namespace
-from latticemrf.imaging.segmentation.sizes import Shape, cells_at
-from latticemrf.imaging.windows import mask_to_host
+from latticemrf.imaging.segmentation.sizes import Shape, cells_at, mask_to_host
 
 UNMARKED = -1
 # The flat indices of the pixels that are marked as background, and of those marked as object.

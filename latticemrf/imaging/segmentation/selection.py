@@ -20,9 +20,9 @@ from latticemrf.imaging.segmentation.cuts import Cutter
 from latticemrf.imaging.segmentation.from_box import find_in_box, overview_of
 from latticemrf.imaging.segmentation.from_strokes import find_stroked_object
 from latticemrf.imaging.segmentation.marks import UNMARKED, Marks, Strokes
-from latticemrf.imaging.segmentation.sizes import Shape, box_mask, cells_at, resample
+from latticemrf.imaging.segmentation.sizes import Shape, box_mask, cells_at, mask_to_host, resample
 from latticemrf.imaging.segmentation.thumbnail import Thumbnail
-from latticemrf.imaging.windows import Window, bounds, mask_to_host, within
+from latticemrf.imaging.windows import Window, bounds, within
 
 _CONTEXT = 0.3  # the margin on each side of the box, as a share of its size
 _THUMBNAIL_PIXELS = 24_000

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from latticemrf.backends.arrays import Array, beside, on_gpu
+from latticemrf.backends.arrays import Array, beside, namespace, on_gpu, to_host
 from latticemrf.imaging.resizing import resize_plane
 from latticemrf.imaging.windows import Window
 
@@ -43,6 +43,14 @@ def resize(plane: Array, shape: Shape, *, bilinear: bool = False) -> Array:
         rows = np.stack([resize(each, shape[1:], bilinear=bilinear).ravel() for each in plane])
         return resize(rows, (shape[0], rows.shape[1]), bilinear=bilinear).reshape(shape)
     return resize_plane(plane, shape, "bilinear" if bilinear else "box")
+
+
+def mask_to_host(mask: Array) -> Array:
+    """Return a mask on the host. It leaves a GPU with eight pixels in each byte."""
+    if not on_gpu(mask):
+        return mask
+    packed = to_host(namespace(mask).packbits(mask.ravel()))
+    return np.unpackbits(packed, count=mask.size).view(bool).reshape(mask.shape)
 
 
 def thumbnail_shape(shape: Shape, spacing: Spacing, n_pixels: float) -> Shape:
